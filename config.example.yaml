@@ -1,0 +1,64 @@
+# gridtide's configuration. Keys that are commented out show their default, or an example where
+# they have none. docs/configuration.md lists them all.
+
+cluster: lab                      # instances carry the tags gridtide:cluster and gridtide:pool
+state_dir: /var/lib/gridtide      # state, lock, wishes and journal
+interval: 10s                     # between two ticks of the daemon
+
+scheduler:
+  kind: gridengine                # or slurm, torque
+  # timeout: 1m                   # for each command
+  # host_names: short             # or full
+  # hosts_file: /etc/hosts        # for a head that cannot resolve EC2's names; makes placeholders exact
+  # before_register: /usr/local/sbin/add-to-dns
+  # after_remove: /usr/local/sbin/remove-from-dns
+
+cloud:
+  region: us-east-1
+
+scale_up:
+  min_pending_slots: 1            # grow when this many slots wait for a node ...
+  min_wait: 0s                    # ... and the oldest has been eligible this long
+  # max_launches_per_tick: 50
+
+scale_down:
+  idle_after: 5m                  # when set, it is exact; left out, gridtide chooses
+  # client_hold: 1h               # the longest that a DRMAA client keeps a node that runs no job
+  # veto_command: /usr/local/sbin/may-remove
+
+# budget:                         # at a limit gridtide stops buying; it never ends a job
+#   max_cores: 512
+#   per_hour: 25
+#   per_month: 5000
+
+# black_hole:
+#   exit_rate: 20/5m              # left out, each host is judged against its peers
+#   keep_for: 30m
+
+pools:
+  - name: general
+    queues: [all.q]               # Slurm: partitions
+    hostgroup: "@allhosts"        # Grid Engine only; left out, the pool gets a group of its own
+    min_nodes: 0
+    max_nodes: 10
+    # submit_hosts: false         # true for pipelines whose driver runs as a job
+    # keep_for_dependents: false  # true where jobs leave files on a node for later jobs
+    # boot_timeout: 15m
+    # market: on_demand           # or prefer_spot, spot
+
+    image: ami-0123456789abcdef0  # or launch_template: { name: compute, version: 3 }
+    subnets: [subnet-0123456789abcdef0]
+    security_groups: [sg-0123456789abcdef0]
+    # instance_profile: compute-node
+    # key_name: admin
+    # tags: { team: genomics }
+    user_data: deploy/user-data/gridengine.sh   # relative to this file
+    # vars: { ready_check: /usr/local/sbin/node-ready }
+
+    instance_types:
+      - name: m7i.xlarge
+        price: 0.2016             # an hour; without prices, cost is counted in cores
+      - name: r7i.4xlarge
+        price: 1.0584
+        slots: 8                  # left out, its vCPUs
+        resources: { virtual_free: 102G }   # overrides what is derived from its memory and GPUs

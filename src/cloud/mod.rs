@@ -1,0 +1,65 @@
+//! The cloud that nodes are rented from.
+
+#[cfg(feature = "ec2")]
+mod ec2;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::config::Config;
+use crate::model::{Catalogue, Instance, InstanceId, Name, Order, Refusal, Shape, Tag};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Launch<'a> {
+    /// Unique to this launch. It is the client token, and stands in the instances' tags.
+    pub token: &'a Name,
+    pub installation: &'a Name,
+    pub order: &'a Order,
+    pub shape: &'a Shape,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    /// This call launched nothing.
+    #[error("{message}")]
+    Refused { refusal: Refusal, message: String },
+    /// An earlier call with this token did launch, and there is nothing more to be had from it.
+    #[error("the token was already used: {0}")]
+    Spent(String),
+    /// Instances may or may not be starting. Only the same request may be sent again.
+    #[error("the outcome is unknown: {0}")]
+    Unknown(String),
+}
+
+/// Listings lag: an instance or a tag may be missing from them for minutes.
+pub trait Cloud {
+    /// Cached for as long as each part can be trusted.
+    fn catalogue(&mut self) -> Result<Arc<Catalogue>>;
+
+    /// Every instance tagged with the cluster's name, in any state and of any installation.
+    fn instances(&mut self) -> Result<Vec<Instance>>;
+
+    /// Those of `ids` that the cloud knows, however they are tagged.
+    fn look_up(&mut self, ids: &[InstanceId]) -> Result<Vec<Instance>>;
+
+    /// May deliver fewer than ordered, unless the order is for a multi-host job.
+    fn launch(&mut self, launch: Launch<'_>) -> Result<Vec<InstanceId>, LaunchError>;
+
+    fn tag(&mut self, ids: &[InstanceId], tag: &Tag) -> Result<()>;
+
+    /// One result for each id, in order, so that one that cannot be ended holds up no other.
+    fn terminate(&mut self, ids: &[InstanceId]) -> Vec<Result<()>>;
+
+    fn console_output(&mut self, id: &InstanceId) -> Result<String>;
+}
+
+#[cfg(feature = "ec2")]
+pub fn connect(config: &Arc<Config>) -> Result<Box<dyn Cloud>> {
+    ec2::connect(config)
+}
+
+#[cfg(not(feature = "ec2"))]
+pub fn connect(_: &Arc<Config>) -> Result<Box<dyn Cloud>> {
+    anyhow::bail!("this gridtide was built without EC2; build it again without --no-default-features")
+}

@@ -1,0 +1,117 @@
+//! From a file to a valid [`Config`], or to an error with the key, the line and the mend.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::validate::{self, Fault};
+use super::{Config, locate};
+
+const MOST_BYTES: u64 = 1 << 20;
+
+/// The configuration is wrong, which is exit status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub String);
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let text = read_text(path).map_err(|error| {
+            ConfigError(format!("cannot read the configuration {}: {error}; name a UTF-8 file with -c", path.display()))
+        })?;
+        Self::parse(&text, path)
+    }
+
+    /// `path` is for messages, and is where relative paths start.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
+        let at = |line: Option<usize>, message: &str| match line {
+            Some(line) => format!("{}, line {line}: {message}", path.display()),
+            None => format!("{}: {message}", path.display()),
+        };
+        // Only the untyped reading notices a key repeated in a map of tags or resources.
+        let mut config: Self = serde_yaml::from_str::<serde_yaml::Value>(text)
+            .and_then(|_| serde_yaml::from_str(text))
+            .map_err(|error| {
+                let (line, message) = reword(&error, text);
+                ConfigError(at(line, &message))
+            })?;
+        let mut faults = config.resolve_files(path.parent().unwrap_or(Path::new("")));
+        faults.extend(validate::faults(&config));
+        if faults.is_empty() {
+            return Ok(config);
+        }
+        let tell = |Fault { key, message }| at(locate::line_of(text, &key), &format!("{key}: {message}"));
+        Err(ConfigError(faults.into_iter().map(tell).collect::<Vec<_>>().join("\n")))
+    }
+
+    fn resolve_files(&mut self, directory: &Path) -> Vec<Fault> {
+        // So that the daemon and a command typed elsewhere mean the same directory and lock.
+        if let Ok(absolute) = std::path::absolute(directory.join(&self.state_dir)) {
+            self.state_dir = absolute.components().collect();
+        }
+        let mut faults = Vec::new();
+        for (index, pool) in self.pools.iter_mut().enumerate() {
+            let Some(path) = pool.user_data.as_ref().map(|path| directory.join(path)) else { continue };
+            match read_text(&path) {
+                // A carriage return after `#!/bin/sh` would stop every node from joining.
+                Ok(text) => pool.user_data_template = Some(text.replace("\r\n", "\n")),
+                Err(error) => faults.push(Fault {
+                    key: format!("pools[{index}].user_data"),
+                    message: format!("cannot read {}: {error}; give the path of a template", path.display()),
+                }),
+            }
+        }
+        faults
+    }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    File::open(path)?.take(MOST_BYTES + 1).read_to_string(&mut text)?;
+    ensure!(text.len() as u64 <= MOST_BYTES, "it is larger than 1 MiB");
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Puts the YAML reader's message in the file's terms, with a mend.
+fn reword(error: &serde_yaml::Error, text: &str) -> (Option<usize>, String) {
+    let line = error.location().map(|location| location.line());
+    let full = error.to_string();
+    let message = full.split(" at line ").next().unwrap_or(&full);
+    let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+    if let Some((parent, key)) = message.split_once("duplicate entry with key ") {
+        let (section, key) = (parent.trim_end_matches(": "), key.trim_matches('"'));
+        let line = locate::line_of_repeat(text, section, key).or(line);
+        return (line, format!("{parent}the key `{key}` is repeated; keep only one"));
+    }
+    let message = match quoted.split_first() {
+        Some((wrong, known)) if message.contains("unknown field") || message.contains("unknown variant") => {
+            let likeness = |name: &&&str| (strsim::jaro_winkler(&wrong.to_lowercase(), name) * 100.0) as u32;
+            let mend = match known.iter().max_by_key(likeness).filter(|name| likeness(name) >= 80) {
+                Some(name) => format!("did you mean `{name}`?"),
+                None => format!("use one of {}", known.join(", ")),
+            };
+            format!("{}; {mend}", message.split(", expected").next().unwrap_or(message))
+        }
+        Some(_) if message.contains("missing field") => format!("{message}; add it"),
+        _ if full.contains("while ") || message.contains("not allowed") => {
+            format!("{message}; check the indentation (spaces, not tabs), the colons and the quotation marks")
+        }
+        _ => message.to_owned(),
+    };
+    let plainer = [
+        ("unknown field", "unknown key"),
+        ("missing field", "missing key"),
+        ("unknown variant", "unknown value"),
+        ("expected u32", "expected a whole number, 0 or more"),
+        ("expected f64", "expected a plain number such as 0.25"),
+        ("expected a boolean", "expected true or false"),
+        ("expected a sequence", "expected a list such as [a, b]"),
+        ("expected struct", "expected the keys of"),
+    ];
+    (line, plainer.iter().fold(message, |message, (from, to)| message.replace(from, to)))
+}
+
+#[cfg(test)]
+mod tests;

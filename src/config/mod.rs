@@ -1,0 +1,84 @@
+//! The configuration file: its keys and their defaults. `config.example.yaml` shows them in use.
+
+mod load;
+mod locate;
+mod policy;
+mod pool;
+mod scheduler;
+mod user_data;
+mod validate;
+mod values;
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use load::ConfigError;
+pub use policy::*;
+pub use pool::*;
+pub use scheduler::*;
+pub use user_data::NodeFacts;
+pub use values::*;
+
+use crate::model::{Name, Span};
+
+/// Saved snapshots hold a copy, so a key that may carry a secret is never serialised.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "gridtide", description = "The configuration file of gridtide.")]
+pub struct Config {
+    /// The value of the instances' `gridtide:cluster` tag.
+    pub cluster: Name,
+    /// Where the state, the lock, wishes and the journal are kept, on the head node.
+    #[serde(default = "default_state_dir")]
+    pub state_dir: PathBuf,
+    /// The time between two ticks of the daemon.
+    #[serde(default = "default_interval")]
+    pub interval: Span,
+    pub scheduler: SchedulerSettings,
+    #[serde(default)]
+    pub cloud: CloudSettings,
+    #[serde(default)]
+    pub scale_up: ScaleUp,
+    #[serde(default)]
+    pub scale_down: ScaleDown,
+    #[serde(default)]
+    pub budget: Budget,
+    #[serde(default)]
+    pub black_hole: BlackHole,
+    #[serde(default)]
+    pub lost_nodes: LostNodes,
+    pub pools: Vec<Pool>,
+}
+
+fn default_state_dir() -> PathBuf {
+    "/var/lib/gridtide".into()
+}
+
+fn default_interval() -> Span {
+    Span::seconds(10)
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct CloudSettings {
+    /// Required. It is never taken from the environment, which differs between shell and service.
+    pub region: Name,
+    /// The longest that one call may take, retries included.
+    pub timeout: Span,
+    /// How long a new instance may be missing from the cloud's listings.
+    pub listing_lag: Span,
+}
+
+impl Default for CloudSettings {
+    fn default() -> Self {
+        Self { region: Name::default(), timeout: Span::minutes(1), listing_lag: Span::minutes(5) }
+    }
+}
+
+impl Config {
+    pub fn pool(&self, name: &str) -> Option<&Pool> {
+        self.pools.iter().find(|pool| pool.name == name)
+    }
+}

@@ -1,0 +1,122 @@
+//! The sections that say when to grow, when to shrink, and what to do about faults.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{ExitRate, SiteCommand};
+use crate::model::{Name, Span};
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ScaleUp {
+    /// A pool grows when this many slots wait for a node of it ...
+    pub min_pending_slots: u32,
+    /// ... and the oldest of them has been eligible this long.
+    pub min_wait: Span,
+    /// The most nodes to launch in one tick.
+    pub max_launches_per_tick: Option<u32>,
+    /// How long a node may sit idle beside a job that should start on it, before gridtide stops
+    /// buying for that job.
+    pub start_timeout: Span,
+    /// How long a job that no existing node can run waits at a limit, before a busy node is
+    /// drained to make room for it.
+    pub make_room_after: Span,
+}
+
+impl Default for ScaleUp {
+    fn default() -> Self {
+        Self {
+            min_pending_slots: 1,
+            min_wait: Span::ZERO,
+            max_launches_per_tick: None,
+            start_timeout: Span::minutes(2),
+            make_room_after: Span::minutes(15),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ScaleDown {
+    /// How long a node is idle before it goes. Left out, gridtide chooses.
+    pub idle_after: Option<Span>,
+    /// The longest that a connected DRMAA or `qsub -sync` client keeps a node that runs no job.
+    pub client_hold: Span,
+    /// Asked before each removal. Any outcome but status 0 keeps the node.
+    #[serde(skip_serializing)]
+    pub veto_command: Option<SiteCommand>,
+}
+
+impl Default for ScaleDown {
+    fn default() -> Self {
+        Self { idle_after: None, client_hold: Span::hours(1), veto_command: None }
+    }
+}
+
+/// Limits on all pools together. At a limit gridtide stops buying; it never ends a job.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Budget {
+    /// Counted in vCPUs.
+    pub max_cores: Option<u32>,
+    /// In the currency of the prices.
+    pub per_hour: Option<f64>,
+    /// For a calendar month in UTC.
+    pub per_month: Option<f64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct BlackHole {
+    pub enabled: bool,
+    /// A host on which jobs fail faster than this is a black hole. Left out, each host is judged
+    /// against its peers.
+    pub exit_rate: Option<ExitRate>,
+    /// Rates for single queues. They override the cluster's and a pool's.
+    pub queues: BTreeMap<Name, RateOverride>,
+    /// Rates for single hosts. They override all others.
+    pub hosts: BTreeMap<Name, RateOverride>,
+    /// How long a quarantined node is kept for inspection.
+    pub keep_for: Span,
+    /// The largest share of hosts in quarantine at once, from 0 to 1. One host always may be.
+    pub max_share: f64,
+    /// Close static black holes too, instead of only reporting them.
+    pub close_static_hosts: bool,
+}
+
+impl Default for BlackHole {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            exit_rate: None,
+            queues: BTreeMap::new(),
+            hosts: BTreeMap::new(),
+            keep_for: Span::minutes(30),
+            max_share: 0.25,
+            close_static_hosts: false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RateOverride {
+    pub exit_rate: ExitRate,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct LostNodes {
+    /// How long a node may be unreachable before an idle one is replaced, or a busy one reported.
+    pub grace: Span,
+    /// When an instance vanishes, also rerun the jobs that are not marked as rerunnable.
+    pub rerun_all: bool,
+}
+
+impl Default for LostNodes {
+    fn default() -> Self {
+        Self { grace: Span::minutes(10), rerun_all: false }
+    }
+}

@@ -1,0 +1,151 @@
+//! The `pools` section.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{RateOverride, Size};
+use crate::model::{Hardware, Name, Shape, Span};
+
+const MIB: u64 = 1 << 20;
+
+/// Nodes that boot alike and serve the same queues.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pool {
+    pub name: Name,
+    /// The queues that it buys nodes for; in Slurm, partitions.
+    pub queues: Vec<Name>,
+    /// Grid Engine only. Left out, the pool gets a group of its own, which is added to its queues.
+    pub hostgroup: Option<Name>,
+    #[serde(default)]
+    pub min_nodes: u32,
+    pub max_nodes: u32,
+    /// The widest multi-host job that is accepted while the pool is empty. Left out, it is
+    /// `max_nodes`, up to 64.
+    pub max_job_nodes: Option<u32>,
+    /// Its nodes may submit jobs, for pipelines whose driver runs as a job.
+    #[serde(default)]
+    pub submit_hosts: bool,
+    /// Keep a node while an unfinished job depends on one that ran there, for node-local scratch.
+    #[serde(default)]
+    pub keep_for_dependents: bool,
+    /// A node that has not joined this long after its launch is ended.
+    #[serde(default = "default_boot_timeout")]
+    pub boot_timeout: Span,
+    /// Keep one node that did not join for this long, for inspection.
+    pub keep_failed_boot: Option<Span>,
+    pub black_hole: Option<RateOverride>,
+    #[serde(default)]
+    pub market: MarketChoice,
+    #[serde(default)]
+    pub billing: Billing,
+
+    pub image: Option<Name>,
+    /// What the pool sets itself overrides the template.
+    pub launch_template: Option<LaunchTemplate>,
+    #[serde(default)]
+    pub subnets: Vec<Name>,
+    #[serde(default)]
+    pub security_groups: Vec<Name>,
+    /// A name or an ARN.
+    pub instance_profile: Option<String>,
+    pub key_name: Option<String>,
+    /// For the nodes of multi-host jobs.
+    pub placement_group: Option<String>,
+    /// For instances and their volumes.
+    #[serde(default, skip_serializing)]
+    pub tags: BTreeMap<String, String>,
+    /// A template for the nodes' user data. A relative path starts at the configuration file.
+    #[serde(default, skip_serializing)]
+    pub user_data: Option<PathBuf>,
+    /// The template's `vars`.
+    #[serde(default, skip_serializing)]
+    pub vars: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub user_data_template: Option<String>,
+
+    /// Memory that is left to the system. Left out, it is 5%, and at least 256M.
+    pub memory_reserve: Option<Size>,
+    pub instance_types: Vec<InstanceType>,
+}
+
+fn default_boot_timeout() -> Span {
+    Span::minutes(15)
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InstanceType {
+    pub name: Name,
+    /// On demand, for an hour. Unless every type has one, cost is counted in cores.
+    pub price: Option<f64>,
+    /// Left out, its vCPUs.
+    pub slots: Option<u32>,
+    /// In the scheduler's own names. They override what is derived from its memory and GPUs.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
+    pub resources: BTreeMap<Name, Name>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LaunchTemplate {
+    pub id: Option<String>,
+    pub name: Option<String>,
+    /// A number, `$Latest` or `$Default`. Left out, the default version.
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub version: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MarketChoice {
+    #[default]
+    OnDemand,
+    /// Spot, and on demand when there is no spot capacity.
+    PreferSpot,
+    /// Spot or nothing.
+    Spot,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Billing {
+    /// With a minimum of one minute.
+    #[default]
+    PerSecond,
+    /// Each hour that has begun is paid for, so an idle node stays until its hour is nearly over.
+    Hourly,
+}
+
+impl Billing {
+    /// How much of an instance's life is paid for, at that age.
+    pub fn billed(self, age: Span) -> Span {
+        match self {
+            Self::PerSecond => age.max(Span::minutes(1)),
+            Self::Hourly => Span::hours(age.as_hours().ceil().max(1.0) as u32),
+        }
+    }
+}
+
+impl Pool {
+    pub fn widest_job(&self) -> u32 {
+        self.max_job_nodes.unwrap_or(64).min(self.max_nodes)
+    }
+
+    pub fn shape(&self, instance_type: &InstanceType, hardware: Hardware) -> Shape {
+        let reserve = self.memory_reserve.map_or((hardware.memory_bytes / 20).max(256 * MIB), |size| size.0);
+        Shape {
+            pool: self.name.clone(),
+            instance_type: instance_type.name.clone(),
+            hardware,
+            slots: instance_type.slots.unwrap_or(hardware.vcpus),
+            job_memory_bytes: hardware.memory_bytes.saturating_sub(reserve) / MIB * MIB,
+            resources: instance_type.resources.clone(),
+            price: instance_type.price,
+        }
+    }
+}

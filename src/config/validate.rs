@@ -1,0 +1,177 @@
+//! Values that parse but cannot be right, and keys that contradict each other.
+
+use itertools::Itertools;
+
+use super::{Config, NodeFacts, Pool, SchedulerKind};
+use crate::model::Span;
+
+const MOST_NODES: u32 = 100_000;
+/// EC2 allows 50 tags, and gridtide needs some.
+const MOST_TAGS: usize = 38;
+
+#[derive(Debug)]
+pub struct Fault {
+    pub key: String,
+    pub message: String,
+}
+
+/// Collects faults under a prefix of keys.
+struct Checks<'a> {
+    faults: &'a mut Vec<Fault>,
+    prefix: String,
+}
+
+impl Checks<'_> {
+    fn require(&mut self, holds: bool, key: &str, message: impl ToString) {
+        if !holds {
+            self.faults.push(Fault { key: format!("{}{key}", self.prefix), message: message.to_string() });
+        }
+    }
+
+    /// Names end up in tags, in filters where `*` is a wildcard, and in the scheduler's own lists.
+    fn name(&mut self, name: &str, key: &str, punctuation: &str) {
+        let plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || punctuation.contains(letter));
+        let holds = plain && name.len() <= 63 && name.starts_with(|first: char| first.is_ascii_alphanumeric());
+        self.require(holds, key, format!("`{name}` cannot be used; write 1 to 63 letters, digits or `{punctuation}`"));
+    }
+
+    fn some_time(&mut self, span: Span, key: &str) {
+        self.require(span > Span::ZERO, key, "it cannot be zero; write a duration such as 30s");
+    }
+
+    fn amount(&mut self, amount: Option<f64>, key: &str) {
+        self.require(amount.is_none_or(|amount| amount.is_finite() && amount >= 0.0), key, "write a number, 0 or more");
+    }
+}
+
+pub fn faults(config: &Config) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    top_level(config, &mut Checks { faults: &mut faults, prefix: String::new() });
+    for (index, pool) in config.pools.iter().enumerate() {
+        let mut checks = Checks { faults: &mut faults, prefix: format!("pools[{index}].") };
+        let unique = config.pools[..index].iter().all(|earlier| !earlier.name.eq_ignore_ascii_case(&pool.name));
+        checks.require(unique, "name", format!("another pool is called `{}`; rename one", pool.name));
+        size_and_queues(config, pool, &mut checks);
+        launch_settings(config, pool, &mut checks);
+        instance_types(config, pool, &mut checks);
+    }
+    faults
+}
+
+fn top_level(config: &Config, checks: &mut Checks<'_>) {
+    checks.name(&config.cluster, "cluster", "-_.");
+    if config.cloud.region.is_empty() {
+        checks.require(false, "cloud.region", "it is missing; add one such as us-east-1");
+    } else {
+        checks.name(&config.cloud.region, "cloud.region", "-");
+    }
+    checks.some_time(config.interval, "interval");
+    checks.some_time(config.scheduler.timeout, "scheduler.timeout");
+    checks.some_time(config.cloud.timeout, "cloud.timeout");
+    checks.some_time(config.scale_up.start_timeout, "scale_up.start_timeout");
+    for (index, name) in config.scheduler.placeholder_names.iter().enumerate() {
+        checks.name(name, &format!("scheduler.placeholder_names[{index}]"), "-.");
+    }
+    checks.require(
+        config.scheduler.policy_engine.is_none() || config.scheduler.kind == SchedulerKind::Torque,
+        "scheduler.policy_engine",
+        "only Torque has one; remove the key",
+    );
+    checks.require(
+        config.scale_up.max_launches_per_tick != Some(0),
+        "scale_up.max_launches_per_tick",
+        "0 would never launch; raise it, or remove the key for no limit",
+    );
+    checks.amount(config.budget.per_hour, "budget.per_hour");
+    checks.amount(config.budget.per_month, "budget.per_month");
+    let share = config.black_hole.max_share;
+    checks.require((0.0..=1.0).contains(&share), "black_hole.max_share", "write a share from 0 to 1, such as 0.25");
+    checks.require(!config.pools.is_empty(), "pools", "there is none; add at least one pool");
+}
+
+fn size_and_queues(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
+    checks.name(&pool.name, "name", "-_");
+    checks.require(!pool.queues.is_empty(), "queues", "the list is empty; name the queues that the pool serves");
+    for (index, queue) in pool.queues.iter().enumerate() {
+        checks.name(queue, &format!("queues[{index}]"), "-_.");
+    }
+    checks.require(pool.queues.iter().all_unique(), "queues", "a queue is listed twice; keep only one");
+    checks.require(
+        pool.min_nodes <= pool.max_nodes,
+        "min_nodes",
+        format!("{} is more than max_nodes ({}); lower it or raise max_nodes", pool.min_nodes, pool.max_nodes),
+    );
+    checks.require(pool.max_nodes <= MOST_NODES, "max_nodes", format!("lower it to {MOST_NODES} or less"));
+    checks.require(pool.max_job_nodes != Some(0), "max_job_nodes", "write 1 or more");
+    checks.some_time(pool.boot_timeout, "boot_timeout");
+    if let Some(group) = &pool.hostgroup {
+        let grid_engine = config.scheduler.kind == SchedulerKind::Gridengine;
+        checks.require(grid_engine, "hostgroup", "only Grid Engine has host groups; remove the key");
+        checks.require(group.starts_with('@'), "hostgroup", format!("it starts with @; write \"@{group}\""));
+        checks.name(group.strip_prefix('@').unwrap_or(group), "hostgroup", "-_.");
+    }
+}
+
+fn launch_settings(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
+    let bootable = pool.image.is_some() || pool.launch_template.is_some();
+    checks.require(bootable, "image", "there is nothing to boot; add image or launch_template");
+    if let Some(template) = &pool.launch_template {
+        checks.require(template.id.is_some() != template.name.is_some(), "launch_template", "give either id or name");
+    }
+    let mut identifier = |id: &str, key: String, prefix: &str| {
+        checks.require(
+            id.starts_with(prefix),
+            &key,
+            format!("`{id}` is not an id; write one that starts with {prefix}"),
+        );
+    };
+    if let Some(image) = pool.image.as_ref().filter(|image| !image.starts_with("resolve:ssm:")) {
+        identifier(image, "image".into(), "ami-");
+    }
+    for (key, ids, prefix) in [("subnets", &pool.subnets, "subnet-"), ("security_groups", &pool.security_groups, "sg-")]
+    {
+        ids.iter().enumerate().for_each(|(index, id)| identifier(id, format!("{key}[{index}]"), prefix));
+    }
+    checks.require(pool.tags.len() <= MOST_TAGS, "tags", format!("keep at most {MOST_TAGS}"));
+    for (key, value) in &pool.tags {
+        let reserved = ["aws:", "gridtide:"].iter().any(|prefix| key.to_lowercase().starts_with(prefix));
+        checks.require(!reserved, &format!("tags.{key}"), "aws: and gridtide: are reserved; choose another key");
+        let fits = (1..=127).contains(&key.chars().count()) && value.chars().count() <= 256;
+        checks.require(fits, &format!("tags.{key}"), "shorten it: a key has 1 to 127 characters, a value up to 256");
+    }
+    for instance_type in &pool.instance_types {
+        let resources = instance_type.resources.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+        let node = NodeFacts {
+            cluster: &config.cluster,
+            instance_type: &instance_type.name,
+            resources,
+            ..NodeFacts::default()
+        };
+        if let Err(error) = pool.render_user_data(&node) {
+            return checks.require(false, "user_data", format!("{error}; mend the template, or set its vars"));
+        }
+    }
+}
+
+fn instance_types(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
+    checks.require(!pool.instance_types.is_empty(), "instance_types", "the list is empty; add at least one type");
+    let needs_price = config.budget.per_hour.is_some() || config.budget.per_month.is_some();
+    for (index, instance_type) in pool.instance_types.iter().enumerate() {
+        let key = |name: &str| format!("instance_types[{index}].{name}");
+        checks.name(&instance_type.name, &key("name"), "-.");
+        let unique = pool.instance_types[..index].iter().all(|earlier| earlier.name != instance_type.name);
+        checks.require(unique, &key("name"), format!("`{}` is listed twice; keep only one", instance_type.name));
+        checks.amount(instance_type.price, &key("price"));
+        let priced = instance_type.price.is_some() || !needs_price;
+        checks.require(priced, &key("price"), "it is missing, but a budget in money needs every price; add it");
+        checks.require(instance_type.slots != Some(0), &key("slots"), "write 1 or more, or remove the key");
+        for (name, value) in &instance_type.resources {
+            let key = key(&format!("resources.{name}"));
+            checks.name(name, &key, "-_.:/");
+            checks.require(name != "slots", &key, "slots have a key of their own; move it up beside the type's name");
+            let plain =
+                !value.is_empty() && !value.contains(|letter: char| letter.is_control() || ",=\\\"'".contains(letter));
+            checks.require(plain, &key, format!("`{value}` cannot be used; write one plain value such as 102G or 4"));
+        }
+    }
+}

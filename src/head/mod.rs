@@ -1,0 +1,70 @@
+//! The head node: its commands, its files and the lock.
+
+mod command;
+mod hosts_file;
+mod local;
+mod process;
+
+use std::io::BufRead;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+pub use command::{Command, Finished, Output};
+pub use hosts_file::keep_block;
+pub use local::Local;
+
+use crate::config::Config;
+
+/// A stretch of a file that grows.
+#[derive(Debug)]
+pub struct Excerpt {
+    /// Changes when the file is replaced, as by rotation.
+    pub inode: u64,
+    /// Of the whole file.
+    pub length: u64,
+    pub bytes: Vec<u8>,
+}
+
+/// Held until it is dropped.
+pub trait Lock {}
+
+pub trait Head: Send + Sync {
+    /// Runs a command, handing its standard output to `read` as it comes. Passing the time-out or
+    /// the limit on output is an error; a status other than 0 is not, and wins over `read`'s error.
+    fn run(&self, command: &Command, read: &mut dyn FnMut(&mut dyn BufRead) -> Result<()>) -> Result<Finished>;
+
+    /// At most `most` bytes from `offset` on, or `None` if there is no such file.
+    fn read_part(&self, path: &Path, offset: u64, most: u64) -> Result<Option<Excerpt>>;
+
+    /// Replaces a file atomically and durably, making its directory if need be.
+    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()>;
+
+    /// Rewrites an existing file in place, for one that may be a bind mount.
+    fn overwrite(&self, path: &Path, bytes: &[u8]) -> Result<()>;
+
+    /// Appends to a file, making it if need be, and returns its new length.
+    fn append(&self, path: &Path, bytes: &[u8]) -> Result<u64>;
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()>;
+
+    /// A file that is not there is no error.
+    fn remove(&self, path: &Path) -> Result<()>;
+
+    /// The names in a directory, sorted; none if it is not there.
+    fn list(&self, directory: &Path) -> Result<Vec<String>>;
+
+    /// Takes the lock and records `holder` in it, or fails at once, naming who has it.
+    fn lock(&self, path: &Path, holder: &str) -> Result<Box<dyn Lock>>;
+}
+
+impl dyn Head + '_ {
+    pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        Ok(self.read_part(path, 0, u64::MAX)?.map(|excerpt| excerpt.bytes))
+    }
+}
+
+pub fn connect(_: &Config) -> Result<Arc<dyn Head>> {
+    Ok(Arc::new(Local))
+}

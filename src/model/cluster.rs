@@ -1,0 +1,143 @@
+//! One reading of the scheduler.
+
+use std::hash::{Hash, Hasher};
+use std::ops::{Deref, Index};
+use std::path::PathBuf;
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{
+    Host, Job, LimitSet, Name, Offer, Owner, OwnerId, Quantity, Request, RequestId, Reservation, Resource, ResourceId,
+    Run, Stock, Terms, TermsId,
+};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Cluster {
+    pub installation: Option<Installation>,
+    /// Starts with [`ResourceId::SLOTS`] and [`ResourceId::TIME`].
+    pub resources: Vec<Resource>,
+    /// What belongs to no host, such as licences.
+    pub shared: Vec<Stock>,
+    pub limits: Vec<LimitSet>,
+    /// The name of every queue that runs jobs.
+    pub queues: Vec<Name>,
+    pub hosts: Vec<Host>,
+    /// What an empty node would offer in its pool's queues, for each shape that was asked about.
+    pub prospects: Vec<Offer>,
+    pub reservations: Vec<Reservation>,
+    pub tables: Tables,
+    /// In the order in which the scheduler considers them.
+    pub waiting: Vec<Job>,
+    pub running: Vec<Run>,
+    /// What [`set_up`](crate::scheduler::Scheduler::set_up) would change, a phrase each.
+    pub chores: Vec<String>,
+    /// Placeholders, present or to come, that need a line in the head's hosts file.
+    pub placeholder_names: Vec<Name>,
+    /// What an administrator should know about this reading, a sentence each.
+    pub warnings: Vec<String>,
+}
+
+impl Cluster {
+    pub fn quantity(&self, resource: ResourceId, amount: f64) -> Quantity {
+        Quantity { amount, unit: self[resource].unit }
+    }
+
+    pub fn terms_of(&self, request: RequestId) -> &Terms {
+        &self[self[request].terms]
+    }
+
+    pub fn host(&self, name: &str) -> Option<&Host> {
+        self.hosts.iter().find(|host| host.name == name)
+    }
+}
+
+/// The mark by which a scheduler, a state directory and instances are known to belong together.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Installation {
+    /// Random: 16 lower-case hexadecimal digits.
+    pub id: Name,
+    pub cluster: Name,
+    pub account: Name,
+    pub region: Name,
+    pub state_dir: PathBuf,
+}
+
+/// What jobs point into. Equal entries are stored once.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Tables {
+    pub owners: Table<Owner>,
+    pub terms: Table<Terms>,
+    pub requests: Table<Request>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Table<T>(IndexSet<T, FxBuildHasher>);
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self(IndexSet::default())
+    }
+}
+
+impl<T> Deref for Table<T> {
+    type Target = IndexSet<T, FxBuildHasher>;
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<T: Serialize> Serialize for Table<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(&self.0)
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Hash + Eq> Deserialize<'de> for Table<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Vec::deserialize(deserializer)?.into_iter().collect()))
+    }
+}
+
+impl Tables {
+    pub fn owner(&mut self, owner: Owner) -> OwnerId {
+        OwnerId(self.owners.0.insert_full(owner).0 as u32)
+    }
+
+    pub fn terms(&mut self, terms: Terms) -> TermsId {
+        TermsId(self.terms.0.insert_full(terms).0 as u32)
+    }
+
+    pub fn request(&mut self, request: Request) -> RequestId {
+        RequestId(self.requests.0.insert_full(request).0 as u32)
+    }
+}
+
+// Adapters refuse amounts that are not finite, so equality is reflexive.
+impl Eq for Request {}
+
+impl Hash for Request {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.terms.hash(state);
+        for ask in &self.asks {
+            (ask.resource, ask.amount.to_bits().swap_bytes()).hash(state);
+        }
+    }
+}
+
+macro_rules! look_up {
+    ($id:ty => $entry:ty, $($table:ident).+) => {
+        impl Index<$id> for Cluster {
+            type Output = $entry;
+            fn index(&self, id: $id) -> &$entry {
+                &self.$($table).+[id.0 as usize]
+            }
+        }
+    };
+}
+
+look_up!(ResourceId => Resource, resources);
+look_up!(OwnerId => Owner, tables.owners);
+look_up!(TermsId => Terms, tables.terms);
+look_up!(RequestId => Request, tables.requests);

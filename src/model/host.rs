@@ -1,0 +1,136 @@
+//! Hosts as the scheduler shows them, and what they offer to jobs.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::{Access, InstanceId, Label, Name, ResourceId, Stock, Time};
+
+/// An execute host. Placeholders never appear as hosts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: Name,
+    /// The instance that it was registered for. A host without one is static.
+    pub instance: Option<InstanceId>,
+    /// Its daemon is in touch with the scheduler.
+    pub reachable: bool,
+    pub gate: Gate,
+    /// Registration stopped half way, so it has to be repeated.
+    pub half_registered: bool,
+    /// The scheduler's host listing shows work on it, whatever its job listing says.
+    pub occupied: bool,
+    /// Ids of submitting clients, such as DRMAA sessions, that are connected from it.
+    pub clients: Vec<Name>,
+    pub offer: Offer,
+}
+
+/// Whether gridtide has closed a host. An administrator's doing shows in [`SeatState`] instead.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gate {
+    Open,
+    /// Closing or opening has begun but is not complete: a job may still land.
+    Ajar,
+    /// No job can land.
+    Closed,
+}
+
+/// What a host, or a new node of some shape, offers.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// Shared by all its seats. Without slots here, only the seats limit them.
+    pub stock: SmallVec<[Stock; 2]>,
+    pub traits: Arc<Traits>,
+    pub seats: SmallVec<[Seat; 1]>,
+}
+
+impl Offer {
+    /// Its slots in all, and how many of them are free.
+    pub fn slots(&self) -> Stock {
+        let of_seats = self.seats.iter().filter_map(|seat| Stock::find(&seat.stock, ResourceId::SLOTS));
+        let (total, free) = of_seats.fold((0.0, 0.0), |(total, free), seat| (total + seat.total, free + seat.free));
+        match Stock::find(&self.stock, ResourceId::SLOTS) {
+            Some(own) if total > 0.0 => Stock { total: own.total.min(total), free: own.free.min(free), ..*own },
+            Some(own) => *own,
+            None => Stock { resource: ResourceId::SLOTS, total, free },
+        }
+    }
+}
+
+/// The fixed side of a host.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Traits {
+    /// Its host groups, as jobs and limits spell them.
+    pub groups: Vec<Name>,
+    /// Those of the whole cluster included.
+    pub labels: Vec<Label>,
+    /// A job must pass all. Those of the whole cluster are included.
+    pub access: Vec<Access>,
+}
+
+/// One queue on one host.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    pub queue: Name,
+    pub state: SeatState,
+    /// What jobs use up in this seat alone, such as the queue's own slots.
+    pub stock: SmallVec<[Stock; 1]>,
+    pub rules: Arc<QueueRules>,
+}
+
+/// A seat's state apart from the host's [`Gate`] and from whether the host is reachable.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, displaydoc::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum SeatState {
+    /// open
+    Open,
+    /// disabled
+    Disabled,
+    /// closed by its calendar
+    OffHours,
+    /// suspended
+    Suspended,
+    /// in load alarm
+    Alarm,
+    /// in error state
+    Error,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct QueueRules {
+    /// A job must pass all.
+    pub access: Vec<Access>,
+    pub environments: Vec<Environment>,
+    /// It takes no job without a parallel environment.
+    pub parallel_only: bool,
+    /// Fixed values, such as a time limit. An ask is compared with them as it stands.
+    pub bounds: Vec<(ResourceId, f64)>,
+    pub labels: Vec<Label>,
+}
+
+/// A parallel environment as a queue offers it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    pub name: Name,
+    pub access: Option<Access>,
+}
+
+/// Slots set aside, now or later. While active they are left out of their hosts' free stock.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Reservation {
+    pub name: Name,
+    pub start: Time,
+    pub end: Option<Time>,
+    /// Who may use it.
+    pub access: Access,
+    /// Its jobs need not ask for it by name.
+    pub automatic: bool,
+    pub hosts: Vec<ReservedSlots>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReservedSlots {
+    pub host: Name,
+    pub slots: u32,
+}

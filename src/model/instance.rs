@@ -1,0 +1,154 @@
+//! Instances, and what the cloud has on offer.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{JobId, Name, Time};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct InstanceId(pub Name);
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Instance {
+    pub id: InstanceId,
+    pub instance_type: Name,
+    pub zone: Name,
+    pub market: Market,
+    pub state: InstanceState,
+    /// The cloud's code for why it stopped, such as `Server.SpotInstanceTermination`.
+    pub state_reason: Option<Name>,
+    pub launched: Time,
+    pub dns_name: Option<Name>,
+    pub address: Option<IpAddr>,
+    /// The cloud has given notice that it will take it back.
+    pub interrupted: bool,
+    pub tags: Tags,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InstanceState {
+    /// Starting or running.
+    Alive,
+    /// Stopping or stopped: its processes are gone, but its disks are still paid for.
+    Stopped,
+    /// Shutting down or terminated.
+    Gone,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, displaydoc::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Market {
+    /// on demand
+    OnDemand,
+    /// spot
+    Spot,
+}
+
+/// gridtide's own tags. One that is missing reads as empty.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tags {
+    pub installation: Name,
+    pub pool: Name,
+    /// The token of the launch that made it.
+    pub launch: Name,
+    /// The multi-host job that it was bought for.
+    pub job: Option<JobId>,
+    /// It is on its way out, and is never registered or opened again.
+    pub retired: bool,
+    /// Who pinned it and why.
+    pub pinned: Option<Name>,
+    pub quarantined: Option<Time>,
+}
+
+/// A change to an instance's tags.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Tag {
+    Retired,
+    Pinned(Option<Name>),
+    Quarantined(Option<Time>),
+}
+
+/// What the cloud says about the instance types and subnets in the configuration.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Catalogue {
+    pub account: Name,
+    pub types: BTreeMap<Name, Hardware>,
+    /// The zone of each subnet.
+    pub zones: BTreeMap<Name, Name>,
+    /// The hourly price by instance type, then by zone.
+    pub spot_prices: BTreeMap<Name, BTreeMap<Name, f64>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Hardware {
+    pub vcpus: u32,
+    pub memory_bytes: u64,
+    pub gpus: u32,
+    pub architecture: Architecture,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Architecture {
+    X86_64,
+    Arm64,
+}
+
+/// An instance type in one pool.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub pool: Name,
+    pub instance_type: Name,
+    pub hardware: Hardware,
+    pub slots: u32,
+    /// Its memory less the system's reserve, in whole MiB.
+    pub job_memory_bytes: u64,
+    /// The administrator's figures, in the scheduler's own names and spelling. They override what
+    /// an adapter derives from the hardware.
+    pub resources: BTreeMap<Name, Name>,
+    /// On demand, for an hour.
+    pub price: Option<f64>,
+}
+
+/// One request for instances. Sent again with the same token, it launches nothing more.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub pool: Name,
+    pub instance_type: Name,
+    /// `None` leaves the subnet to the launch template or to the account's default.
+    pub subnet: Option<Name>,
+    pub market: Market,
+    pub count: u32,
+    /// A multi-host job, which gets all of these instances or none.
+    pub job: Option<JobId>,
+}
+
+/// How far a refused launch reaches, which decides what is tried next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    /// This type, in this zone and market, for now.
+    Capacity,
+    /// This type in this zone, for long.
+    Unsupported,
+    /// Any type in this subnet.
+    Subnet,
+    /// This type's family in this market, in any zone.
+    Quota,
+    /// Every launch in the account, for a moment.
+    Throttled,
+    /// Every launch in the account.
+    Account,
+    /// The pool's settings or gridtide's rights are wrong.
+    Configuration,
+}

@@ -1,0 +1,32 @@
+//! The vocabulary: plain data, with no I/O and no clock.
+//!
+//! A *host* is what the scheduler lists, an *instance* is what the cloud lists, and a *node* is an
+//! instance of ours, with its host once it has one. A *shape* is an instance type in one pool.
+//! A *slot* is the scheduler's unit of CPU, and a *seat* is one queue on one host.
+
+mod access;
+mod cluster;
+mod host;
+mod instance;
+mod job;
+mod limit;
+mod pattern;
+mod resource;
+mod text;
+mod time;
+mod wish;
+
+pub use access::*;
+pub use cluster::*;
+pub use host::*;
+pub use instance::*;
+pub use job::*;
+pub use limit::*;
+pub use pattern::*;
+pub use resource::*;
+pub use text::*;
+pub use time::*;
+pub use wish::*;
+
+/// A short text that is cheap to copy: a host, queue, user or pool.
+pub type Name = smol_str::SmolStr;

@@ -1,0 +1,82 @@
+//! The site's scheduler. Each dialect ends in its adapter.
+
+mod gridengine;
+mod slurm;
+mod torque;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::config::{Config, SchedulerKind};
+use crate::head::Head;
+use crate::model::{Cluster, Exit, Installation, InstanceId, JobId, Name, Shape};
+
+/// A node as the scheduler is to know it.
+#[derive(Debug, Clone, Copy)]
+pub struct Enrolment<'a> {
+    pub host: &'a Name,
+    pub instance: &'a InstanceId,
+    pub shape: &'a Shape,
+}
+
+/// Every change can be repeated, and one that was cut short at any instant is completed by
+/// repeating it. A read that fails, times out or ends early is an error, never an empty answer.
+pub trait Scheduler {
+    /// Reads everything and changes nothing. `shapes` are answered, in order, in `prospects`.
+    fn observe(&mut self, shapes: &[Shape]) -> Result<Cluster>;
+
+    /// The second read before a removal, past every cache. It holds at least those of `hosts` that
+    /// exist, the jobs and reservations on them and the waiting jobs that name them; with
+    /// `dependents`, also every unfinished job that has predecessors.
+    fn recheck(&mut self, hosts: &[Name], dependents: bool) -> Result<Cluster>;
+
+    /// The tasks that ended since `cursor`, and the cursor for the next call. The cursor is stored,
+    /// and means something only to the adapter. Without one, reading starts from now.
+    fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)>;
+
+    /// Does the chores: writes the installation's mark, and keeps the queues open to every job
+    /// that one of `shapes` could run.
+    fn set_up(&mut self, installation: &Installation, shapes: &[Shape]) -> Result<()>;
+
+    /// Takes out all that `set_up` put in, the installation's mark last.
+    fn tear_down(&mut self) -> Result<()>;
+
+    /// Whether `register` needs the host's name to resolve on the head.
+    fn resolves_names(&self) -> bool {
+        true
+    }
+
+    /// Makes the node a host that records its instance. It never takes over a static host.
+    fn register(&mut self, node: Enrolment<'_>) -> Result<()>;
+
+    /// Stops new jobs from landing, and leaves running ones and an administrator's settings alone.
+    fn close(&mut self, host: &Name) -> Result<()>;
+
+    /// Undoes `close`, and nothing else.
+    fn open(&mut self, host: &Name) -> Result<()>;
+
+    /// Removes a closed host and all that mentions it. A host that is already gone is no error.
+    fn deregister(&mut self, host: &Name) -> Result<()>;
+
+    /// Frees a dead host of its jobs: those that may be rerun, or all with `rerun_all`, are
+    /// requeued, and the others ended.
+    fn evict(&mut self, host: &Name, rerun_all: bool) -> Result<()>;
+
+    /// Takes a host's seats out of their error state.
+    fn clear_errors(&mut self, host: &Name) -> Result<()>;
+
+    /// Has the scheduler look again at deferred jobs for which there is room now.
+    fn nudge(&mut self, _jobs: &[JobId]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The adapter for the configured scheduler. Nothing is run until it is used.
+pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
+    match config.scheduler.kind {
+        SchedulerKind::Gridengine => gridengine::connect(config, head),
+        SchedulerKind::Slurm => slurm::connect(config, head),
+        SchedulerKind::Torque => torque::connect(config, head),
+    }
+}
