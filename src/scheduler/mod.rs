@@ -2,7 +2,9 @@
 
 mod gridengine;
 mod slurm;
+mod tail;
 mod torque;
+mod xml;
 
 use std::sync::Arc;
 
