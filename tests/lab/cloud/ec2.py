@@ -1,0 +1,147 @@
+"""moto's EC2 API, with the actions corrected in which it differs from EC2."""
+
+import base64
+import copy
+from datetime import UTC, datetime
+from typing import Any
+
+from moto.core.responses import ActionResult
+from moto.ec2.responses import EC2Response
+from moto.ec2.utils import filter_dict_attribute_mapping
+from werkzeug import Request
+
+from .errors import Ec2Error
+from .faults import Call
+from .region import ZONES, Region
+from .shapes import shape_of
+from .spot import request_matches
+
+LARGEST_USER_DATA = 16 * 1024
+
+filter_dict_attribute_mapping.update(
+    {"client-token": "client_token", "instance-lifecycle": "lifecycle"}
+)
+
+
+class Ec2(EC2Response):
+    """Answers one call."""
+
+    def __init__(self, lab: Region, query: dict[str, str]) -> None:
+        super().__init__()
+        self.lab = lab
+        self.query = query
+        self.call = Call.from_query(query)
+
+    def answer(self, authorization: str = "") -> tuple[int, str]:
+        # moto takes the region from the signature.
+        headers = {"Authorization": authorization}
+        request = Request.from_values(method="POST", data=self.query, headers=headers)
+        try:
+            self.setup_class(request, request.url, request.headers)
+            if not self._repeats_launch():
+                self._raise_injected_error()
+            status, _, body = self.call_action()
+        except Ec2Error as error:
+            return error.reply()
+        finally:
+            self.lab.unplug_ended()
+        return status, body.decode() if isinstance(body, bytes) else body
+
+    def run_instances(self) -> ActionResult:
+        if earlier := self.lab.tokens.earlier_reservation(self.query, self._zone()):
+            return ActionResult(earlier)
+        self._validate_launch()
+        self.params["MinCount"] = self._launch_count()  # moto launches MinCount
+        reply = super().run_instances()
+        reservation: Any = reply.result
+        self.lab.tokens.remember(self.query, self._zone(), reservation)
+        for instance in reservation.instances:
+            if instance.lifecycle == "spot":
+                tags = self._parse_tag_specification()
+                instance.spot_instance_request_id = instance.id.replace("i-", "sir-")
+                instance.spot_request_tags = tags.get("spot-instances-request", {})
+            self.lab.start(instance, self.call)
+        return reply
+
+    def describe_instances(self) -> ActionResult:
+        for name in self._get_param("InstanceIds", []):
+            if not self.lab.is_listed(name):
+                raise Ec2Error(
+                    "InvalidInstanceID.NotFound", f"The instance ID '{name}' does not exist"
+                )
+        page: Any = super().describe_instances().result
+        reservations = [copy.copy(reservation) for reservation in page["Reservations"]]
+        for reservation in reservations:
+            reservation.instances = [i for i in reservation.instances if self.lab.is_listed(i.id)]
+        return ActionResult({**page, "Reservations": [r for r in reservations if r.instances]})
+
+    def get_console_output(self) -> ActionResult:
+        instance = self.ec2_backend.get_instance(self._get_param("InstanceId"))
+        output = base64.b64encode(self.lab.machines.console_output(instance.id)).decode()
+        return ActionResult(
+            {"InstanceId": instance.id, "Timestamp": datetime.now(UTC), "Output": output}
+        )
+
+    def describe_spot_price_history(self) -> ActionResult:
+        filters: Any = self._filters_from_querystring()
+        types = self._get_param("InstanceTypes") or filters.get("instance-type", [])
+        zone = self._get_param("AvailabilityZone")
+        history = [
+            {
+                "InstanceType": instance_type,
+                "AvailabilityZone": each_zone,
+                "ProductDescription": "Linux/UNIX",
+                "SpotPrice": f"{self.lab.spot.price(instance_type):.6f}",
+                "Timestamp": datetime.now(UTC),
+            }
+            for instance_type in types
+            for each_zone in ([zone] if zone else filters.get("availability-zone", ZONES))
+        ]
+        return ActionResult({"SpotPriceHistory": history})
+
+    def describe_spot_instance_requests(self) -> ActionResult:
+        filters: Any = self._filters_from_querystring()
+        if names := self._get_param("SpotInstanceRequestIds"):
+            filters["spot-instance-request-id"] = names
+        requests = [
+            self.lab.spot.request_of(instance)
+            for instance in self.ec2_backend.all_instances()
+            if instance.lifecycle == "spot"
+        ]
+        return ActionResult(
+            {"SpotInstanceRequests": [r for r in requests if request_matches(r, filters)]}
+        )
+
+    def _repeats_launch(self) -> bool:
+        """A launch that has already happened cannot be refused for lack of capacity."""
+        return self.call.action == "RunInstances" and bool(
+            self.lab.tokens.earlier_reservation(self.query, self._zone())
+        )
+
+    def _raise_injected_error(self) -> None:
+        if fault := self.lab.faults.take("error", self.call):
+            raise Ec2Error(fault.value, "Injected by the lab.")
+
+    def _zone(self) -> str:
+        for subnet in self.ec2_backend.describe_subnets():
+            if subnet.id == self.call.subnet:
+                return str(subnet.availability_zone)
+        return self.query.get("Placement.AvailabilityZone", "")
+
+    def _validate_launch(self) -> None:
+        if self.call.instance_type:
+            shape_of(self.call.instance_type)
+        if (image := self.query.get("ImageId")) and image not in self.ec2_backend.amis:
+            raise Ec2Error("InvalidAMIID.NotFound", f"The image id '[{image}]' does not exist")
+        if len(base64.b64decode(self.query.get("UserData", ""))) > LARGEST_USER_DATA:
+            raise Ec2Error("InvalidParameterValue", "User data is limited to 16384 bytes")
+
+    def _launch_count(self) -> int:
+        least, most = int(self.query["MinCount"]), int(self.query["MaxCount"])
+        if not 1 <= least <= most:
+            raise Ec2Error("InvalidParameterValue", "MinCount must be from 1 to MaxCount.")
+        if fault := self.lab.faults.take("partial", self.call):
+            most = min(most, int(fault.value))
+        if most < least:
+            raise Ec2Error("InsufficientInstanceCapacity", "Injected by the lab.")
+        return most

@@ -1,0 +1,86 @@
+"""The state of the lab's one region: moto's records and what the lab keeps beside them."""
+
+import threading
+import time
+from dataclasses import replace
+from typing import Any
+
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.ec2.models import ec2_backends
+from moto.ec2.models.amis import Ami
+from moto.ec2.models.instances import StateReason
+
+from .dns import NameServer
+from .faults import Call, Faults
+from .machines import Boot, Machines
+from .shapes import shape_of
+from .spot import SpotMarket
+from .tokens import ClientTokens
+
+NAME = "us-east-1"
+ZONES = [f"{NAME}a", f"{NAME}b"]
+IMAGE = "ami-0123456789abcdef0"
+
+
+class Region:
+    def __init__(self, machines: Machines, dns: NameServer) -> None:
+        self.lock = threading.RLock()  # moto is not thread-safe
+        self.backend: Any = ec2_backends[DEFAULT_ACCOUNT_ID][NAME]
+        self.machines = machines
+        self.dns = dns
+        self.faults = Faults()
+        self.tokens = ClientTokens()
+        self.spot = SpotMarket()
+        self.calls: list[str] = []
+        self.reuses_addresses = False
+        self._listed_from: dict[str, float] = {}
+        self._running: list[Any] = []
+
+    def create_network(self) -> dict[str, Any]:
+        """Returns the ids that a configuration needs. The addresses lie on the head's bridge."""
+        vpc = self.backend.create_vpc("10.77.0.0/16")
+        subnets = [
+            self.backend.create_subnet(vpc.id, f"10.77.{number}.0/24", availability_zone=zone)
+            for number, zone in enumerate(ZONES, start=1)
+        ]
+        group = self.backend.create_security_group("lab", "The lab's nodes", vpc_id=vpc.id)
+        self.backend.amis[IMAGE] = Ami(self.backend, IMAGE, name="lab", architecture="x86_64")
+        return {
+            "region": NAME,
+            "vpc": vpc.id,
+            "subnet_a": subnets[0].id,
+            "subnet_b": subnets[1].id,
+            "security_group": group.id,
+            "image": IMAGE,
+        }
+
+    def start(self, instance: Any, call: Call) -> None:
+        self._running.append(instance)
+        self._listed_from[instance.id] = time.monotonic() + self.faults.amount("hide", call)
+        self.dns.publish(instance.private_dns_name, instance.private_ip)
+        if self.faults.take("no-boot", call):
+            return
+        shape = shape_of(instance.instance_type)
+        if memory := self.faults.amount("memory", call):
+            shape = replace(shape, memory_mib=int(memory))
+        delay = self.faults.amount("slow-boot", call)
+        black_hole = self.faults.take("black-hole", call) is not None
+        self.machines.power_on(instance, Boot(shape, delay, black_hole))
+
+    def is_listed(self, instance_id: str) -> bool:
+        return time.monotonic() >= self._listed_from.get(instance_id, 0)
+
+    def end(self, instance_id: str, reason: str) -> None:
+        with self.lock:
+            instance = self.backend.get_instance(instance_id)
+            if instance.state != "terminated":
+                instance.terminate()
+                instance.state_reason = StateReason(f"{reason}: ended by the lab", reason)
+                self.unplug_ended()
+
+    def unplug_ended(self) -> None:
+        for instance in [each for each in self._running if each.state != "running"]:
+            self._running.remove(instance)
+            self.machines.power_off(instance)
+            if self.reuses_addresses and instance.state == "terminated":
+                self.backend.get_subnet(instance.subnet_id).del_subnet_ip(instance.private_ip)

@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# Debian's Slurm at its packaged configuration path: one partition, batch, for dynamic nodes.
+# LAB_SLURM_CONF holds lines to append to slurm.conf at up.
+
+unset SLURM_CONF
+slurm=$LAB_DIR/slurm
+
+mount_scheduler() {
+    mkdir -p "$slurm"/{etc,spool,dev,munge}
+    install -d -o slurm "$slurm/state"
+    mount --bind "$slurm/etc" /etc/slurm
+}
+
+configure_scheduler() {
+    local gpu
+    for gpu in {0..7}; do mknod -m 666 "$slurm/dev/gpu$gpu" c 1 3; done
+    write_slurm_conf
+    # On a black hole every task fails, and the node's state stays normal.
+    install -m 755 /dev/stdin /etc/slurm/task-prolog <<EOF
+#!/bin/sh
+[ ! -e "$LAB_DIR/nodes/\$(hostname)/black-hole" ]
+EOF
+    head -c 128 /dev/urandom | install -m 600 /dev/stdin "$slurm/munge/key"
+    munged --key-file="$slurm/munge/key" --socket="$slurm/munge/socket" --pid-file="$slurm/munge/pid" \
+        --seed-file="$slurm/munge/seed" --log-file="$slurm/munge/log"
+    start_master
+}
+
+write_slurm_conf() {
+    cat >/etc/slurm/slurm.conf <<EOF
+ClusterName=lab
+SlurmctldHost=head(${head_address:?})
+SlurmUser=slurm
+AuthInfo=socket=$slurm/munge/socket
+StateSaveLocation=$slurm/state
+SlurmctldPidFile=$slurm/state/slurmctld.pid
+SlurmctldLogFile=$slurm/state/slurmctld.log
+SlurmdSpoolDir=$slurm/spool/%n
+SlurmdPidFile=$slurm/spool/%n.pid
+SlurmdLogFile=$LAB_DIR/log/slurmd.%n
+JobCompType=jobcomp/filetxt
+JobCompLoc=$slurm/state/jobcomp.txt
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+TaskProlog=/etc/slurm/task-prolog
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+SchedulerParameters=sched_interval=1,bf_interval=2,batch_sched_delay=0
+SlurmdTimeout=30
+DefMemPerCPU=100
+GresTypes=gpu
+SlurmdParameters=config_overrides
+MaxNodeCount=1000
+TreeWidth=65533
+PartitionName=batch Nodes=ALL Default=YES
+${LAB_SLURM_CONF:-}
+EOF
+}
+
+start_master() {
+    slurmctld </dev/null >>"$LAB_DIR/log/lab" 2>&1
+    await slurmctld scontrol ping
+}
+
+master_pid() { cat "$slurm/state/slurmctld.pid"; }
+
+prepare_node() { # NAME GPUS
+    rm -rf "${slurm:?}/spool/$1"
+    if (($2)) && ! grep -qs "^NodeName=$1 " /etc/slurm/gres.conf; then
+        echo "NodeName=$1 Name=gpu File=$slurm/dev/gpu[0-$(($2 - 1))]" >>/etc/slurm/gres.conf
+    fi
+}
+
+join_node() { # NAME SLOTS MIB GPUS NODE_SETTINGS
+    local settings="CPUs=$2 RealMemory=$3 $5"
+    (($4 == 0)) || settings+=" Gres=gpu:$4"
+    cd / || exit
+    enter "$1" slurmd -Z --conf "$settings" </dev/null >>"$LAB_DIR/log/lab" 2>&1
+    await "$1 to report" reports "$1"
+}
+
+reports() { [[ $(sinfo -h -N -n "$1" -o %T) =~ ^(idle|mixed|allocated) ]]; }
+
+scheduler_state() {
+    timeout 10 sinfo -a -N -l || :
+    timeout 10 squeue -a -l || :
+    tail -n 30 "$slurm/state/slurmctld.log"
+}
