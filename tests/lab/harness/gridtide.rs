@@ -1,0 +1,49 @@
+//! The real binary, on the lab's head.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::process::Output;
+
+use serde_json::Value;
+
+use super::{Lab, Process, stdout_of};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_gridtide");
+
+impl Lab {
+    /// Writes `gridtide.yaml`, filling in `${lab}`, `${repo}` and `${NAME}` for each cloud id.
+    pub fn configure(&self, yaml: &str) {
+        let mut values = self.cloud_ids();
+        values.insert("lab".into(), self.path("").components().as_path().display().to_string());
+        values.insert("repo".into(), env!("CARGO_MANIFEST_DIR").into());
+        let text =
+            values.iter().fold(yaml.to_owned(), |text, (name, value)| text.replace(&format!("${{{name}}}"), value));
+        fs::write(self.path("gridtide.yaml"), text).unwrap();
+    }
+
+    #[track_caller]
+    pub fn gridtide(&self, arguments: &str) -> String {
+        stdout_of(self.try_gridtide(arguments))
+    }
+
+    #[track_caller]
+    pub fn gridtide_json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.gridtide(&format!("{arguments} --format json"))).unwrap()
+    }
+
+    pub fn try_gridtide(&self, arguments: &str) -> Output {
+        let output = self.try_run(&command_line(arguments));
+        let log = File::options().create(true).append(true).open(self.path("log/gridtide"));
+        log.unwrap().write_all(&output.stderr).unwrap();
+        output
+    }
+
+    /// Starts gridtide in the background, as in `lab.daemon("run")`.
+    pub fn daemon(&self, arguments: &str) -> Process<'_> {
+        self.spawn("gridtide", "root", &command_line(arguments))
+    }
+}
+
+fn command_line(arguments: &str) -> String {
+    format!("'{BINARY}' -c $LAB_DIR/gridtide.yaml {arguments}")
+}
