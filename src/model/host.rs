@@ -124,6 +124,9 @@ pub struct Reservation {
     pub end: Option<Time>,
     /// Who may use it.
     pub access: Access,
+    /// The jobs of these queues may use it too, whoever owns them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queues: Vec<Name>,
     /// Its jobs need not ask for it by name.
     pub automatic: bool,
     pub hosts: Vec<ReservedSlots>,
