@@ -54,12 +54,47 @@ pub trait Cloud {
     fn console_output(&mut self, id: &InstanceId) -> Result<String>;
 }
 
+/// One thing that [`check`] looked at.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finding {
+    /// What should hold, such as "pool general: the image exists".
+    pub tested: String,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    Passed,
+    Failed {
+        problem: String,
+        mend: String,
+    },
+    /// It cannot be tested now, which is no fault.
+    Untested {
+        why: String,
+    },
+}
+
 #[cfg(feature = "ec2")]
 pub fn connect(config: &Arc<Config>) -> Result<Box<dyn Cloud>> {
-    ec2::connect(config)
+    Ok(Box::new(ec2::Ec2::connect(config)?))
+}
+
+/// Tests the credentials, the permissions and all that the pools name. It changes nothing.
+#[cfg(feature = "ec2")]
+pub fn check(config: &Arc<Config>) -> Result<Vec<Finding>> {
+    Ok(ec2::Ec2::connect(config)?.check())
 }
 
 #[cfg(not(feature = "ec2"))]
+const WITHOUT_EC2: &str = "this gridtide was built without EC2; build it again without --no-default-features";
+
+#[cfg(not(feature = "ec2"))]
 pub fn connect(_: &Arc<Config>) -> Result<Box<dyn Cloud>> {
-    anyhow::bail!("this gridtide was built without EC2; build it again without --no-default-features")
+    anyhow::bail!(WITHOUT_EC2)
+}
+
+#[cfg(not(feature = "ec2"))]
+pub fn check(_: &Arc<Config>) -> Result<Vec<Finding>> {
+    anyhow::bail!(WITHOUT_EC2)
 }

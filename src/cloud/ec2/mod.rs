@@ -1,10 +1,124 @@
+//! The [`Cloud`] on Amazon EC2, and the only place that knows the AWS SDK.
+
+mod api;
+mod catalogue;
+mod check;
+mod failure;
+mod launch;
+mod listing;
+mod tags;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, anyhow};
+use aws_config::SdkConfig;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
 
-use super::Cloud;
+use self::api::Api;
+use self::catalogue::Cached;
+use self::failure::Failure;
+use super::{Cloud, Launch, LaunchError};
 use crate::config::Config;
+use crate::model::{Catalogue, Instance, InstanceId, Tag};
 
-pub fn connect(_: &Arc<Config>) -> Result<Box<dyn Cloud>> {
-    bail!("this build has no EC2 adapter")
+/// What TerminateInstances and CreateTags take in one call.
+const MOST_IDS: usize = 1000;
+
+pub struct Ec2 {
+    config: Arc<Config>,
+    api: Api,
+    cached: Option<Cached>,
+    /// So that a lasting failure to read spot notices is logged once, not in every tick.
+    notices_failing: bool,
+}
+
+impl Ec2 {
+    /// Credentials and the endpoint come from the environment, as in every AWS tool.
+    pub fn connect(config: &Arc<Config>) -> Result<Self> {
+        Self::with_sdk(config, &api::from_environment(&config.cloud)?)
+    }
+
+    pub fn with_sdk(config: &Arc<Config>, sdk: &SdkConfig) -> Result<Self> {
+        Ok(Self { config: config.clone(), api: Api::new(&config.cloud, sdk)?, cached: None, notices_failing: false })
+    }
+
+    fn terminate_together(&self, ids: &[InstanceId]) -> Result<Vec<Result<()>>, Failure> {
+        let reply = self.api.call(self.api.ec2.terminate_instances().set_instance_ids(texts(ids)).send())?;
+        let confirmed = |id: &InstanceId| {
+            let listed = reply.terminating_instances().iter().any(|change| change.instance_id() == Some(&id.0));
+            listed.then_some(()).with_context(|| format!("TerminateInstances: the reply does not mention {id}"))
+        };
+        Ok(ids.iter().map(confirmed).collect())
+    }
+
+    /// Stops asking once EC2 is silent or throttles, or a long list would take a time-out for each id.
+    fn terminate_singly(&self, ids: &[InstanceId]) -> Vec<Result<()>> {
+        let mut results = Vec::new();
+        for (index, id) in ids.iter().enumerate() {
+            match self.terminate_together(std::slice::from_ref(id)) {
+                Ok(result) => results.extend(result),
+                Err(failure) if failure.would_meet_any_call() => {
+                    results.extend(ids[index..].iter().map(|_| Err(anyhow!(failure.clone()))));
+                    break;
+                }
+                Err(failure) => results.push(Err(failure.into())),
+            }
+        }
+        results
+    }
+}
+
+impl Cloud for Ec2 {
+    fn catalogue(&mut self) -> Result<Arc<Catalogue>> {
+        self.current_catalogue(std::time::Instant::now())
+    }
+
+    fn instances(&mut self) -> Result<Vec<Instance>> {
+        Ok(self.with_notices(self.list_cluster()?))
+    }
+
+    fn look_up(&mut self, ids: &[InstanceId]) -> Result<Vec<Instance>> {
+        Ok(self.with_notices(self.list_ids(ids)?))
+    }
+
+    fn launch(&mut self, launch: Launch<'_>) -> Result<Vec<InstanceId>, LaunchError> {
+        self.run_instances(launch)
+    }
+
+    fn tag(&mut self, ids: &[InstanceId], tag: &Tag) -> Result<()> {
+        for batch in ids.chunks(MOST_IDS) {
+            self.api.call(self.api.ec2.create_tags().set_resources(texts(batch)).tags(tags::change(tag)).send())?;
+        }
+        Ok(())
+    }
+
+    fn terminate(&mut self, ids: &[InstanceId]) -> Vec<Result<()>> {
+        let end = |batch: &[InstanceId]| match self.terminate_together(batch) {
+            Ok(results) => results,
+            Err(failure) if batch.len() == 1 => vec![Err(failure.into())],
+            Err(_) => self.terminate_singly(batch),
+        };
+        ids.chunks(MOST_IDS).flat_map(end).collect()
+    }
+
+    fn console_output(&mut self, id: &InstanceId) -> Result<String> {
+        let read = |latest| self.api.call(self.api.ec2.get_console_output().instance_id(&*id.0).latest(latest).send());
+        let reply = match read(true) {
+            // Only Nitro instances give their latest output.
+            Err(failure) if failure.code() == "UnsupportedOperation" => read(false),
+            other => other,
+        }?;
+        let bytes = BASE64_STANDARD
+            .decode(reply.output().unwrap_or_default().split_whitespace().join(""))
+            .context("GetConsoleOutput: the output is not base64")?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+/// A list as the SDK's setters take it. An empty one is left out of the request.
+fn texts<T: ToString>(items: impl IntoIterator<Item = T>) -> Option<Vec<String>> {
+    Some(items.into_iter().map(|item| item.to_string()).collect_vec()).filter(|texts| !texts.is_empty())
 }

@@ -1,0 +1,240 @@
+//! The cloud's part of `gridtide check`. Every call here reads, or is a dry run.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use anyhow::{Context, Result, ensure};
+use aws_sdk_ec2::types::{Image, ImageState, LocationType, ResponseLaunchTemplateData as TemplateData, Subnet};
+use itertools::{Itertools, iproduct};
+
+use super::api::{MOST_FILTER_VALUES, filter};
+use super::catalogue::{architecture, type_names};
+use super::failure::Failure;
+use super::{Ec2, launch, tags, texts};
+use crate::cloud::{Finding, Launch, Verdict};
+use crate::config::{MarketChoice, Pool};
+use crate::model::{Hardware, InstanceState, Market, Name, Order, Tag};
+
+const GRANT: &str = "grant it as deploy/iam-policy.json does";
+
+#[derive(Default)]
+struct Findings {
+    list: Vec<Finding>,
+    /// The pool at hand, if any.
+    prefix: String,
+}
+
+impl Findings {
+    fn add(&mut self, tested: &str, verdict: Verdict) {
+        self.list.push(Finding { tested: format!("{}{tested}", self.prefix), verdict });
+    }
+
+    fn test<T>(&mut self, tested: &str, result: Result<T, impl Display>, mend: &str) -> Option<T> {
+        let verdict = match &result {
+            Ok(_) => Verdict::Passed,
+            Err(problem) => Verdict::Failed { problem: format!("{problem:#}"), mend: mend.to_owned() },
+        };
+        self.add(tested, verdict);
+        result.ok()
+    }
+
+    fn untested(&mut self, tested: &str, why: &str) {
+        self.add(tested, Verdict::Untested { why: why.to_owned() });
+    }
+
+    fn permission<T>(&mut self, action: &str, dry_run: Result<T, Failure>) {
+        self.test(&format!("ec2:{action} is allowed"), allowed(dry_run), GRANT);
+    }
+}
+
+fn allowed<T>(dry_run: Result<T, Failure>) -> Result<(), Failure> {
+    match dry_run {
+        Err(failure) if failure.code() != "DryRunOperation" => Err(failure),
+        _ => Ok(()),
+    }
+}
+
+fn markets(pool: &Pool) -> &'static [Market] {
+    match pool.market {
+        MarketChoice::OnDemand => &[Market::OnDemand],
+        MarketChoice::PreferSpot => &[Market::Spot, Market::OnDemand],
+        MarketChoice::Spot => &[Market::Spot],
+    }
+}
+
+impl Ec2 {
+    pub fn check(&self) -> Vec<Finding> {
+        let mut findings = Findings::default();
+        let mend = "give gridtide an instance role, AWS_PROFILE or keys, and check cloud.region and the way to AWS";
+        if findings.test("AWS accepts the credentials", self.account(), mend).is_some() {
+            self.check_reading(&mut findings);
+            self.check_rights_over_nodes(&mut findings);
+            for pool in &self.config.pools {
+                findings.prefix = format!("pool {}: ", pool.name);
+                self.check_pool(pool, &mut findings);
+            }
+        }
+        findings.list
+    }
+
+    /// The other calls that only read are made in earnest for each pool.
+    fn check_reading(&self, findings: &mut Findings) {
+        let (api, ec2) = (&self.api, &self.api.ec2);
+        findings.permission("DescribeInstances", api.call(ec2.describe_instances().dry_run(true).send()));
+        if self.config.pools.iter().any(|pool| pool.market != MarketChoice::OnDemand) {
+            let prices = api.call(ec2.describe_spot_price_history().dry_run(true).send());
+            findings.permission("DescribeSpotPriceHistory", prices);
+            let requests = api.call(ec2.describe_spot_instance_requests().dry_run(true).send());
+            findings.permission("DescribeSpotInstanceRequests", requests);
+        }
+    }
+
+    /// The policy grants these by the instance's tags, so an invented id would prove nothing.
+    fn check_rights_over_nodes(&self, findings: &mut Findings) {
+        let (api, ec2) = (&self.api, &self.api.ec2);
+        let mend = "allow ec2:DescribeInstances, or upgrade gridtide if the tags are newer";
+        let listed = findings.test("the cluster's instances can be read", self.list_cluster(), mend);
+        let Some(node) = listed.into_iter().flatten().find(|node| node.state != InstanceState::Gone) else {
+            for action in ["CreateTags", "TerminateInstances", "GetConsoleOutput"] {
+                findings.untested(&format!("ec2:{action} is allowed"), "it takes a node; check again while one runs");
+            }
+            return;
+        };
+        let id = node.id.0.as_str();
+        let changes = [Tag::Retired, Tag::Pinned(None), Tag::Quarantined(None)].iter().map(tags::change).collect();
+        let tagging = ec2.create_tags().dry_run(true).resources(id).set_tags(Some(changes));
+        findings.permission("CreateTags", api.call(tagging.send()));
+        findings.permission(
+            "TerminateInstances",
+            api.call(ec2.terminate_instances().dry_run(true).instance_ids(id).send()),
+        );
+        findings
+            .permission("GetConsoleOutput", api.call(ec2.get_console_output().dry_run(true).instance_id(id).send()));
+    }
+
+    fn check_pool(&self, pool: &Pool, findings: &mut Findings) {
+        let region = &self.config.cloud.region;
+        let correct =
+            |key: &str| format!("correct {key}, which must exist in {region}; if the call was denied, {GRANT}");
+        let types = self.hardware(&type_names([pool]));
+        let types = findings.test("the instance types exist", types, &correct("instance_types")).unwrap_or_default();
+        let mut subnets = Vec::new();
+        if !pool.subnets.is_empty() {
+            let described = self.subnets(&pool.subnets);
+            subnets = findings.test("the subnets exist", described, &correct("subnets")).unwrap_or_default();
+        }
+        if !pool.security_groups.is_empty() {
+            let tested = "the security groups exist, in the subnets' VPC";
+            findings.test(tested, self.groups_suit(pool, &subnets), &correct("security_groups"));
+        }
+        if !subnets.is_empty() && !types.is_empty() {
+            let mend = "take out the type or the subnet, or give them pools of their own";
+            findings.test("the types are offered in the subnets' zones", self.offered(pool, &subnets), mend);
+        }
+        let mut template = None;
+        if pool.launch_template.is_some() {
+            let read = findings.test("the launch template exists", self.template(pool), &correct("launch_template"));
+            let Some(data) = read.flatten() else { return };
+            let mend = "take that out of the template";
+            findings.test("the launch template suits a pool", template_suits(pool, &data), mend);
+            template = Some(data);
+        }
+        match pool.image.as_deref().or(template.as_ref().and_then(TemplateData::image_id)) {
+            Some(id) if id.starts_with("resolve:ssm:") => {
+                findings.untested("the image suits the instance types", "EC2 looks the image up at each launch");
+            }
+            id => {
+                if let Some(image) = findings.test("the image exists", self.image(id), &correct("image")) {
+                    let mend = "give each architecture a pool and an image of its own";
+                    findings.test("the image suits the instance types", image_suits(&image, &types), mend);
+                }
+            }
+        }
+        for &market in markets(pool).iter().filter(|_| !types.is_empty()) {
+            let mend = format!("correct what EC2 names; if the call was denied, {GRANT}, with iam:PassRole");
+            let dry_runs = self.rehearse_launches(pool, template.as_ref(), &types, market);
+            findings.test(&format!("ec2:RunInstances is allowed ({market})"), dry_runs, &mend);
+        }
+    }
+
+    fn groups_suit(&self, pool: &Pool, subnets: &[Subnet]) -> Result<()> {
+        let request = self.api.ec2.describe_security_groups().set_group_ids(texts(&pool.security_groups));
+        let reply = self.api.call(request.send())?;
+        for (group, subnet) in iproduct!(reply.security_groups(), subnets) {
+            let [group_id, subnet_id] = [group.group_id(), subnet.subnet_id()].map(Option::unwrap_or_default);
+            ensure!(group.vpc_id() == subnet.vpc_id(), "{group_id} and {subnet_id} are in different VPCs");
+        }
+        Ok(())
+    }
+
+    fn offered(&self, pool: &Pool, subnets: &[Subnet]) -> Result<()> {
+        let mut missing = Vec::new();
+        for names in type_names([pool]).chunks(MOST_FILTER_VALUES) {
+            let request = self.api.ec2.describe_instance_type_offerings().location_type(LocationType::AvailabilityZone);
+            let request = request.filters(filter("instance-type", names));
+            let pages =
+                self.api.pages(|token| request.clone().set_next_token(token).send(), |page| page.next_token())?;
+            let offers = pages.iter().flat_map(|page| page.instance_type_offerings());
+            let offers =
+                offers.filter_map(|offer| Some((offer.instance_type()?.as_str(), offer.location()?))).collect_vec();
+            let wanted = iproduct!(names.iter().copied(), subnets.iter().filter_map(Subnet::availability_zone));
+            missing
+                .extend(wanted.filter(|pair| !offers.contains(pair)).map(|(name, zone)| format!("{name} in {zone}")));
+        }
+        ensure!(missing.is_empty(), "EC2 does not offer {}", missing.iter().unique().join(", "));
+        Ok(())
+    }
+
+    fn image(&self, id: Option<&str>) -> Result<Image> {
+        let id = id.context("neither the pool nor its launch template names an image")?;
+        let images = self.api.call(self.api.ec2.describe_images().image_ids(id).send())?.images.unwrap_or_default();
+        let image = images.into_iter().next().with_context(|| format!("this account sees no image {id}"))?;
+        ensure!(image.state() == Some(&ImageState::Available), "{id} is not available");
+        Ok(image)
+    }
+
+    /// Each type and each subnet at least once, since a policy may name either.
+    fn rehearse_launches(
+        &self,
+        pool: &Pool,
+        template: Option<&TemplateData>,
+        types: &BTreeMap<Name, Hardware>,
+        market: Market,
+    ) -> Result<()> {
+        let shapes = pool.instance_types.iter().filter_map(|kind| Some(pool.shape(kind, *types.get(&kind.name)?)));
+        let mut subnets = pool.subnets.iter().cycle();
+        let token = Name::from("gridtide-check");
+        for shape in shapes.cycle().take(types.len().max(pool.subnets.len())) {
+            let (instance_type, subnet) = (shape.instance_type.clone(), subnets.next().cloned());
+            let order = Order { pool: pool.name.clone(), instance_type, subnet, market, count: 1, job: None };
+            let launch = Launch { token: &token, installation: &token, order: &order, shape: &shape };
+            let request = launch::request(&self.config.cluster, pool, template, launch)?.dry_run(true);
+            // No right depends on the user data, and without it no reply can quote it.
+            allowed(self.api.call(request.set_user_data(None).send_with(&self.api.ec2)))?;
+        }
+        Ok(())
+    }
+}
+
+fn template_suits(pool: &Pool, template: &TemplateData) -> Result<()> {
+    ensure!(template.disable_api_termination() != Some(true), "it protects nodes from termination");
+    let asks_for_spot = template.instance_market_options().and_then(|options| options.market_type());
+    ensure!(
+        asks_for_spot.is_none_or(|market| market.as_str() != "spot") || pool.market == MarketChoice::Spot,
+        "it asks for spot, so the pool could never buy on demand"
+    );
+    let fixed = template
+        .network_interfaces()
+        .iter()
+        .any(|it| it.network_interface_id.is_some() || it.private_ip_address.is_some());
+    ensure!(!fixed, "it names an interface or an address, which only one node can have");
+    Ok(())
+}
+
+fn image_suits(image: &Image, types: &BTreeMap<Name, Hardware>) -> Result<()> {
+    let built_for = image.architecture().map_or("an unknown architecture", |name| name.as_str());
+    let unfit = types.iter().filter(|(_, hardware)| Some(hardware.architecture) != architecture(built_for));
+    let unfit = unfit.map(|(name, _)| name).join(", ");
+    ensure!(unfit.is_empty(), "it is built for {built_for}, and cannot boot on {unfit}");
+    Ok(())
+}

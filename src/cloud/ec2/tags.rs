@@ -1,0 +1,89 @@
+//! gridtide's tags as EC2 stores them. `docs/ec2.md` describes the format.
+
+use anyhow::{Result, ensure};
+use aws_sdk_ec2::types::Tag as Ec2Tag;
+use chrono::{DateTime, SecondsFormat};
+
+use crate::cloud::Launch;
+use crate::config::Pool;
+use crate::model::{JobId, Name, Tag, Tags};
+
+pub const CLUSTER: &str = "gridtide:cluster";
+const POOL: &str = "gridtide:pool";
+const INSTALLATION: &str = "gridtide:installation";
+const LAUNCH: &str = "gridtide:launch";
+const JOB: &str = "gridtide:job";
+const FORMAT: &str = "gridtide:format";
+const RETIRED: &str = "gridtide:retired";
+const PINNED: &str = "gridtide:pinned";
+const QUARANTINED: &str = "gridtide:quarantined";
+
+const THIS_FORMAT: u32 = 1;
+const LONGEST_VALUE: usize = 256;
+
+fn tag(key: &str, value: impl ToString) -> Ec2Tag {
+    Ec2Tag::builder().key(key).value(value.to_string()).build()
+}
+
+pub fn at_launch(cluster: &str, pool: &Pool, launch: Launch<'_>) -> Vec<Ec2Tag> {
+    let mut tags = vec![
+        tag(CLUSTER, cluster),
+        tag(POOL, &pool.name),
+        tag(INSTALLATION, launch.installation),
+        tag(LAUNCH, launch.token),
+        tag(FORMAT, THIS_FORMAT),
+    ];
+    tags.extend(launch.order.job.map(|job| tag(JOB, job)));
+    if !pool.tags.contains_key("Name") {
+        tags.push(tag("Name", format!("{cluster}-{}", pool.name)));
+    }
+    tags.extend(pool.tags.iter().map(|(key, value)| tag(key, value)));
+    tags
+}
+
+/// An empty value clears a tag, which spares the right to delete tags.
+pub fn change(change: &Tag) -> Ec2Tag {
+    match change {
+        Tag::Retired => tag(RETIRED, true),
+        Tag::Pinned(reason) => tag(PINNED, reason.as_deref().map(pin_value).unwrap_or_default()),
+        Tag::Quarantined(since) => {
+            let text = since.map(|since| since.utc().to_rfc3339_opts(SecondsFormat::AutoSi, true));
+            tag(QUARANTINED, text.unwrap_or_default())
+        }
+    }
+}
+
+/// Never empty, free of control characters (listings are XML), and short enough however EC2 counts characters.
+fn pin_value(reason: &str) -> String {
+    let mut length = 0;
+    let fits = |letter: &char| {
+        length += letter.len_utf16();
+        length <= LONGEST_VALUE
+    };
+    match reason.replace(char::is_control, " ").trim() {
+        "" => "pinned".to_owned(),
+        reason => reason.chars().take_while(fits).collect(),
+    }
+}
+
+pub fn read(tags: &[Ec2Tag]) -> Result<Tags> {
+    let value = |key: &str| tags.iter().find(|tag| tag.key() == Some(key))?.value().filter(|value| !value.is_empty());
+    let name = |key| value(key).map(Name::from);
+    if let Some(format) = value(FORMAT) {
+        ensure!(
+            format.parse().is_ok_and(|format: u32| format <= THIS_FORMAT),
+            "its {FORMAT} is `{format}`, so a newer gridtide tagged it (this one reads {THIS_FORMAT}); upgrade gridtide"
+        );
+    }
+    Ok(Tags {
+        installation: name(INSTALLATION).unwrap_or_default(),
+        pool: name(POOL).unwrap_or_default(),
+        launch: name(LAUNCH).unwrap_or_default(),
+        job: value(JOB).and_then(|job| job.parse().ok()).map(JobId),
+        retired: value(RETIRED).is_some(),
+        pinned: name(PINNED),
+        quarantined: value(QUARANTINED)
+            .and_then(|since| DateTime::parse_from_rfc3339(since).ok())
+            .map(|since| since.to_utc().into()),
+    })
+}
