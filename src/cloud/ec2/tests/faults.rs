@@ -1,0 +1,209 @@
+//! The real SDK against scripted replies, for what moto cannot do.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Instant;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::super::catalogue::PRICES_LAST;
+use super::*;
+use crate::model::{InstanceState, Refusal, Span};
+
+enum Reply {
+    With(u16, String),
+    HangUp,
+    Silence,
+}
+
+fn ok(operation: &str, body: &str) -> Reply {
+    Reply::With(200, format!("<{operation}Response>{body}</{operation}Response>"))
+}
+
+fn error(status: u16, code: &str, message: &str) -> Reply {
+    let error = format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>");
+    Reply::With(status, format!("<Response><Errors>{error}</Errors></Response>"))
+}
+
+fn instances(operation: &str, id: &str) -> Reply {
+    ok(operation, &format!("<instancesSet><item><instanceId>{id}</instanceId></item></instancesSet>"))
+}
+
+fn page(id: &str, more: &str, next: &str) -> Reply {
+    let instance = format!(
+        "<instanceId>{id}</instanceId><instanceType>zz9.huge</instanceType><launchTime>2026-01-01T00:00:00Z</launchTime>\
+         <instanceState><name>running</name></instanceState>{more}"
+    );
+    let set =
+        format!("<reservationSet><item><instancesSet><item>{instance}</item></instancesSet></item></reservationSet>");
+    ok("DescribeInstances", &format!("{set}<nextToken>{next}</nextToken>"))
+}
+
+/// Gives the replies in turn, and passes on the body of each request before it answers.
+fn scripted(
+    config: Config,
+    replies: impl IntoIterator<Item = Reply, IntoIter: Send + 'static>,
+) -> (Ec2, Receiver<String>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let cloud = adapter(config, listener.local_addr().unwrap().port());
+    let (seen, requests) = channel();
+    let replies = replies.into_iter().chain([error(400, "Unscripted", "one call too many")]);
+    std::thread::spawn(move || {
+        for reply in replies {
+            let mut stream = BufReader::new(listener.accept().unwrap().0);
+            let head = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let length: u64 = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse::<u64>().ok()).sum();
+            seen.send(std::io::read_to_string(stream.by_ref().take(length)).unwrap()).ok();
+            match reply {
+                Reply::With(status, body) => {
+                    let head = format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}", body.len());
+                    write!(stream.get_mut(), "{head}\r\n\r\n{body}").unwrap();
+                }
+                Reply::HangUp => {}
+                Reply::Silence => drop(std::io::read_to_string(stream)),
+            }
+        }
+    });
+    (cloud, requests)
+}
+
+#[test]
+fn a_launch_is_sent_once_and_repeats_byte_for_byte() {
+    let replies = [
+        Reply::HangUp,
+        error(500, "InternalError", "oops"),
+        Reply::With(502, "<html>bad gateway</html>".into()),
+        error(500, "InsufficientInstanceCapacity", "none left"),
+        error(400, "IdempotentInstanceTerminated", "gone"),
+        error(400, "IdempotentParameterMismatch", "changed"),
+        instances("RunInstances", "i-1"),
+    ];
+    let (mut cloud, requests) = scripted(config(&format!("{IMAGE}, tags: {{b: x, a: y}}")), replies);
+    let mut next = || launch(&mut cloud, &Order { market: Market::Spot, ..order(3) });
+    (0..3).for_each(|_| assert!(matches!(next(), Err(LaunchError::Unknown(_)))));
+    let Err(LaunchError::Refused { refusal: Refusal::Capacity, message }) = next() else { panic!("not refused") };
+    assert_eq!(message, "RunInstances: InsufficientInstanceCapacity: none left");
+    (0..2).for_each(|_| assert!(matches!(next(), Err(LaunchError::Spent(_)))));
+    assert_eq!(next().unwrap(), ids(&["i-1"]));
+
+    let sent: Vec<_> = requests.try_iter().collect();
+    assert_eq!(sent, vec![sent[0].clone(); 7]);
+    for part in ["ClientToken=token-1", "SpotInstanceType=one-time", "ShutdownBehavior=terminate"] {
+        assert!(sent[0].contains(part), "{part} in {}", sent[0]);
+    }
+}
+
+#[test]
+fn a_launch_that_times_out_is_unknown() {
+    let mut config = config(IMAGE);
+    config.cloud.timeout = Span::seconds(2);
+    let (mut cloud, _) = scripted(config, [Reply::Silence]);
+    let outcome = launch(&mut cloud, &order(1));
+    assert!(matches!(&outcome, Err(LaunchError::Unknown(message)) if message.contains("timed out")), "{outcome:?}");
+}
+
+#[test]
+fn a_launch_without_credentials_is_refused_because_it_never_left() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let sdk = SdkConfig::builder().endpoint_url(format!("http://{}", listener.local_addr().unwrap())).build();
+    let outcome = launch(&mut Ec2::with_sdk(&Arc::new(config(IMAGE)), &sdk).unwrap(), &order(1));
+    assert!(matches!(outcome, Err(LaunchError::Refused { refusal: Refusal::Account, .. })), "{outcome:?}");
+}
+
+#[test]
+fn user_data_reaches_neither_an_error_nor_the_log() {
+    let encoded = BASE64_STANDARD.encode("#!/bin/sh\necho s3cret lab 2\n");
+    let (mut cloud, _) = scripted(config(IMAGE), [error(400, "InvalidParameterValue", &format!("{encoded} is bad"))]);
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let logger = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(log.reopen().unwrap());
+    let error = tracing::subscriber::with_default(logger.finish(), || launch(&mut cloud, &order(1))).unwrap_err();
+    assert_eq!(error.to_string(), "RunInstances: InvalidParameterValue: (user data) is bad");
+    assert!(!std::fs::read_to_string(log.path()).unwrap().contains(&encoded[..16]));
+}
+
+#[test]
+fn a_listing_is_whole_or_an_error() {
+    let newer = "<tagSet><item><key>gridtide:format</key><value>2</value></item></tagSet>";
+    let list = |second| scripted(config(IMAGE), [page("i-1", "", "more"), second]).0.instances();
+    let whole = list(page("i-2", "", "")).unwrap();
+    assert_eq!(whole.iter().map(|it| it.id.clone()).collect::<Vec<_>>(), ids(&["i-1", "i-2"]));
+    assert_eq!((whole[0].state, whole[0].instance_type.as_str()), (InstanceState::Alive, "zz9.huge"));
+    for (second, told) in [
+        (error(400, "InvalidPaginationToken", "stale"), "DescribeInstances: InvalidPaginationToken: stale"),
+        (page("i-2", "", "more"), "circle"),
+        (ok("DescribeInstances", ""), "no list"),
+        (Reply::With(200, "<html>sign in</html>".into()), "HTTP 200"),
+        (page("i-2", newer, ""), "i-2: its gridtide:format is `2`, so a newer gridtide"),
+    ] {
+        let error = format!("{:#}", list(second).unwrap_err());
+        assert!(error.contains(told), "{error}");
+    }
+}
+
+#[test]
+fn notices_are_read_for_spot_instances_alone_and_may_fail() {
+    let spot = || page("i-1", "<instanceLifecycle>spot</instanceLifecycle>", "");
+    let status = |code| {
+        let item = format!("<item><instanceId>i-1</instanceId><status><code>{code}</code></status></item>");
+        ok("DescribeSpotInstanceRequests", &format!("<spotInstanceRequestSet>{item}</spotInstanceRequestSet>"))
+    };
+    for (replies, interrupted) in [
+        (vec![page("i-1", "", "")], false),
+        (vec![spot(), status("fulfilled")], false),
+        (vec![spot(), status("marked-for-termination")], true),
+        (vec![spot(), status("instance-terminated-no-capacity")], true),
+        (vec![spot(), error(403, "UnauthorizedOperation", "no")], false),
+    ] {
+        let calls = replies.len();
+        let (mut cloud, requests) = scripted(config(IMAGE), replies);
+        assert_eq!(cloud.instances().unwrap()[0].interrupted, interrupted);
+        assert_eq!(requests.try_iter().count(), calls);
+    }
+}
+
+#[test]
+fn many_ids_are_looked_up_two_hundred_at_a_time() {
+    let (mut cloud, requests) = scripted(config(IMAGE), [page("i-0", "", ""), page("i-200", "", "")]);
+    let many: Vec<_> = (0..201).map(|number| InstanceId(format!("i-{number}").into())).collect();
+    assert_eq!(cloud.look_up(&[]).unwrap(), []);
+    assert_eq!(cloud.look_up(&many).unwrap().len(), 2);
+    assert_eq!(requests.try_iter().map(|body| body.matches("=i-").count()).collect::<Vec<_>>(), [200, 1]);
+}
+
+#[test]
+fn terminating_one_by_one_stops_when_ec2_throttles() {
+    let protected = || error(400, "OperationNotPermitted", "protected");
+    let replies = [protected(), protected(), instances("TerminateInstances", "i-2"), error(400, "Throttling", "slow")];
+    let (mut cloud, requests) = scripted(config(IMAGE), replies);
+    let once = cloud.api.ec2.config().to_builder().retry_config(aws_config::retry::RetryConfig::disabled());
+    cloud.api.ec2 = aws_sdk_ec2::Client::from_conf(once.build());
+    let results = cloud.terminate(&ids(&["i-1", "i-2", "i-3", "i-4"]));
+    assert_eq!(results.iter().map(Result::is_ok).collect::<Vec<_>>(), [false, true, false, false]);
+    assert_eq!(requests.try_iter().count(), 4);
+}
+
+#[test]
+fn spot_prices_are_refreshed_when_due_and_outlive_a_failed_refresh() {
+    let prices = |price| {
+        let quote = |price, year| {
+            format!(
+                "<item><instanceType>m5.large</instanceType><availabilityZone>a</availabilityZone>\
+                 <spotPrice>{price}</spotPrice><timestamp>{year}-01-01T00:00:00Z</timestamp></item>"
+            )
+        };
+        let quotes = quote(price, 2026) + &quote(9.0, 2025);
+        ok("DescribeSpotPriceHistory", &format!("<spotPriceHistorySet>{quotes}</spotPriceHistorySet>"))
+    };
+    let types = "<instanceTypeSet><item><instanceType>m5.large</instanceType><vCpuInfo><defaultVCpus>2</defaultVCpus>\
+         </vCpuInfo><memoryInfo><sizeInMiB>8192</sizeInMiB></memoryInfo><processorInfo><supportedArchitectures>\
+         <item>i386</item><item>x86_64</item></supportedArchitectures></processorInfo></item></instanceTypeSet>";
+    let account = ok("GetCallerIdentity", "<GetCallerIdentityResult><Account>1</Account></GetCallerIdentityResult>");
+    let replies = [account, ok("DescribeInstanceTypes", types), prices(0.25), error(403, "No", "no"), prices(0.5)];
+    let (mut cloud, requests) = scripted(config(&format!("{IMAGE}, market: prefer_spot")), replies);
+    let start = Instant::now();
+    for (halves, price, calls) in [(0, 0.25, 3), (1, 0.25, 0), (2, 0.25, 1), (3, 0.25, 0), (4, 0.5, 1)] {
+        let catalogue = cloud.current_catalogue(start + PRICES_LAST / 2 * halves).unwrap();
+        assert_eq!((catalogue.spot_prices["m5.large"]["a"], requests.try_iter().count()), (price, calls));
+    }
+}
