@@ -22,16 +22,14 @@ struct Moto {
 impl Moto {
     fn start() -> Self {
         let cache = std::env::var("XDG_CACHE_HOME").unwrap_or_else(|_| std::env::var("HOME").unwrap() + "/.cache");
-        let server = Command::new(format!("{cache}/gridtide/lab-venv/bin/moto_server"))
-            .args(["-H", "127.0.0.1", "-p", "0"])
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
+        let server = Command::new(format!("{cache}/gridtide/lab-venv/bin/python"))
+            .args(["-c", include_str!("serve_moto.py")])
+            .stdout(Stdio::piped())
             .spawn()
-            .expect("moto_server is missing; tests/run installs it");
+            .expect("moto is not installed: run tests/lab/install");
         let mut moto = Self { server, port: 0 };
-        let mut log = BufReader::new(moto.server.stderr.take().unwrap()).lines().map_while(Result::ok);
-        moto.port = log.find_map(|line| line.split_once("Running on http://127.0.0.1:")?.1.parse().ok()).unwrap();
-        std::thread::spawn(move || log.count());
+        let first_line = BufReader::new(moto.server.stdout.as_mut().unwrap()).lines().next();
+        moto.port = first_line.expect("moto did not start").unwrap().parse().unwrap();
         moto
     }
 
