@@ -1,7 +1,7 @@
 //! The real SDK against scripted replies, for what moto cannot do.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Instant;
 
@@ -40,6 +40,24 @@ fn page(id: &str, more: &str, next: &str) -> Reply {
     ok("DescribeInstances", &format!("{set}<nextToken>{next}</nextToken>"))
 }
 
+/// The lines of its head, and its body.
+fn read_request(stream: &mut BufReader<TcpStream>) -> (Vec<String>, String) {
+    let head: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    (head, std::io::read_to_string(stream.take(length.unwrap_or(0))).unwrap())
+}
+
+fn answer(mut stream: BufReader<TcpStream>, reply: Reply) {
+    match reply {
+        Reply::With(status, body) => {
+            let head = format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}", body.len());
+            write!(stream.get_mut(), "{head}\r\n\r\n{body}").unwrap();
+        }
+        Reply::HangUp => {}
+        Reply::Silence => drop(std::io::read_to_string(stream)),
+    }
+}
+
 /// Gives the replies in turn, and passes on the body of each request before it answers.
 fn scripted(
     config: Config,
@@ -52,17 +70,8 @@ fn scripted(
     std::thread::spawn(move || {
         for reply in replies {
             let mut stream = BufReader::new(listener.accept().unwrap().0);
-            let head = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            let length: u64 = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse::<u64>().ok()).sum();
-            seen.send(std::io::read_to_string(stream.by_ref().take(length)).unwrap()).ok();
-            match reply {
-                Reply::With(status, body) => {
-                    let head = format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}", body.len());
-                    write!(stream.get_mut(), "{head}\r\n\r\n{body}").unwrap();
-                }
-                Reply::HangUp => {}
-                Reply::Silence => drop(std::io::read_to_string(stream)),
-            }
+            seen.send(read_request(&mut stream).1).ok();
+            answer(stream, reply);
         }
     });
     (cloud, requests)
@@ -206,4 +215,64 @@ fn spot_prices_are_refreshed_when_due_and_outlive_a_failed_refresh() {
         let catalogue = cloud.current_catalogue(start + PRICES_LAST / 2 * halves).unwrap();
         assert_eq!((catalogue.spot_prices["m5.large"]["a"], requests.try_iter().count()), (price, calls));
     }
+}
+
+#[test]
+fn a_launch_does_not_go_into_a_connection_that_closed_between_ticks() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut cloud = adapter(config(IMAGE), listener.local_addr().unwrap().port());
+    for _ in 0..2 {
+        let kept_alive = std::thread::scope(|scope| {
+            let server = scope.spawn(|| {
+                let mut stream = BufReader::new(listener.accept().unwrap().0);
+                read_request(&mut stream);
+                let Reply::With(_, body) = instances("RunInstances", "i-1") else { unreachable!() };
+                write!(stream.get_mut(), "HTTP/1.1 200 -\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+                stream
+            });
+            let outcome = launch(&mut cloud, &order(1));
+            if outcome.is_err() {
+                // Frees the server, which is still waiting.
+                TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            }
+            assert_eq!(outcome.unwrap(), ids(&["i-1"]));
+            server.join().unwrap()
+        });
+        drop(kept_alive);
+    }
+}
+
+/// The environment belongs to the whole process, so this test runs itself again as a child.
+#[test]
+fn keys_and_endpoint_come_from_the_environment_and_the_region_from_the_file() {
+    if std::env::var_os("GRIDTIDE_TEST_CHILD").is_some() {
+        let listed = crate::cloud::connect(&Arc::new(config(IMAGE))).and_then(|mut cloud| cloud.instances());
+        return println!("{:#}", listed.unwrap_err());
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let mut stream = BufReader::new(listener.accept().unwrap().0);
+        let (head, _) = read_request(&mut stream);
+        let signed = head.iter().find(|line| line.starts_with("authorization")).unwrap();
+        answer(stream, error(401, "AuthFailure", signed));
+    });
+    let home = tempfile::tempdir().unwrap();
+    let run = |more: &[(&str, &Path)]| {
+        let output = std::process::Command::new(std::env::current_exe().unwrap())
+            .args([std::thread::current().name().unwrap(), "--exact", "--nocapture"])
+            .env_clear()
+            .envs([("GRIDTIDE_TEST_CHILD", "1"), ("AWS_EC2_METADATA_DISABLED", "true"), ("AWS_REGION", "eu-west-1")])
+            .envs([("AWS_ACCESS_KEY_ID", "dummy"), ("AWS_SECRET_ACCESS_KEY", "dummy"), ("AWS_ENDPOINT_URL", &endpoint)])
+            .env("HOME", home.path())
+            .envs(more.iter().copied())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let told = run(&[]);
+    assert!(told.contains("Credential=dummy/") && told.contains("/us-east-1/ec2/"), "{told}");
+    let told = run(&[("SSL_CERT_DIR", home.path())]);
+    assert!(told.contains("install ca-certificates"), "{told}");
 }

@@ -13,7 +13,9 @@ from werkzeug.serving import make_server
 
 @Request.application
 def answer(request: Request) -> Response:
-    service = TokenResponse if "/sts/" in request.headers["Authorization"] else EC2Response
+    service = (
+        TokenResponse if "/sts/" in request.headers["Authorization"] else EC2Response
+    )
     status, _, body = service.dispatch(request, request.url, request.headers)
     return Response(body, status)
 
