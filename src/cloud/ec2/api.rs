@@ -84,11 +84,10 @@ impl Api {
         let call = async {
             // The runtime stands still between calls. This lets it notice connections that were closed meanwhile.
             tokio::time::sleep(Duration::from_millis(1)).await;
-            Box::pin(request).await
+            Box::pin(request).await.map_err(|error| Failure::new(&error))
         };
         // The SDK's own log can quote requests and replies, and so user data.
         tracing::dispatcher::with_default(&tracing::Dispatch::none(), || self.runtime.block_on(call))
-            .map_err(|error| Failure::new(&error))
     }
 
     /// All pages or an error. The SDK's paginators take a token that repeats for the end of the list.
