@@ -65,8 +65,12 @@ start_master() {
 
 master_pid() { cat "$slurm/state/slurmctld.pid"; }
 
-prepare_node() { # NAME GPUS
+prepare_node() { # NAME GPUS [INSTANCE]
     rm -rf "${slurm:?}/spool/$1"
+    if [[ ${3:-} ]]; then # where cloud-init leaves the id
+        enter "$1" mount -t tmpfs tmpfs /run
+        echo "$3" | enter "$1" install -D /dev/stdin /run/cloud-init/.instance-id
+    fi
     if (($2)) && ! grep -qs "^NodeName=$1 " /etc/slurm/gres.conf; then
         echo "NodeName=$1 Name=gpu File=$slurm/dev/gpu[0-$(($2 - 1))]" >>/etc/slurm/gres.conf
     fi
