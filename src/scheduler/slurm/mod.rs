@@ -1,11 +1,221 @@
+//! Slurm, 22.05 and later, with dynamic nodes. `docs/slurm.md` describes what it leaves in Slurm.
+//!
+//! A node joins by itself, drained, with a feature that names its instance. Registering undrains it.
+
+pub mod accounting;
+mod client;
+mod exits;
+mod jobs;
+mod limits;
+mod marks;
+mod node;
+mod observe;
+mod offers;
+mod partition;
+mod placeholders;
+mod request;
+mod resources;
+mod rows;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod text;
+
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 
-use super::Scheduler;
+use self::client::Client;
+use self::marks::{CLOSED, RECORD_FEATURE, RECORD_NODE, Role};
+use self::node::Node;
+use self::placeholders::{Changes, Wanted};
+use super::{Enrolment, Scheduler};
 use crate::config::Config;
 use crate::head::Head;
+use crate::model::{Cluster, Exit, Gate, Installation, JobId, Name, Shape};
 
-pub fn connect(_: &Arc<Config>, _: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
-    bail!("this build has no slurm adapter")
+struct Slurm {
+    config: Arc<Config>,
+    client: Client,
+    memory: observe::Memory,
+}
+
+pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
+    let client = Client { head: head.clone(), timeout: config.scheduler.timeout };
+    Ok(Box::new(Slurm { config: config.clone(), client, memory: observe::Memory::default() }))
+}
+
+impl Slurm {
+    fn node(&self, name: &str) -> Result<Option<Node>> {
+        // To Slurm, `ALL` and anything with a comma or a bracket is a list of nodes.
+        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        let single = plain && name.starts_with(char::is_alphanumeric) && !name.eq_ignore_ascii_case("all");
+        ensure!(single, "`{name}` is not the name of one node");
+        let args = ["--all", "--future", "--oneliner", "show", "node", name];
+        let Some(text) = self.client.scontrol_unless(&args, &[&format!("Node {name} not found")])? else {
+            return Ok(None);
+        };
+        ensure!(!text.is_empty(), "the answer to `scontrol show node {name}` is empty");
+        Ok(Node::parse_all(&text)?.into_iter().find(|node| node.name == name))
+    }
+
+    /// The own ids of the jobs that run, end or are suspended on a node.
+    fn jobs_on(&self, host: &str) -> Result<Vec<String>> {
+        let mut ids = Vec::new();
+        rows::each(&self.client, &[&format!("--nodelist={host}")], &["JobID"], |id| {
+            ids.push(id.to_owned());
+            Ok(())
+        })?;
+        Ok(ids)
+    }
+}
+
+impl Scheduler for Slurm {
+    fn observe(&mut self, shapes: &[Shape]) -> Result<Cluster> {
+        self.read(Some(shapes))
+    }
+
+    /// Slurm sends its client every job whatever the filter, so there is nothing to save by one.
+    fn recheck(&mut self, _: &[Name], _: bool) -> Result<Cluster> {
+        self.read(None)
+    }
+
+    fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {
+        let usual = self.settings()?.completion_log;
+        // The log may be on another machine, or closed to this user.
+        let usual = usual.filter(|path| matches!(self.client.head.read_part(path, 0, 0), Ok(Some(_))));
+        match self.config.scheduler.accounting.as_ref().or(usual.as_ref()) {
+            Some(path) => exits::from_log(&self.client, path, cursor),
+            None => exits::from_queue(&self.client, cursor, observe::now()),
+        }
+    }
+
+    fn set_up(&mut self, installation: &Installation, shapes: &[Shape]) -> Result<()> {
+        let settings = self.fresh_settings()?;
+        if let Some(obstacle) = settings.obstacle {
+            bail!(obstacle);
+        }
+        let wanted = Wanted::for_shapes(&self.config, shapes)?;
+        let nodes = self.nodes()?;
+        let mut room = settings.max_nodes.saturating_sub(nodes.len());
+        match nodes.iter().find(|node| node.name == RECORD_NODE) {
+            Some(node) => {
+                ensure!(node.role == Role::Record, "gridtide needs the node name {RECORD_NODE}; rename that node")
+            }
+            None => {
+                ensure!(
+                    room > 0,
+                    "Slurm has no room for dynamic nodes; set MaxNodeCount in slurm.conf and restart slurmctld"
+                );
+                placeholders::create(&self.client, RECORD_NODE, &[format!("Features={RECORD_FEATURE}")])?;
+                room -= 1;
+            }
+        }
+        if observe::installation(&nodes)?.as_ref() != Some(installation) {
+            let comment = format!("Comment={}", marks::installation_comment(installation)?);
+            self.client.update_node(RECORD_NODE, &[&comment])?;
+        }
+        Changes::between(&nodes, &wanted).apply(&self.client, room)?;
+        // `scontrol create` exits 0 when it fails.
+        let undone = Changes::between(&self.nodes()?, &wanted).chores().join(" and ");
+        ensure!(undone.is_empty(), "Slurm did not {undone}; slurmctld's log says why");
+        Ok(())
+    }
+
+    fn tear_down(&mut self) -> Result<()> {
+        let nodes = self.nodes()?;
+        Changes::between(&nodes, &[]).apply(&self.client, 0)?;
+        if nodes.iter().any(|node| node.role == Role::Record) {
+            self.client.delete_nodes(RECORD_NODE)?;
+        }
+        Ok(())
+    }
+
+    fn resolves_names(&self) -> bool {
+        false
+    }
+
+    /// Until the node has joined there is nothing to do. While an earlier instance's record has its
+    /// name, its user data waits for that to be removed.
+    fn register(&mut self, enrolment: Enrolment<'_>) -> Result<()> {
+        let Some(node) = self.node(enrolment.host)? else { return Ok(()) };
+        match &node.role {
+            Role::Rented { instance, .. } if instance == enrolment.instance && node.is_joining() => {
+                self.client.update_node(&node.name, &["State=UNDRAIN"])
+            }
+            Role::Rented { .. } => Ok(()),
+            _ => bail!(
+                "Slurm has a node {} that gridtide's user data did not start, and gridtide leaves it alone",
+                node.name
+            ),
+        }
+    }
+
+    fn close(&mut self, host: &Name) -> Result<()> {
+        match self.node(host)?.filter(|node| node.gate() != Gate::Closed) {
+            None => Ok(()),
+            Some(node) if node.stopped_by_others() => self.client.update_node(host, &[&format!("Extra={CLOSED}")]),
+            Some(_) => self.client.update_node(host, &["State=DRAIN", &format!("Reason={CLOSED}")]),
+        }
+    }
+
+    fn open(&mut self, host: &Name) -> Result<()> {
+        let Some(node) = self.node(host)? else { return Ok(()) };
+        let undo = [(node.drained_by_us(), "State=UNDRAIN"), (node.noted_as_closed(), "Extra=")];
+        let undo = undo.into_iter().filter_map(|(done, setting)| done.then_some(setting)).collect_vec();
+        if undo.is_empty() { Ok(()) } else { self.client.update_node(host, &undo) }
+    }
+
+    /// Slurm itself refuses only a node with a running job. One with a suspended job it deletes,
+    /// and 22.05 then crashes.
+    fn deregister(&mut self, host: &Name) -> Result<()> {
+        let Some(node) = self.node(host)? else { return Ok(()) };
+        ensure!(matches!(node.role, Role::Rented { .. }), "{host} is not one of gridtide's nodes");
+        ensure!(node.gate() == Gate::Closed || node.is_joining(), "{host} is not closed");
+        if let Some(job) = self.jobs_on(host)?.first() {
+            bail!("job {job} is still on {host}");
+        }
+        self.client.delete_nodes(host)
+    }
+
+    /// Setting a node down makes Slurm requeue or end its jobs.
+    fn evict(&mut self, host: &Name, rerun_all: bool) -> Result<()> {
+        let Some(node) = self.node(host)? else { return Ok(()) };
+        if rerun_all {
+            for job in self.jobs_on(host)? {
+                let harmless = ["Invalid job id", "already finished"];
+                self.client.scontrol_unless(&["update", &format!("JobId={job}"), "Requeue=1"], &harmless)?;
+            }
+        }
+        self.close(host)?;
+        let reason = if node.stopped_by_others() { &node.reason } else { CLOSED };
+        self.client.update_node(host, &["State=DOWN", &format!("Reason={reason}")])
+    }
+
+    fn clear_errors(&mut self, host: &Name) -> Result<()> {
+        match self.node(host)?.filter(Node::has_fault) {
+            None => Ok(()),
+            Some(node) if node.noted_as_closed() => {
+                self.client.update_node(host, &["State=DRAIN", &format!("Reason={CLOSED}")])
+            }
+            Some(_) => self.client.update_node(host, &["State=UNDRAIN"]),
+        }
+    }
+
+    /// Releases the jobs that Slurm held while no node could run them, unless somebody has held them since.
+    fn nudge(&mut self, jobs: &[JobId]) -> Result<()> {
+        let (jobs, mut held) = (jobs.iter().map(JobId::to_string).collect::<rustc_hash::FxHashSet<_>>(), Vec::new());
+        rows::each(&self.client, &["--states=PENDING"], &["ArrayJobID", "Reason", "JobArrayID"], |row| {
+            if let Some(([id, "BadConstraints"], tasks)) = rows::fields(row) {
+                // Naming the tasks spares those of the same array that a user holds.
+                let tasks = tasks.split_once('%').map_or(tasks.to_owned(), |(ranges, _)| format!("{ranges}]"));
+                held.extend(jobs.contains(id).then_some(tasks));
+            }
+            Ok(())
+        })?;
+        held.chunks(200).try_for_each(|jobs| {
+            self.client.command("scontrol").args(["release"]).args(jobs).text(&*self.client.head).map(drop)
+        })
+    }
 }

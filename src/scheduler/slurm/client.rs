@@ -1,0 +1,59 @@
+//! Slurm's commands, made to answer alike whatever the caller's environment holds.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::head::{Command, Head};
+use crate::model::Span;
+
+/// Each of these silently filters, multiplies or reformats the rows.
+const MEDDLING_VARIABLES: &str = "SQUEUE_ACCOUNT SQUEUE_ARRAY SQUEUE_ARRAY_UNIQUE SQUEUE_FEDERATION SQUEUE_FORMAT \
+    SQUEUE_FORMAT2 SQUEUE_LICENSES SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_PRIORITY SQUEUE_QOS SQUEUE_SIB SQUEUE_SIBLING \
+    SQUEUE_SORT SQUEUE_STATES SQUEUE_USERS SCONTROL_FEDERATION SCONTROL_SIB SCONTROL_SIBLING";
+
+pub struct Client {
+    pub head: Arc<dyn Head>,
+    pub timeout: Span,
+}
+
+impl Client {
+    pub fn command(&self, program: &str) -> Command {
+        let command = Command::new(program, self.timeout).env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0");
+        MEDDLING_VARIABLES.split(' ').fold(command, Command::without_env)
+    }
+
+    pub fn text(&self, program: &str, args: &[&str]) -> Result<String> {
+        self.command(program).args(args).text(&*self.head)
+    }
+
+    /// Everything of one kind, such as `node`, a line each. Slurm says so when there is none.
+    pub fn show(&self, what: &str) -> Result<String> {
+        let text = self.text("scontrol", &["--all", "--future", "--details", "--oneliner", "show", what])?;
+        anyhow::ensure!(text.ends_with('\n'), "the answer to `scontrol show {what}` is empty or cut short");
+        Ok(text)
+    }
+
+    pub fn scontrol(&self, args: &[&str]) -> Result<()> {
+        self.text("scontrol", args).map(drop)
+    }
+
+    /// Runs `scontrol`, for which a refusal in the words `harmless` is as good as success.
+    pub fn scontrol_unless(&self, args: &[&str], harmless: &[&str]) -> Result<Option<String>> {
+        let command = self.command("scontrol").args(args);
+        let output = command.output(&*self.head)?;
+        match output.status {
+            0 => Ok(Some(output.stdout)),
+            _ if harmless.iter().any(|words| output.message().contains(words)) => Ok(None),
+            _ => Err(command.failure(&output)),
+        }
+    }
+
+    pub fn update_node(&self, name: &str, settings: &[&str]) -> Result<()> {
+        self.scontrol(&[&["update", &format!("NodeName={name}")], settings].concat())
+    }
+
+    pub fn delete_nodes(&self, names: &str) -> Result<()> {
+        self.scontrol_unless(&["delete", &format!("NodeName={names}")], &["Invalid node name"]).map(drop)
+    }
+}

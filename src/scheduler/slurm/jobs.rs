@@ -1,0 +1,232 @@
+//! Waiting and running jobs, from the rows of `squeue`.
+
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+
+use super::request::{self, Asks, Figures, Site};
+use super::resources::Resources;
+use super::rows;
+use super::text::{self, given};
+use crate::model::{
+    Block, Job, JobExtra, JobId, Name, Owner, OwnerId, Predecessor, Request, RequestId, Run, RunState, Share, Tables,
+    Terms, Time,
+};
+
+const OWN_FIELDS: [&str; 12] = [
+    "JobID",
+    "ArrayJobID",
+    "ArrayTaskID",
+    "State",
+    "NodeList",
+    "BatchHost",
+    "PriorityLong",
+    "SubmitTime",
+    "EligibleTime",
+    "StartTime",
+    "Dependency",
+    "Reason",
+];
+/// The account and the name are free text.
+const LAST_FIELDS: [&str; 5] = ["UserName", "GroupName", "QOS", "Account", "Name"];
+
+/// Like jobs come in runs, so a small memo saves most of the reading, and its size stays fixed.
+const MOST_REMEMBERED: usize = 4096;
+
+/// Reasons that more nodes may end, or that the planner works out for itself.
+const OPEN_REASONS: [&str; 17] = [
+    "None",
+    "Resources",
+    "Priority",
+    "Nodes required for job",
+    "ReqNodeNotAvail",
+    "NodeDown",
+    "BadConstraints",
+    "PartitionConfig",
+    "PartitionNodeLimit",
+    "PartitionDown",
+    "Licenses",
+    "BeginTime",
+    "Reservation",
+    "Cleaning",
+    "Prolog",
+    "SchedDefer",
+    "WaitingForScheduling",
+];
+
+pub fn fields(with_exclusions: bool) -> Vec<&'static str> {
+    let exclusions: &[&str] = if with_exclusions { &["ExcNodes"] } else { &[] };
+    [&OWN_FIELDS[..], exclusions, &request::FIELDS, &LAST_FIELDS].concat()
+}
+
+/// Where the nodes that a job excludes are found.
+pub enum Exclusions {
+    InRows,
+    /// By each job's own id.
+    Apart(FxHashMap<u64, Name>),
+}
+
+/// Collects jobs, a row at a time.
+pub struct Jobs<'a> {
+    pub tables: Tables,
+    pub waiting: Vec<Job>,
+    pub running: Vec<Run>,
+    pub resources: &'a mut Resources,
+    site: &'a Site,
+    now: Time,
+    exclusions: Exclusions,
+    /// Given a job's own id and its CPUs, whether it is known to be free to span nodes.
+    spans: &'a mut dyn FnMut(u64, u32) -> bool,
+    remembered: FxHashMap<Box<str>, Reading>,
+}
+
+/// What was made of a request's text.
+#[derive(Clone)]
+struct Reading {
+    request: RequestId,
+    block: Option<Block>,
+}
+
+impl<'a> Jobs<'a> {
+    pub fn new(
+        site: &'a Site,
+        resources: &'a mut Resources,
+        exclusions: Exclusions,
+        spans: &'a mut dyn FnMut(u64, u32) -> bool,
+        now: Time,
+    ) -> Self {
+        let (tables, waiting, running, remembered) = Default::default();
+        Self { tables, waiting, running, resources, site, now, exclusions, spans, remembered }
+    }
+
+    /// A row is an error only if it hides whether, or where, the job runs.
+    pub fn take(&mut self, row: &str) -> Result<()> {
+        self.read(row).with_context(|| format!("cannot read the job `{}`", format!("{row:.100}").escape_debug()))
+    }
+
+    fn read(&mut self, row: &str) -> Option<()> {
+        let (own, rest) = rows::fields::<{ OWN_FIELDS.len() }>(row)?;
+        let [own_id, id, task, state, nodes, leader, priority, submitted, eligible, started, dependency, reason] = own;
+        let (own_id, id) = (own_id.parse().ok()?, JobId(id.parse().ok()?));
+        let (excluded, rest) = match &self.exclusions {
+            Exclusions::InRows => rows::fields(rest).map(|([excluded], rest)| (Name::from(excluded), rest))?,
+            Exclusions::Apart(by_job) => (by_job.get(&own_id).cloned().unwrap_or_default(), rest),
+        };
+        let (figures, last) = rows::fields(rest)?;
+        let text = &rest[..rest.len() - last.len()];
+        let ([user, group, qos, account], name) = rows::fields(last)?;
+        let owner = self.owner(user, group, qos, account);
+        let runs = state != "PENDING" && given(nodes).is_some();
+        let Reading { request, block } = self.reading(own_id, &figures, text, &excluded, runs);
+        let after = predecessors(dependency);
+
+        if runs {
+            let state = if state == "SUSPENDED" { RunState::Suspended(None) } else { RunState::Running };
+            let (task, name, started) = (task.parse().ok(), name.into(), time(started).unwrap_or(self.now));
+            let shares = shares(&Figures::new(&figures), nodes, leader)?;
+            self.running.push(Run {
+                job: id,
+                task,
+                name,
+                owner,
+                request,
+                state,
+                started,
+                environment: None,
+                shares,
+                after,
+            });
+            return Some(());
+        }
+        let array = given(task).map_or(Some((1, None)), text::array_tasks);
+        let (tasks, throttle) = array.unwrap_or((1, None));
+        let eligible = time(eligible);
+        let deferred = priority == "0" && reason == "BadConstraints";
+        let block = if array.is_none() {
+            Some(Block::Unreadable("array tasks".into()))
+        } else if state != "PENDING" {
+            Some(Block::Other(state.into()))
+        } else if priority == "0" && !deferred {
+            Some(if reason.contains("failed") { Block::Error } else { Block::Held })
+        } else if given(dependency).is_some() {
+            Some(Block::Dependency)
+        } else if eligible.is_some_and(|eligible| eligible > self.now) && starts_later(reason, eligible, submitted) {
+            Some(Block::StartTime(eligible))
+        } else {
+            let open = OPEN_REASONS.iter().any(|open| reason.starts_with(open));
+            let throttled = throttle.is_some() && reason == "JobArrayTaskLimit";
+            block.or_else(|| (!open && !throttled).then(|| Block::Other(reason.into())))
+        };
+        let extra = JobExtra { block, throttle, after, deferred };
+        let extra = (extra != JobExtra::default()).then(|| Box::new(extra));
+        let since = eligible.filter(|eligible| *eligible <= self.now).or(time(submitted)).unwrap_or(self.now);
+        self.waiting.push(Job { id, owner, request, tasks, since, extra });
+        Some(())
+    }
+
+    fn owner(&mut self, user: &str, group: &str, qos: &str, account: &str) -> OwnerId {
+        let name = |text| given(text).map(Name::from);
+        self.tables.owner(Owner { user: user.into(), group: name(group), project: name(account), qos: name(qos) })
+    }
+
+    fn reading(
+        &mut self,
+        own_id: u64,
+        fields: &[&str; request::FIELDS.len()],
+        text: &str,
+        excluded: &str,
+        runs: bool,
+    ) -> Reading {
+        let plain = given(excluded).is_none();
+        if let Some(reading) = self.remembered.get(text).filter(|_| plain) {
+            return reading.clone();
+        }
+        let mut figures = Figures::new(fields);
+        let doubtful = figures.may_span_nodes();
+        if doubtful && !runs && (self.spans)(own_id, figures.cpus) {
+            figures.span_nodes();
+        }
+        let (terms, asks, block) = match figures.read(excluded, self.site, self.resources) {
+            Ok((terms, asks)) => (terms, asks, figures.in_reservation.then_some(Block::Reservation)),
+            Err(part) => {
+                let terms = Terms { named_hosts: figures.named_nodes().unwrap_or_default(), ..Terms::default() };
+                (terms, Asks::new(), Some(Block::Unreadable(part.into())))
+            }
+        };
+        let terms = self.tables.terms(terms);
+        let reading = Reading { request: self.tables.request(Request { terms, asks }), block };
+        if plain && !doubtful {
+            if self.remembered.len() == MOST_REMEMBERED {
+                self.remembered.clear();
+            }
+            self.remembered.insert(text.into(), reading.clone());
+        }
+        reading
+    }
+}
+
+/// A job that is eligible from its submission waits for nothing, even if Slurm's clock is ahead.
+fn starts_later(reason: &str, eligible: Option<Time>, submitted: &str) -> bool {
+    reason == "BeginTime" || eligible > time(submitted)
+}
+
+fn time(text: &str) -> Option<Time> {
+    text.parse().ok().map(Time::from_unix)
+}
+
+/// `squeue` gives only the total of CPUs, which is spread evenly.
+fn shares(figures: &Figures<'_>, nodes: &str, leader: &str) -> Option<smallvec::SmallVec<[Share; 1]>> {
+    let mut hosts = text::hosts(nodes).filter(|hosts| !hosts.is_empty())?;
+    if let Some(index) = hosts.iter().position(|host| host == leader) {
+        hosts.swap(0, index);
+    }
+    let queue = Name::from(figures.partitions.split(',').next()?);
+    let (each, more) = (figures.cpus / hosts.len() as u32, figures.cpus as usize % hosts.len());
+    let share = |(index, host)| Share { host, queue: queue.clone(), slots: each + u32::from(index < more) };
+    Some(hosts.into_iter().enumerate().map(share).collect())
+}
+
+/// The jobs in `afterok:7(unfulfilled),after:8_*+5(unfulfilled)?singleton(unfulfilled)`.
+fn predecessors(dependency: &str) -> Vec<Predecessor> {
+    let ids = dependency.split(':').skip(1).filter_map(|rest| rest.split(|digit: char| !digit.is_ascii_digit()).next());
+    ids.filter_map(|id| id.parse().ok()).map(|id| Predecessor::Id(JobId(id))).collect()
+}

@@ -1,0 +1,73 @@
+//! What gridtide writes into Slurm. `deploy/user-data/slurm.sh` writes the same for a node.
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use crate::model::{Installation, InstanceId, Name};
+
+const VERSION: u32 = 1;
+
+/// The `FUTURE` node whose comment holds the installation.
+pub const RECORD_NODE: &str = "gridtide";
+pub const RECORD_FEATURE: &str = "gridtide.1.record";
+pub const PLACEHOLDER_FEATURE: &str = "gridtide.1.placeholder";
+
+/// The reason of a node that has joined drained. Slurm before 23.02.2 drops it.
+pub const JOINING: &str = "gridtide.1: joining";
+/// The reason of a node that gridtide has drained. A node that was out of service already keeps
+/// its reason, and has this as its `Extra`.
+pub const CLOSED: &str = "gridtide.1: closed";
+
+/// What a node is to gridtide. It stands in a feature, which a node has from its first instant.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Role {
+    Static,
+    Rented { installation: Name, instance: InstanceId },
+    Placeholder,
+    Record,
+}
+
+impl Role {
+    /// `None` for a feature that is no mark.
+    pub fn of_feature(feature: &str) -> Result<Option<Self>> {
+        Ok(match unwrap(feature)? {
+            Some("placeholder") => Some(Self::Placeholder),
+            Some("record") => Some(Self::Record),
+            mark => mark.and_then(|mark| mark.split_once('.')).map(|(installation, instance)| Self::Rented {
+                installation: installation.into(),
+                instance: InstanceId(instance.into()),
+            }),
+        })
+    }
+}
+
+/// The feature by which a `NodeSet` or a job selects a pool's nodes.
+pub fn pool_feature(pool: &str) -> Name {
+    format!("gridtide-{pool}").into()
+}
+
+/// Encoded, because `scontrol` treats quotes and spaces differently from version to version.
+pub fn installation_comment(installation: &Installation) -> Result<String> {
+    Ok(format!("gridtide.{VERSION}.{}", URL_SAFE_NO_PAD.encode(serde_json::to_vec(installation)?)))
+}
+
+pub fn installation_of(comment: &str) -> Result<Installation> {
+    let json = unwrap(comment)?.and_then(|encoded| URL_SAFE_NO_PAD.decode(encoded).ok());
+    json.and_then(|json| serde_json::from_slice(&json).ok()).with_context(|| {
+        format!(
+            "the comment of node {RECORD_NODE} is no longer the installation's mark; clear it with \
+             `scontrol update NodeName={RECORD_NODE} Comment=`"
+        )
+    })
+}
+
+/// What follows `gridtide.VERSION.`, if `text` starts so.
+fn unwrap(text: &str) -> Result<Option<&str>> {
+    let parts = text.strip_prefix("gridtide.").and_then(|rest| rest.split_once('.'));
+    let Some((Ok(version), rest)) = parts.map(|(version, rest)| (version.parse::<u32>(), rest)) else {
+        return Ok(None);
+    };
+    ensure!(version <= VERSION, "a newer gridtide has marked this cluster (format {version}); upgrade this one");
+    Ok(Some(rest))
+}

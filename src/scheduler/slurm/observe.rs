@@ -1,0 +1,263 @@
+//! One reading of the cluster.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::jobs::{self, Exclusions, Jobs};
+use super::limits::Database;
+use super::marks::{self, Role};
+use super::node::Node;
+use super::offers::Offers;
+use super::partition::{self, Members, Partition};
+use super::placeholders::{Changes, Wanted};
+use super::request::Site;
+use super::resources::Resources;
+use super::settings::Settings;
+use super::text::{Gres, Record};
+use super::{Slurm, rows};
+use crate::model::{Cluster, Installation, JobId, Name, Predecessor, Shape, Time};
+
+const CACHED_FOR: Duration = Duration::from_secs(60);
+/// How many jobs `scontrol` is asked about in one tick.
+const MOST_LOOK_UPS: usize = 16;
+
+/// What is kept from one reading to the next.
+#[derive(Default)]
+pub struct Memory {
+    settings: Option<(Instant, Settings)>,
+    /// These two are read again after the settings are.
+    database: Option<Result<Database, String>>,
+    members: Members,
+    /// Whether a job may span nodes, by its own id.
+    spans: FxHashMap<u64, bool>,
+    /// Slurm forgets a dependency once it is met.
+    predecessors: FxHashMap<JobId, Vec<Predecessor>>,
+}
+
+impl Slurm {
+    pub(super) fn settings(&mut self) -> Result<Settings> {
+        if let Some((_, settings)) = self.memory.settings.as_ref().filter(|(read, _)| read.elapsed() < CACHED_FOR) {
+            return Ok(settings.clone());
+        }
+        self.fresh_settings()
+    }
+
+    pub(super) fn fresh_settings(&mut self) -> Result<Settings> {
+        let settings = Settings::parse(&self.client.text("scontrol", &["show", "config"])?)?;
+        self.memory.settings = Some((Instant::now(), settings.clone()));
+        self.memory.database = None;
+        self.memory.members.clear();
+        Ok(settings)
+    }
+
+    pub(super) fn nodes(&self) -> Result<Vec<Node>> {
+        Node::parse_all(&self.client.show("node")?)
+    }
+
+    /// Without `shapes`, it holds only what a removal depends on.
+    ///
+    /// Nodes are read before jobs: once a node is seen drained, all jobs that it will ever get are
+    /// in the listing that follows.
+    pub(super) fn read(&mut self, shapes: Option<&[Shape]>) -> Result<Cluster> {
+        let settings = self.settings()?;
+        let nodes = self.nodes()?;
+        let (partitions, reservations) = (self.client.show("partition")?, self.client.show("reservation")?);
+        self.look_up_groups(partition::groups_in(&partitions, &reservations))?;
+        let partitions = Partition::parse_all(&partitions, &self.memory.members)?;
+        let mut resources = Resources::default();
+        let mut cluster = self.jobs(&settings, &partitions, shapes, &mut resources)?;
+
+        let hosts = nodes.iter().filter(|node| matches!(node.role, Role::Static | Role::Rented { .. }));
+        let hosts = hosts.filter(|node| !node.is("FUTURE")).collect_vec();
+        let cpus: FxHashMap<&str, f64> = hosts.iter().map(|node| (&*node.name, node.size.cpus)).collect();
+        cluster.reservations =
+            partition::parse_reservations(&reservations, &self.memory.members, &|host| cpus.get(host).copied())?;
+        cluster.installation = installation(&nodes)?;
+        cluster.queues = partitions.iter().map(|partition| partition.name.clone()).collect();
+        let mut offers = Offers::new(&partitions, &mut resources);
+        cluster.hosts = offers.hosts(&hosts, &cluster, now());
+
+        if let Some(shapes) = shapes {
+            cluster.shared = offers.licences(&self.client.show("licenses")?);
+            self.look_ahead(shapes, &settings, &nodes, &mut offers, &mut cluster)?;
+            if settings.enforces_limits {
+                self.add_limits(&settings, &partitions, &mut resources, &mut cluster);
+            }
+        }
+        cluster.resources = resources.list;
+        Ok(cluster)
+    }
+
+    fn look_up_groups<'a>(&mut self, groups: impl Iterator<Item = &'a str>) -> Result<()> {
+        let unknown = groups.filter(|group| !self.memory.members.contains_key(*group)).unique().collect_vec();
+        if !unknown.is_empty() {
+            // It fails if any one group does not exist, and prints the others all the same.
+            let output =
+                self.client.command("getent").args(["group", "--"]).args(&unknown).output(&*self.client.head)?;
+            self.memory.members.extend(unknown.into_iter().map(|group| (group.into(), Vec::new())));
+            self.memory.members.extend(partition::parse_members(&output.stdout));
+        }
+        Ok(())
+    }
+
+    fn jobs(
+        &mut self,
+        settings: &Settings,
+        partitions: &[Partition],
+        shapes: Option<&[Shape]>,
+        resources: &mut Resources,
+    ) -> Result<Cluster> {
+        let defaults = partitions.iter().map(|partition| partition.default_memory_per_cpu);
+        let site = Site {
+            tracks_memory: settings.tracks_memory,
+            default_memories_per_cpu: defaults.chain([settings.default_memory_per_cpu]).flatten().collect(),
+        };
+        let exclusions = match shapes {
+            _ if settings.lists_exclusions() => Exclusions::InRows,
+            Some(_) => Exclusions::Apart(self.exclusions()?),
+            None => Exclusions::Apart(FxHashMap::default()),
+        };
+        // One node is always enough for a doubtful job, so the doubt matters only if no shape is.
+        let widest = shapes.into_iter().flatten().map(|shape| shape.slots).max().unwrap_or(u32::MAX);
+        let (mut known, mut look_ups) = (FxHashMap::default(), 0..MOST_LOOK_UPS);
+        let mut spans = |job: u64, cpus: u32| {
+            if cpus <= widest {
+                return false;
+            }
+            let answer =
+                self.memory.spans.get(&job).copied().or_else(|| look_ups.next().and_then(|_| self.may_span(job)));
+            known.extend(answer.map(|answer| (job, answer)));
+            answer.unwrap_or(false)
+        };
+        let mut jobs = Jobs::new(&site, resources, exclusions, &mut spans, now());
+        rows::each(&self.client, &["--sort=-p,i"], &jobs::fields(settings.lists_exclusions()), |row| jobs.take(row))?;
+        let Jobs { tables, waiting, running, .. } = jobs;
+        let mut cluster = Cluster { tables, waiting, running, ..Cluster::default() };
+        if shapes.is_some() {
+            self.memory.spans = known;
+        }
+        if self.config.pools.iter().any(|pool| pool.keep_for_dependents) {
+            self.recall_predecessors(&mut cluster);
+        }
+        Ok(cluster)
+    }
+
+    /// Only `scontrol` shows whether a job has an upper bound on its nodes. It may have gone by now.
+    fn may_span(&self, job: u64) -> Option<bool> {
+        let text = self.client.text("scontrol", &["show", "job", &job.to_string()]).ok()?;
+        let record = text.lines().map(str::trim_start).find(|line| line.starts_with("NumNodes="))?;
+        Some(Record(record).get("NumNodes")? != "1-1")
+    }
+
+    /// The nodes that waiting jobs exclude, for a version whose rows lack them.
+    fn exclusions(&self) -> Result<FxHashMap<u64, Name>> {
+        let options = ["--all", "--local", "--noheader", "--states=PENDING", "--format=%A %x"];
+        self.client.command("squeue").args(options).parse(&*self.client.head, |output| {
+            let (mut by_job, mut line) = (FxHashMap::default(), Vec::new());
+            while output.read_until(b'\n', &mut line)? > 0 {
+                if let Some((job, nodes)) = String::from_utf8_lossy(&line).trim_end().split_once(' ') {
+                    by_job.extend(job.parse::<u64>().ok().map(|job| (job, nodes.into())));
+                }
+                line.clear();
+            }
+            Ok(by_job)
+        })
+    }
+
+    fn recall_predecessors(&mut self, cluster: &mut Cluster) {
+        let earlier = std::mem::take(&mut self.memory.predecessors);
+        let mut recall = |job: JobId, listed: &[Predecessor]| {
+            let all = earlier.get(&job).into_iter().flatten().chain(listed).unique().cloned().collect_vec();
+            (!all.is_empty()).then(|| self.memory.predecessors.insert(job, all.clone())).map(|_| all)
+        };
+        for job in &mut cluster.waiting {
+            if let Some(after) = recall(job.id, job.extra.as_ref().map_or(&[], |extra| &extra.after)) {
+                job.extra_mut().after = after;
+            }
+        }
+        for run in &mut cluster.running {
+            run.after = recall(run.job, &run.after).unwrap_or_default();
+        }
+    }
+
+    /// Adds the prospects and the chores, and warns of whatever would keep new nodes from working.
+    fn look_ahead(
+        &self,
+        shapes: &[Shape],
+        settings: &Settings,
+        nodes: &[Node],
+        offers: &mut Offers<'_>,
+        cluster: &mut Cluster,
+    ) -> Result<()> {
+        let wanted = Wanted::for_shapes(&self.config, shapes)?;
+        let changes = Changes::between(nodes, &wanted);
+        cluster.chores.extend(cluster.installation.is_none().then(|| "write the installation's mark".into()));
+        cluster.chores.extend(changes.chores());
+
+        let mut warnings = settings.warnings.clone();
+        warnings.extend(settings.obstacle.clone());
+        let rented = cluster.hosts.iter().filter(|host| host.instance.is_some()).count();
+        let to_come =
+            self.config.pools.iter().map(|pool| pool.max_nodes as usize).sum::<usize>().saturating_sub(rented);
+        let has_record = nodes.iter().any(|node| node.role == Role::Record);
+        let needed = nodes.len() + usize::from(!has_record) + changes.to_create() - changes.to_delete() + to_come;
+        if needed > settings.max_nodes {
+            warnings.push(format!("MaxNodeCount is {}, but nodes and placeholders can come to {needed}; raise it in slurm.conf and restart slurmctld", settings.max_nodes));
+        }
+        let full = nodes.len() >= settings.max_nodes;
+        for (shape, wanted) in shapes.iter().zip(&wanted) {
+            let mut queues = self.config.pool(&shape.pool).map(|pool| pool.queues.clone()).unwrap_or_default();
+            let (pool, example) = (&shape.pool, wanted.example(nodes));
+            queues.retain(|queue| {
+                let fault = if !cluster.queues.contains(queue) {
+                    format!("pool {pool} serves the partition {queue}, which does not exist")
+                } else if example.is_some_and(|node| !node.partitions.contains(queue)) {
+                    let feature = marks::pool_feature(pool);
+                    format!("nodes of pool {pool} would not be in the partition {queue}; in slurm.conf, add `NodeSet={feature} Feature={feature}` and list {feature} in the partition's Nodes")
+                } else {
+                    return settings.obstacle.is_none() && !full;
+                };
+                warnings.push(fault);
+                false
+            });
+            for kind in Gres::list(&wanted.size.gres).filter_map(|gres| gres.names().next()) {
+                if !settings.gres_types.iter().any(|known| known == kind) {
+                    warnings.push(format!(
+                        "Slurm will not count the {kind} of {}; add {kind} to GresTypes in slurm.conf",
+                        shape.instance_type
+                    ));
+                }
+            }
+            cluster.prospects.push(offers.empty(example.map_or(&wanted.size, |node| &node.size), &queues));
+        }
+        cluster.warnings.extend(warnings.into_iter().unique());
+        Ok(())
+    }
+
+    /// Slurm goes on without its database, and so does gridtide.
+    fn add_limits(
+        &mut self,
+        settings: &Settings,
+        partitions: &[Partition],
+        resources: &mut Resources,
+        cluster: &mut Cluster,
+    ) {
+        let read = || Database::read(&self.client, &settings.cluster).map_err(|error| format!("{error:#}"));
+        match self.memory.database.get_or_insert_with(read) {
+            Ok(database) => cluster.limits = database.limits(partitions, &cluster.tables.owners.iter().collect_vec(), resources),
+            Err(error) => cluster.warnings.push(format!("the limits of associations and QOS are unknown, so a node may be bought for a job that they hold back: {error}")),
+        }
+    }
+}
+
+pub fn installation(nodes: &[Node]) -> Result<Option<Installation>> {
+    let record = nodes.iter().find(|node| node.role == Role::Record && !node.comment.is_empty());
+    record.map(|node| marks::installation_of(&node.comment)).transpose()
+}
+
+pub fn now() -> Time {
+    chrono::Utc::now().into()
+}

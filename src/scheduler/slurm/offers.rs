@@ -1,0 +1,128 @@
+//! What nodes offer to jobs, and what nodes of each shape would.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
+
+use super::marks::Role;
+use super::node::{Node, Size};
+use super::partition::Partition;
+use super::resources::{DISK, FEATURES, MEMORY, Resources};
+use super::text::{Gres, Record};
+use crate::model::{
+    Cluster, Host, Installation, Label, Name, Offer, ResourceId, RunState, Seat, SeatState, Stock, Time, Traits,
+};
+
+pub struct Offers<'a> {
+    partitions: &'a [Partition],
+    resources: &'a mut Resources,
+    traits: FxHashSet<Arc<Traits>>,
+}
+
+impl<'a> Offers<'a> {
+    pub fn new(partitions: &'a [Partition], resources: &'a mut Resources) -> Self {
+        Self { partitions, resources, traits: FxHashSet::default() }
+    }
+
+    /// `cluster` holds the installation, the running jobs and the reservations.
+    pub fn hosts(&mut self, nodes: &[&Node], cluster: &Cluster, now: Time) -> Vec<Host> {
+        let mut set_aside: FxHashMap<&str, f64> = FxHashMap::default();
+        let mut in_partition: FxHashMap<(&str, &str), f64> = FxHashMap::default();
+        for run in &cluster.running {
+            for share in &run.shares {
+                *in_partition.entry((&share.host, &share.queue)).or_default() += f64::from(share.slots);
+                // Slurm frees a suspended job's CPUs, though not its memory.
+                if run.state != RunState::Running {
+                    *set_aside.entry(&share.host).or_default() += f64::from(share.slots);
+                }
+            }
+        }
+        let reservations = cluster.reservations.iter();
+        let active = reservations.filter(|held| held.start <= now && held.end.is_none_or(|end| now < end));
+        for reserved in active.flat_map(|reservation| &reservation.hosts) {
+            *set_aside.entry(&reserved.host).or_default() += f64::from(reserved.slots);
+        }
+
+        let host = |node: &&Node| {
+            let mut offer = self.empty(&node.size, &node.partitions);
+            let cpus = node.used_cpus + set_aside.get(&*node.name).unwrap_or(&0.0);
+            let gres = self.gres(&node.used_gres).into_iter().map(|used| (used.resource, used.total));
+            for (resource, amount) in [(ResourceId::SLOTS, cpus), (MEMORY, node.used_memory)].into_iter().chain(gres) {
+                use_up(&mut offer.stock, resource, amount);
+            }
+            for seat in &mut offer.seats {
+                let used = in_partition.get(&(&*node.name, &*seat.queue));
+                use_up(&mut seat.stock, ResourceId::SLOTS, *used.unwrap_or(&0.0));
+                if node.seat_state() != SeatState::Open {
+                    seat.state = node.seat_state();
+                }
+            }
+            let ours = |id: &Name| cluster.installation.as_ref().is_none_or(|mark: &Installation| mark.id == *id);
+            let instance = match &node.role {
+                Role::Rented { installation, instance } if ours(installation) => Some(instance.clone()),
+                _ => None,
+            };
+            Host {
+                name: node.name.clone(),
+                // Nobody will undrain another installation's node.
+                reachable: node.reachable(now) && (instance.is_some() || !node.is_joining()),
+                half_registered: instance.is_some() && node.is_joining(),
+                instance,
+                gate: node.gate(),
+                occupied: node.occupied(),
+                clients: Vec::new(),
+                offer,
+            }
+        };
+        nodes.iter().map(host).collect()
+    }
+
+    /// The offer of an idle node of this size in these partitions.
+    pub fn empty(&mut self, size: &Size, partitions: &[Name]) -> Offer {
+        let mut stock: SmallVec<_> =
+            smallvec![Stock::full(ResourceId::SLOTS, size.cpus), Stock::full(MEMORY, size.memory)];
+        stock.extend((size.disk > 0.0).then(|| Stock::full(DISK, size.disk)));
+        stock.extend(self.gres(&size.gres));
+        let labels = vec![Label { resource: FEATURES, values: size.features.clone() }];
+        let traits = Arc::new(Traits { labels, ..Traits::default() });
+        let traits = self.traits.get(&traits).cloned().unwrap_or(traits);
+        self.traits.insert(traits.clone());
+        let seats = self.partitions.iter().filter(|partition| partitions.contains(&partition.name)).map(|partition| {
+            let slots = partition.max_cpus_per_node.map_or(size.cpus, |most| most.min(size.cpus));
+            let state = if partition.open { SeatState::Open } else { SeatState::Disabled };
+            let stock = smallvec![Stock::full(ResourceId::SLOTS, slots)];
+            Seat { queue: partition.name.clone(), state, stock, rules: partition.rules.clone() }
+        });
+        Offer { stock, traits, seats: seats.collect() }
+    }
+
+    fn gres(&mut self, list: &str) -> Vec<Stock> {
+        let mut stocks: Vec<Stock> = Vec::new();
+        for gres in Gres::list(list) {
+            for resource in gres.names().filter_map(|name| self.resources.gres(name)) {
+                match stocks.iter_mut().find(|stock| stock.resource == resource) {
+                    Some(stock) => *stock = Stock::full(resource, stock.total + gres.count),
+                    None => stocks.push(Stock::full(resource, gres.count)),
+                }
+            }
+        }
+        stocks
+    }
+
+    /// Reads `scontrol show licenses`.
+    pub fn licences(&mut self, text: &str) -> Vec<Stock> {
+        let stock = |record: Record<'_>| {
+            let resource = self.resources.licence(record.get("LicenseName")?)?;
+            let free = record.number("Free")? - record.number("Reserved").unwrap_or(0.0);
+            Some(Stock { resource, total: record.number("Total")?, free: free.max(0.0) })
+        };
+        Record::all(text, "LicenseName").filter_map(stock).collect()
+    }
+}
+
+fn use_up(stocks: &mut [Stock], resource: ResourceId, amount: f64) {
+    if let Some(stock) = stocks.iter_mut().find(|stock| stock.resource == resource) {
+        stock.free = (stock.free - amount).max(0.0);
+    }
+}

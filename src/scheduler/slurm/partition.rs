@@ -1,0 +1,130 @@
+//! Partitions and reservations.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+
+use super::resources::NODES;
+use super::text::{self, MIB, Record};
+use crate::model::{Access, Name, Principal, QueueRules, Reservation, ReservedSlots, ResourceId, Time, UNLIMITED};
+
+/// The users whom each Unix group lists. Slurm lets them in although it is not their primary group.
+pub type Members = FxHashMap<Name, Vec<Name>>;
+
+#[derive(Debug)]
+pub struct Partition {
+    pub name: Name,
+    /// It starts jobs.
+    pub open: bool,
+    pub rules: Arc<QueueRules>,
+    pub max_cpus_per_node: Option<f64>,
+    pub default_memory_per_cpu: Option<f64>,
+    pub qos: Option<Name>,
+}
+
+impl Partition {
+    pub fn parse_all(text: &str, members: &Members) -> Result<Vec<Self>> {
+        Record::all(text, "PartitionName").map(|record| Self::parse(record, members)).collect()
+    }
+
+    fn parse(record: Record<'_>, members: &Members) -> Result<Self> {
+        let name = record.require("PartitionName")?;
+        let lists: [(&str, &dyn Fn(&str) -> Vec<Principal>); 3] = [
+            ("Groups", &|group| group_and_members(group, members)),
+            ("Accounts", &|account| vec![Principal::Project(account.into())]),
+            ("Qos", &|qos| vec![Principal::Qos(qos.into())]),
+        ];
+        let access = lists.into_iter().filter_map(|(kind, principals)| {
+            let (allow, deny) = (format!("Allow{kind}"), format!("Deny{kind}"));
+            let listed = |key| record.list(key).flat_map(principals).collect();
+            if record.get(&allow).is_some_and(|list| list != "ALL") {
+                Some(Access { name: format!("{allow} of {name}").into(), allow: Some(listed(&allow)), deny: vec![] })
+            } else {
+                record.get(&deny)?;
+                Some(Access { name: format!("{deny} of {name}").into(), allow: None, deny: listed(&deny) })
+            }
+        });
+        let bounds = vec![
+            (ResourceId::TIME, record.get("MaxTime").and_then(text::duration).unwrap_or(UNLIMITED)),
+            (NODES, record.number("MaxNodes").unwrap_or(UNLIMITED)),
+        ];
+        Ok(Self {
+            name: name.into(),
+            // A draining partition refuses new jobs, but starts those that it has.
+            open: matches!(record.require("State")?, "UP" | "DRAIN"),
+            rules: Arc::new(QueueRules { access: access.collect(), bounds, ..QueueRules::default() }),
+            max_cpus_per_node: record.number("MaxCPUsPerNode"),
+            default_memory_per_cpu: record.number("DefMemPerCPU").map(|mib| mib * MIB),
+            qos: record.get("QoS").map(Name::from),
+        })
+    }
+}
+
+/// The groups that partitions or reservations name.
+pub fn groups_in<'a>(partitions: &'a str, reservations: &'a str) -> impl Iterator<Item = &'a str> {
+    let of_partitions = Record::all(partitions, "PartitionName").flat_map(|record| record.list("AllowGroups"));
+    let of_reservations = Record::all(reservations, "ReservationName").flat_map(|record| record.list("Groups"));
+    of_partitions.chain(of_reservations).filter(|group| *group != "ALL")
+}
+
+/// Reads `getent group`.
+pub fn parse_members(text: &str) -> impl Iterator<Item = (Name, Vec<Name>)> {
+    text.lines().filter_map(|line| {
+        let users = line.rsplit_once(':')?.1.split(',').filter(|user| !user.is_empty());
+        Some((line.split_once(':')?.0.into(), users.map(Name::from).collect()))
+    })
+}
+
+fn group_and_members(group: &str, members: &Members) -> Vec<Principal> {
+    let users = members.get(group).into_iter().flatten().cloned().map(Principal::User);
+    [Principal::Group(group.into())].into_iter().chain(users).collect()
+}
+
+/// `cpus_of` gives the size of a host, and `None` for a placeholder.
+pub fn parse_reservations(
+    text: &str,
+    members: &Members,
+    cpus_of: &dyn Fn(&str) -> Option<f64>,
+) -> Result<Vec<Reservation>> {
+    let parse = |record: Record<'_>| {
+        // A name may hold spaces.
+        let name = record.from("ReservationName").and_then(|rest| rest.split(" StartTime=").next()).unwrap_or_default();
+        let unreadable = |part| format!("cannot read the {part} of reservation {name}");
+        let time = |key| record.number(key).map(|seconds| Time::from_unix(seconds as i64));
+        let names = text::hosts(record.get("Nodes").unwrap_or_default()).with_context(|| unreadable("nodes"))?;
+        let hosts: Vec<(Name, f64)> =
+            names.into_iter().filter_map(|host| cpus_of(&host).map(|cpus| (host, cpus))).collect();
+        // Of a reservation of some cores, this listing gives the total.
+        let cpus = record.get("TRES").and_then(|list| text::number(text::tres(list, "cpu")?));
+        let share = cpus.map_or(1.0, |cpus| (cpus / hosts.iter().map(|(_, cpus)| cpus).sum::<f64>()).min(1.0));
+        Ok(Reservation {
+            name: name.into(),
+            start: time("StartTime").with_context(|| unreadable("start"))?,
+            end: time("EndTime"),
+            access: reservation_access(name, record, members),
+            queues: Vec::new(),
+            automatic: record.list("Flags").any(|flag| flag == "MAGNETIC"),
+            hosts: hosts
+                .into_iter()
+                .map(|(host, cpus)| ReservedSlots { host, slots: (cpus * share).round() as u32 })
+                .collect(),
+        })
+    };
+    Record::all(text, "ReservationName").map(parse).collect()
+}
+
+fn reservation_access(name: &str, record: Record<'_>, members: &Members) -> Access {
+    let (mut allow, mut deny) = (Vec::new(), Vec::new());
+    let lists: [(&str, fn(Name) -> Principal); 2] = [("Accounts", Principal::Project), ("Users", Principal::User)];
+    for (key, principal) in lists {
+        let (denied, allowed): (Vec<_>, Vec<_>) = record.list(key).partition(|entry| entry.starts_with('-'));
+        deny.extend(denied.iter().map(|entry| principal(entry[1..].into())));
+        // Given both lists Slurm demands both, and that of users is the narrower.
+        if !allowed.is_empty() {
+            allow = allowed.iter().map(|entry| principal((*entry).into())).collect();
+        }
+    }
+    allow.extend(record.list("Groups").flat_map(|group| group_and_members(group, members)));
+    Access { name: format!("reservation {name}").into(), allow: (!allow.is_empty()).then_some(allow), deny }
+}

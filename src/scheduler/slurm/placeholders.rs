@@ -1,0 +1,150 @@
+//! `FUTURE` nodes, which make Slurm accept the jobs that some shape could run, and which run nothing.
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+use super::client::Client;
+use super::marks::{PLACEHOLDER_FEATURE, Role, pool_feature};
+use super::node::{Node, Size};
+use super::text::MIB;
+use crate::config::Config;
+use crate::model::{Name, Shape};
+
+/// Keeps an argument far below the kernel's limit.
+const NAMES_PER_COMMAND: usize = 500;
+
+/// What a node of `shape` declares when it joins. `deploy/user-data/slurm.sh` derives the same.
+pub fn size_of(shape: &Shape) -> Result<Size> {
+    let mut size = Size {
+        cpus: shape.slots.into(),
+        memory: shape.job_memory_bytes as f64,
+        features: vec![pool_feature(&shape.pool), shape.instance_type.clone()],
+        gres: if shape.hardware.gpus > 0 { format!("gpu:{}", shape.hardware.gpus).into() } else { Name::default() },
+        disk: 0.0,
+    };
+    for (key, value) in &shape.resources {
+        let whose = || format!("the resource {key} of {} in pool {}", shape.instance_type, shape.pool);
+        let mebibytes = || {
+            let mib = value.parse::<u32>().with_context(|| format!("write {} as a whole number of MiB", whose()));
+            mib.map(|mib| f64::from(mib) * MIB)
+        };
+        match key.as_str() {
+            "RealMemory" => size.memory = mebibytes()?,
+            "TmpDisk" => size.disk = mebibytes()?,
+            "Gres" => size.gres = value.split_whitespace().join(",").into(),
+            "Features" => size.features.extend(value.split_whitespace().map(Name::from)),
+            _ => bail!("Slurm cannot use {}; write RealMemory, TmpDisk, Gres or Features", whose()),
+        }
+    }
+    Ok(size)
+}
+
+/// The placeholders that one shape should have.
+pub struct Wanted {
+    pub size: Size,
+    /// Arguments for `scontrol create`.
+    settings: Vec<String>,
+    /// Holds a digest of the settings, so that a changed shape gets new nodes before the old ones go.
+    stem: String,
+    count: u32,
+}
+
+impl Wanted {
+    pub fn for_shapes(config: &Config, shapes: &[Shape]) -> Result<Vec<Self>> {
+        let widest_job = |shape: &Shape| config.pool(&shape.pool).map_or(1, |pool| pool.widest_job());
+        shapes.iter().map(|shape| Ok(Self::new(size_of(shape)?, widest_job(shape)))).collect()
+    }
+
+    fn new(size: Size, count: u32) -> Self {
+        let mut settings = vec![
+            format!("CPUs={}", size.cpus),
+            format!("RealMemory={}", size.memory / MIB),
+            format!("TmpDisk={}", size.disk / MIB),
+            format!("Features={},{PLACEHOLDER_FEATURE}", size.features.join(",")),
+        ];
+        settings.extend((!size.gres.is_empty()).then(|| format!("Gres={}", size.gres)));
+        let mut digest = flate2::Crc::new();
+        digest.update(settings.join(" ").as_bytes());
+        Self { size, settings, stem: format!("gridtide-{:08x}-", digest.sum()), count }
+    }
+
+    fn names(&self) -> impl Iterator<Item = Name> {
+        (1..=self.count).map(|number| format!("{}{number}", self.stem).into())
+    }
+
+    /// One that exists. Slurm has put it in the partitions that a real node would be in.
+    pub fn example<'a>(&self, nodes: &'a [Node]) -> Option<&'a Node> {
+        nodes.iter().find(|node| node.role == Role::Placeholder && node.name.starts_with(&self.stem))
+    }
+}
+
+/// The difference between the placeholders that are and those that should be.
+#[derive(Default)]
+pub struct Changes<'a> {
+    missing: Vec<(&'a Wanted, Vec<Name>)>,
+    surplus: Vec<Name>,
+    /// As after `scontrol update NodeName=ALL State=RESUME`.
+    woken: Vec<Name>,
+}
+
+impl<'a> Changes<'a> {
+    pub fn between(nodes: &[Node], wanted: &'a [Wanted]) -> Self {
+        let placeholders = || nodes.iter().filter(|node| node.role == Role::Placeholder);
+        let present: FxHashSet<&Name> = placeholders().map(|node| &node.name).collect();
+        let needed: FxHashSet<Name> = wanted.iter().flat_map(Wanted::names).collect();
+        let missing =
+            wanted.iter().map(|shape| (shape, shape.names().filter(|name| !present.contains(name)).collect_vec()));
+        let woken =
+            nodes.iter().filter(|node| matches!(node.role, Role::Placeholder | Role::Record) && !node.is("FUTURE"));
+        Self {
+            missing: missing.filter(|(_, names)| !names.is_empty()).collect(),
+            surplus: placeholders().map(|node| node.name.clone()).filter(|name| !needed.contains(name)).collect(),
+            woken: woken.map(|node| node.name.clone()).collect(),
+        }
+    }
+
+    pub fn to_create(&self) -> usize {
+        self.missing.iter().map(|(_, names)| names.len()).sum()
+    }
+
+    pub fn to_delete(&self) -> usize {
+        self.surplus.len()
+    }
+
+    pub fn chores(&self) -> impl Iterator<Item = String> {
+        let counts = [("create", self.to_create()), ("delete", self.to_delete()), ("hide", self.woken.len())];
+        let needed = counts.into_iter().filter(|(_, count)| *count > 0);
+        needed.map(|(verb, count)| format!("{verb} {count} placeholder node{}", if count == 1 { "" } else { "s" }))
+    }
+
+    /// `room` is how many more nodes `MaxNodeCount` allows.
+    pub fn apply(&self, client: &Client, room: usize) -> Result<()> {
+        ensure!(
+            self.to_create() <= room.saturating_add(self.to_delete()),
+            "Slurm has no room for {} placeholder nodes; raise MaxNodeCount in slurm.conf and restart slurmctld, \
+             or lower max_job_nodes",
+            self.to_create()
+        );
+        batches(&self.woken).try_for_each(|names| client.update_node(&names, &["State=FUTURE"]))?;
+        let delete = || batches(&self.surplus).try_for_each(|names| client.delete_nodes(&names));
+        // Slurm holds a waiting job at any instant at which no node could run it, so the old go last.
+        let crowded = self.to_create() > room;
+        if crowded {
+            delete()?;
+        }
+        for (shape, names) in &self.missing {
+            batches(names).try_for_each(|names| create(client, &names, &shape.settings))?;
+        }
+        if crowded { Ok(()) } else { delete() }
+    }
+}
+
+pub fn create(client: &Client, names: &str, settings: &[String]) -> Result<()> {
+    let command = client.command("scontrol").args(["create", &format!("NodeName={names}")]).args(settings);
+    command.args(["State=FUTURE"]).text(&*client.head).map(drop)
+}
+
+fn batches(names: &[Name]) -> impl Iterator<Item = String> {
+    names.chunks(NAMES_PER_COMMAND).map(|names| names.join(","))
+}

@@ -1,0 +1,52 @@
+//! The resources of a Slurm cluster, under the names that Slurm's accounting gives them.
+
+use rustc_hash::FxHashMap;
+use smol_str::format_smolstr;
+
+use crate::model::{Name, Resource, ResourceId, Unit};
+
+pub const MEMORY: ResourceId = ResourceId(2);
+/// The fewest nodes of a job, which a partition's `MaxNodes` bounds.
+pub const NODES: ResourceId = ResourceId(3);
+pub const DISK: ResourceId = ResourceId(4);
+pub const FEATURES: ResourceId = ResourceId(5);
+
+pub struct Resources {
+    pub list: Vec<Resource>,
+    ids: FxHashMap<Name, ResourceId>,
+}
+
+impl Default for Resources {
+    fn default() -> Self {
+        let fixed = [
+            ("cpu", Unit::Count),
+            ("time", Unit::Seconds),
+            ("mem", Unit::Bytes),
+            ("nodes", Unit::Count),
+            ("tmp", Unit::Bytes),
+            ("constraint", Unit::Text),
+        ];
+        Self { list: fixed.map(|(name, unit)| Resource::new(name, unit)).into(), ids: FxHashMap::default() }
+    }
+}
+
+impl Resources {
+    pub fn gres(&mut self, name: &str) -> Option<ResourceId> {
+        self.counted(format_smolstr!("gres/{name}"))
+    }
+
+    pub fn licence(&mut self, name: &str) -> Option<ResourceId> {
+        self.counted(format_smolstr!("license/{name}"))
+    }
+
+    /// `None` once the ids have run out.
+    pub fn counted(&mut self, name: Name) -> Option<ResourceId> {
+        if let Some(id) = self.ids.get(&name) {
+            return Some(*id);
+        }
+        let id = ResourceId(self.list.len().try_into().ok()?);
+        self.list.push(Resource::new(name.clone(), Unit::Count));
+        self.ids.insert(name, id);
+        Some(id)
+    }
+}

@@ -1,0 +1,71 @@
+//! What gridtide needs to know of slurm.conf.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::text::{MIB, given, number};
+use crate::model::Name;
+
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub cluster: Name,
+    /// Such as `(22, 5)`.
+    pub version: (u32, u32),
+    pub max_nodes: usize,
+    /// Jobs use memory up, instead of only being compared with it.
+    pub tracks_memory: bool,
+    pub default_memory_per_cpu: Option<f64>,
+    pub enforces_limits: bool,
+    pub gres_types: Vec<Name>,
+    pub completion_log: Option<PathBuf>,
+    /// Why no dynamic node can join, if so.
+    pub obstacle: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Settings {
+    /// Reads `scontrol show config`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let get = |key: &str| {
+            let value = text.lines().find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix('='));
+            value.and_then(|value| given(value.trim())).unwrap_or_default()
+        };
+        let has = |key: &str, word: &str| get(key).to_lowercase().contains(word);
+        let mut numbers = get("SLURM_VERSION").split('.').map(|number| number.parse().ok());
+        let version = numbers.next().flatten().zip(numbers.next().flatten());
+        let version = version.context("`scontrol show config` does not give Slurm's version")?;
+
+        let obstacle = if version < (22, 5) {
+            Some(format!("Slurm {} has no dynamic nodes; upgrade to 22.05 or later", get("SLURM_VERSION")))
+        } else if !has("SelectType", "cons_tres") {
+            Some("dynamic nodes need SelectType=select/cons_tres in slurm.conf".into())
+        } else if version < (23, 2) && has("PreemptMode", "gang") {
+            Some("with PreemptMode=gang, dynamic nodes crash slurmctld 22.05; remove it or upgrade Slurm".into())
+        } else {
+            None
+        };
+        let mut warnings = Vec::new();
+        if version < (23, 11) && number(get("TreeWidth")) < number(get("MaxNodeCount")) {
+            warnings
+                .push("Slurm cannot relay messages between dynamic nodes; set TreeWidth=65533 in slurm.conf".into());
+        }
+        Ok(Self {
+            cluster: get("ClusterName").into(),
+            version,
+            max_nodes: get("MaxNodeCount").parse().unwrap_or(usize::MAX),
+            tracks_memory: has("SelectTypeParameters", "memory"),
+            default_memory_per_cpu: number(get("DefMemPerCPU")).map(|mib| mib * MIB),
+            enforces_limits: has("AccountingStorageEnforce", "limits"),
+            gres_types: get("GresTypes").split(',').map(Name::from).collect(),
+            completion_log: has("JobCompType", "filetxt").then(|| get("JobCompLoc").into()),
+            obstacle,
+            warnings,
+        })
+    }
+
+    /// Earlier, only `squeue --format` knows a job's excluded nodes, and it lacks most other fields.
+    pub fn lists_exclusions(&self) -> bool {
+        self.version >= (24, 5)
+    }
+}

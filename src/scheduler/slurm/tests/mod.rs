@@ -1,0 +1,184 @@
+//! Tests on what a real Slurm printed. `tests/recorded/slurm/record` says what was going on.
+
+mod changing;
+mod parsers;
+mod reading;
+
+use std::io::BufRead;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use crate::config::Config;
+use crate::head::{Command, Excerpt, Finished, Head, Lock};
+use crate::model::{Architecture, Cluster, Hardware, Installation, Shape};
+use crate::scheduler::Scheduler;
+
+const GIB: f64 = (1u64 << 30) as f64;
+const INSTALLATION: &str = "00000000000000aa";
+
+fn recorded(name: &str) -> Vec<u8> {
+    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recorded/slurm").join(name)).unwrap()
+}
+
+fn config(pool: &str) -> Config {
+    let text = format!(
+        "{{ cluster: lab, scheduler: {{ kind: slurm }}, cloud: {{ region: us-east-1 }}, pools: [{{ name: general,
+           image: ami-1, max_nodes: 2, instance_types: [{{ name: m7i.xlarge }}], {pool} }}] }}"
+    );
+    Config::parse(&text, Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/gridtide.yaml"))).unwrap()
+}
+
+fn shape(config: &Config) -> Shape {
+    let hardware = Hardware { vcpus: 4, memory_bytes: 16 << 30, gpus: 0, architecture: Architecture::X86_64 };
+    config.pools[0].shape(&config.pools[0].instance_types[0], hardware)
+}
+
+fn installation() -> Installation {
+    let (cluster, account, region) = ("lab".into(), "123456789012".into(), "us-east-1".into());
+    Installation { id: INSTALLATION.into(), cluster, account, region, state_dir: "/var/lib/a \"b\" é".into() }
+}
+
+type Tamper = Box<dyn Fn(&str, Vec<u8>) -> Vec<u8> + Send + Sync>;
+
+/// Answers from the recordings, and notes the commands that would change something.
+struct Replay {
+    /// Given a command line, alters its output.
+    tamper: Tamper,
+    /// Replacements in the recordings.
+    edits: Mutex<Vec<(&'static str, String)>>,
+    changes: Mutex<Vec<String>>,
+}
+
+impl Replay {
+    fn new() -> Arc<Self> {
+        Self::tampering(|_, output| output)
+    }
+
+    fn tampering(tamper: impl Fn(&str, Vec<u8>) -> Vec<u8> + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { tamper: Box::new(tamper), edits: Mutex::default(), changes: Mutex::default() })
+    }
+
+    fn edit(self: &Arc<Self>, from: &'static str, to: impl Into<String>) -> Arc<Self> {
+        self.edits.lock().unwrap().push((from, to.into()));
+        self.clone()
+    }
+
+    fn connect(self: &Arc<Self>, pool: &str) -> Box<dyn Scheduler> {
+        super::connect(&Arc::new(config(pool)), &(self.clone() as Arc<dyn Head>)).unwrap()
+    }
+
+    fn slurm(self: &Arc<Self>) -> Box<dyn Scheduler> {
+        self.connect("queues: [batch, cloud]")
+    }
+
+    fn observe(self: &Arc<Self>) -> Result<Cluster> {
+        self.slurm().observe(&[shape(&config("queues: [batch]"))])
+    }
+
+    fn take_changes(&self) -> Vec<String> {
+        std::mem::take(&mut self.changes.lock().unwrap())
+    }
+
+    fn file(&self, name: &str) -> String {
+        let text = String::from_utf8_lossy(&recorded(&format!("{name}.txt"))).into_owned();
+        self.edits.lock().unwrap().iter().fold(text, |text, (from, to)| text.replace(from, to))
+    }
+
+    fn answer(&self, command: &Command) -> (i32, String) {
+        let words = command.args.iter().map(String::as_str).filter(|arg| !arg.starts_with("--")).collect_vec();
+        let output = match (&*command.program, &words[..]) {
+            ("scontrol", ["show", "job", "8"]) => "JobId=8\n   NumNodes=1 NumCPUs=16\n".into(),
+            ("scontrol", ["show", "job", _]) => "JobId=9\n   NumNodes=1-1 NumCPUs=5\n".into(),
+            ("scontrol", ["show", "node", name]) => {
+                let nodes = self.file("node");
+                match nodes.lines().find(|line| line.starts_with(&format!("NodeName={name} "))) {
+                    Some(line) => format!("{line}\n"),
+                    None => return (1, format!("Node {name} not found\n")),
+                }
+            }
+            ("scontrol", ["show", what]) => self.file(what),
+            ("sacctmgr", ["show", what, ..]) => self.file(&format!("sacctmgr-{what}")),
+            ("getent", _) => "alice:x:42001:carol\n".into(),
+            ("squeue", _) => self.squeue(&command.args),
+            _ => {
+                self.changes.lock().unwrap().push(command.args.join(" "));
+                String::new()
+            }
+        };
+        (0, output)
+    }
+
+    /// Picks the recorded rows and columns that were asked for.
+    fn squeue(&self, args: &[String]) -> String {
+        let option = |name| args.iter().find_map(|arg| arg.strip_prefix(name));
+        let Some(format) = option("--Format=") else { return self.file("exclusions") };
+        let text = self.file("squeue");
+        // Into the past, whatever this machine's clock says.
+        let text = text.replace("¦1798", "¦1698");
+        let (names, rows) = text.split_once('\n').unwrap();
+        let mut output = String::new();
+        for (index, row) in rows.split_terminator("¶\n").enumerate() {
+            let cell = |name| {
+                names.split(' ').zip(row.split('¦')).find(|(known, _)| *known == name).map_or("", |found| found.1)
+            };
+            let ended = ["COMPLETED", "FAILED"].contains(&cell("State"));
+            let shown = match option("--states=") {
+                Some("PENDING") => cell("State") == "PENDING",
+                states => ended == states.is_some(),
+            };
+            let on_node = option("--nodelist=").is_none_or(|node| cell("NodeList").split(',').any(|name| name == node));
+            if index == 0 || (shown && on_node) {
+                let fields = format.split(',').map(|field| field.split_once(':').unwrap());
+                output.extend(fields.flat_map(|(name, suffix)| [cell(name), suffix]).chain(["\n"]));
+            }
+        }
+        output
+    }
+}
+
+impl Head for Replay {
+    fn run(&self, command: &Command, read: &mut dyn FnMut(&mut dyn BufRead) -> Result<()>) -> Result<Finished> {
+        let (status, output) = self.answer(command);
+        // The recording's one invalid byte was replaced when it was read.
+        let bytes = output.split('\u{fffd}').map(str::as_bytes).collect_vec().join(&0xff);
+        read(&mut &(self.tamper)(&format!("{} {}", command.program, command.args.join(" ")), bytes)[..])?;
+        Ok(Finished { status, stderr: String::new() })
+    }
+
+    fn read_part(&self, path: &Path, offset: u64, _: u64) -> Result<Option<Excerpt>> {
+        let log = recorded("jobcomp.txt");
+        let excerpt = Excerpt { inode: 1, length: log.len() as u64, bytes: log[offset as usize..].into() };
+        Ok(path.ends_with("jobcomp.txt").then_some(excerpt))
+    }
+
+    fn replace(&self, _: &Path, _: &[u8]) -> Result<()> {
+        bail!("read-only")
+    }
+
+    fn overwrite(&self, _: &Path, _: &[u8]) -> Result<()> {
+        bail!("read-only")
+    }
+
+    fn append(&self, _: &Path, _: &[u8]) -> Result<u64> {
+        bail!("read-only")
+    }
+
+    fn rename(&self, _: &Path, _: &Path) -> Result<()> {
+        bail!("read-only")
+    }
+
+    fn remove(&self, _: &Path) -> Result<()> {
+        bail!("read-only")
+    }
+
+    fn list(&self, _: &Path) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn lock(&self, _: &Path, _: &str) -> Result<Box<dyn Lock>> {
+        bail!("read-only")
+    }
+}
