@@ -1,0 +1,105 @@
+//! The accounting log: one file for each day, with a line for each event.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::values::{TaskId, epoch, exec_hosts, seconds};
+use crate::head::Head;
+use crate::model::{Ending, Exit, JobId, Name, Span, Time};
+use crate::scheduler::tail::{self, Cursor};
+
+pub const USUAL_DIRECTORY: &str = "/var/spool/torque/server_priv/accounting";
+
+/// A job that ran and has ended.
+#[derive(Debug, Clone, PartialEq)]
+pub struct EndedJob {
+    pub job: JobId,
+    pub task: Option<u32>,
+    pub name: Name,
+    pub user: Name,
+    pub group: Name,
+    pub queue: Name,
+    pub submitted: Time,
+    /// When it was free of holds and dependencies.
+    pub eligible: Time,
+    pub started: Time,
+    pub ended: Time,
+    /// Its leading host.
+    pub host: Name,
+    pub hosts: u32,
+    pub slots: u32,
+    /// The limit that it asked for.
+    pub walltime: Option<Span>,
+    pub exit_status: i32,
+}
+
+impl EndedJob {
+    /// `None` for any other event, for a job that was deleted before it ran, and for a damaged line.
+    pub fn parse(line: &str) -> Option<Self> {
+        let [_, "E", id, message] = line.splitn(4, ';').collect::<Vec<_>>()[..] else { return None };
+        let pairs: Vec<_> = message.split_whitespace().filter_map(|word| word.split_once('=')).collect();
+        // A job's name may hold what looks like fields, so each is sought from the far side of it.
+        let first = |key| pairs.iter().find(|(name, _)| *name == key).map(|(_, value)| *value);
+        let last = |key| pairs.iter().rfind(|(name, _)| *name == key).map(|(_, value)| *value);
+        let (id, hosts) = (TaskId::parse(id)?, exec_hosts(last("exec_host")?));
+        let submitted = epoch(last("ctime")?)?;
+        let listed = hosts.iter().fold(0, |sum: u32, (_, slots)| sum.saturating_add(*slots));
+        Some(Self {
+            job: id.job,
+            task: id.task,
+            name: first("jobname").unwrap_or_default().into(),
+            user: first("user")?.into(),
+            group: first("group").unwrap_or_default().into(),
+            queue: last("queue")?.into(),
+            submitted,
+            eligible: last("etime").and_then(epoch).map_or(submitted, |eligible| eligible.max(submitted)),
+            started: epoch(last("start")?).filter(|start| start.unix() > 0)?,
+            ended: epoch(last("end")?)?,
+            host: hosts.first()?.0.into(),
+            hosts: hosts.len() as u32,
+            slots: last("Resource_List.ncpus").and_then(|ncpus| ncpus.parse().ok()).unwrap_or(0).max(listed),
+            walltime: last("Resource_List.walltime").and_then(seconds).map(Span::from_seconds),
+            exit_status: last("Exit_status")?.parse().ok()?,
+        })
+    }
+
+    fn exit(self) -> Exit {
+        let ending = match self.exit_status {
+            0 => Ending::Succeeded,
+            // Over its limit on memory, wall time or CPU time; or 256 plus the signals of qdel.
+            -12..=-10 | 265 | 271 => Ending::Stopped,
+            _ => Ending::Failed,
+        };
+        let Self { job, task, name, user, queue, host, started, ended, .. } = self;
+        Exit { job, task, name, user, queue, host, ran_for: ended - started, ending }
+    }
+}
+
+/// The cursor is the place in a day's file, then `@` and the day. Days come from the files' names,
+/// because the server's time zone is not known.
+pub fn exits(head: &dyn Head, directory: &Path, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {
+    let mut days = head.list(directory)?;
+    days.retain(|day| is_day(day));
+    let (mut day, mut place) = match cursor {
+        None => (days.last().map_or("00000000", String::as_str), None),
+        Some(cursor) => {
+            let (place, day) = cursor.rsplit_once('@').unwrap_or((cursor, ""));
+            let place = Some(place.parse()?);
+            (Some(day).filter(|day| is_day(day)).context("the place in the accounting names no day")?, place)
+        }
+    };
+    loop {
+        let (lines, next) = tail::follow(head, &directory.join(day), place)?;
+        let exits: Vec<Exit> = lines.lines().filter_map(EndedJob::parse).map(EndedJob::exit).collect();
+        match days.iter().find(|later| later.as_str() > day) {
+            Some(later) if place == Some(next) => (day, place) = (later, Some(Cursor::START)),
+            Some(_) if exits.is_empty() => place = Some(next),
+            _ => return Ok((exits, format!("{next}@{day}"))),
+        }
+    }
+}
+
+fn is_day(name: &str) -> bool {
+    name.len() == 8 && name.bytes().all(|byte| byte.is_ascii_digit())
+}

@@ -1,0 +1,152 @@
+//! Standing and administrative reservations: where and when from `showres -n`, and for whom from
+//! `diagnose -r`.
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+
+use crate::model::{Access, Name, Principal, Reservation, ReservedSlots, Span, Time};
+use crate::scheduler::torque::nodes::Node;
+use crate::scheduler::torque::values::{TaskId, seconds};
+
+/// One reservation on one node.
+#[derive(Debug)]
+pub struct Row {
+    pub host: Name,
+    pub name: Name,
+    pub for_job: bool,
+    /// Its job has yet to start.
+    pub waits: bool,
+    tasks: u32,
+    /// From now; `Err` if it is in the past.
+    start: Result<Span, Span>,
+    duration: Option<Span>,
+}
+
+pub fn rows(text: &str) -> Result<Vec<Row>> {
+    let mut rows: Vec<Row> = Vec::new();
+    for line in text.lines() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let (host, rest) = match words[..] {
+            // A node's further rows may leave its name out.
+            ["Job" | "User", ..] => (rows.last().map(|row| row.host.clone()), &words[..]),
+            [host, "Job" | "User", ..] => (Some(host.into()), &words[1..]),
+            _ => continue,
+        };
+        rows.push(
+            host.and_then(|host| row(host, rest))
+                .with_context(|| format!("cannot read this of `showres -n`: {line}"))?,
+        );
+    }
+    Ok(rows)
+}
+
+fn row(host: Name, words: &[&str]) -> Option<Row> {
+    let [kind, name, state, tasks, start, duration, ..] = *words else { return None };
+    let span = |text: &str| {
+        if text.starts_with("INFINIT") { Some(None) } else { Some(Some(Span::from_seconds(seconds(text)?))) }
+    };
+    // Times are spelt out only up to about this far from now.
+    let offset = span(start.trim_start_matches('-'))?.unwrap_or(Span::hours(100 * 24));
+    Some(Row {
+        host,
+        name: name.into(),
+        for_job: kind == "Job",
+        waits: state == "Idle",
+        tasks: tasks.parse().ok()?,
+        start: if start.starts_with('-') { Err(offset) } else { Ok(offset) },
+        duration: span(duration)?,
+    })
+}
+
+pub type Details = FxHashMap<Name, Detail>;
+
+#[derive(Debug, Clone, Default)]
+pub struct Detail {
+    allow: Vec<Principal>,
+    deny: Vec<Principal>,
+    queues: Vec<Name>,
+    by_name: bool,
+    /// `None` takes the whole node.
+    slots_per_task: Option<u32>,
+}
+
+pub fn details(text: &str) -> Details {
+    let (mut details, mut current) = (Details::default(), None);
+    for line in text.lines() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        if !line.starts_with(' ') {
+            current = matches!(words[..], [_, "User", ..]).then(|| Name::from(words[0]));
+        }
+        let Some(detail) = current.clone().map(|name| details.entry(name).or_default()) else { continue };
+        match words[..] {
+            ["Flags:", ..] => detail.by_name = line.contains("BYNAME"),
+            ["ACL:", ref lists @ ..] => lists.iter().for_each(|list| detail.admit(list)),
+            ["Task", "Resources:", "PROCS:", slots, ..] => detail.slots_per_task = slots.parse().ok(),
+            ["Task", "Resources:", ..] => detail.slots_per_task = Some(0),
+            _ => {}
+        }
+    }
+    details
+}
+
+impl Detail {
+    /// `list` is like `CLASS==a+:==b+`. A name ends in its affinity, and in `!` if it is denied.
+    fn admit(&mut self, list: &str) {
+        let Some((kind, entries)) = list.split_once("==") else { return };
+        for entry in entries.split(":==") {
+            let marked = entry.trim_end_matches(['*', '!', '^']);
+            let name = Name::from(marked.strip_suffix(['+', '-', '=', '?']).unwrap_or(marked));
+            let denied = entry[marked.len()..].contains('!');
+            let list = if denied { &mut self.deny } else { &mut self.allow };
+            match kind {
+                "USER" => list.push(Principal::User(name)),
+                "GROUP" => list.push(Principal::Group(name)),
+                "ACCT" => list.push(Principal::Project(name)),
+                "QOS" => list.push(Principal::Qos(name)),
+                "CLASS" if !denied => self.queues.push(name),
+                _ => {}
+            }
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Bookings {
+    pub reservations: Vec<Reservation>,
+    /// For each host, a waiting job that it is promised to.
+    pub promised: FxHashMap<Name, TaskId>,
+}
+
+impl Bookings {
+    pub fn new(rows: &[Row], details: &Details, nodes: &[Node], now: Time) -> Self {
+        let slots_of: FxHashMap<&Name, u32> = nodes.iter().map(|node| (&node.name, node.equipment.slots)).collect();
+        let (mut reservations, mut promised) = (IndexMap::new(), FxHashMap::default());
+        for row in rows {
+            // Maui remembers deleted nodes.
+            let Some(&all) = slots_of.get(&row.host) else { continue };
+            if row.for_job {
+                promised.extend(TaskId::parse(&row.name).filter(|_| row.waits).map(|task| (row.host.clone(), task)));
+                continue;
+            }
+            let detail = details.get(&row.name).cloned().unwrap_or_default();
+            let slots = detail.slots_per_task.map_or(all, |slots| slots.saturating_mul(row.tasks).min(all));
+            let start = row.start.map_or_else(|ago| now - ago, |ahead| now + ahead);
+            let reservation = reservations.entry(&row.name).or_insert_with(|| Reservation {
+                name: row.name.clone(),
+                start,
+                end: row.duration.map(|duration| start + duration),
+                access: Access {
+                    name: format!("reservation {}", row.name).into(),
+                    allow: Some(detail.allow),
+                    deny: detail.deny,
+                },
+                queues: detail.queues,
+                automatic: !detail.by_name,
+                hosts: Vec::new(),
+            });
+            reservation.hosts.push(ReservedSlots { host: row.host.clone(), slots });
+        }
+        Self { reservations: reservations.into_values().collect(), promised }
+    }
+}

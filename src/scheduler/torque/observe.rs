@@ -1,0 +1,143 @@
+//! One reading of Torque and its policy engine.
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use super::Torque;
+use super::jobs::Jobs;
+use super::marks::Closure;
+use super::nodes::Node;
+use super::offers::{self, Seats};
+use super::request::{self, Requests};
+use super::server::Server;
+use super::setup::Setup;
+use super::suspension::Surroundings;
+use crate::model::{Cluster, Gate, Host, Name, Owner, OwnerId, Reservation, RunState, Shape, Time};
+
+/// How many members of an array wait at a time, unless the server says otherwise.
+const USUAL_IDLE_LIMIT: u32 = 300;
+
+impl Torque {
+    /// Nodes are read before jobs, so a host that is shown closed has every job that landed on it.
+    pub(super) fn read(&self, shapes: &[Shape]) -> Result<Cluster> {
+        let (engine, now) = (self.engine(), Time::from(chrono::Utc::now()));
+        let server = self.client.server()?;
+        let setup = Setup::new(&server, &self.config.pools)?;
+        let nodes = self.client.nodes()?;
+        let closed: Vec<&str> =
+            nodes.iter().filter(|node| node.closure.is_some()).map(|node| node.name.as_str()).collect();
+        let in_use = engine.still_in_use(&closed)?;
+        let bookings = engine.bookings(&nodes, now)?;
+
+        let seats = Seats::new(&server, engine.kind);
+        let (mut equipment, mut prospects) = (Vec::new(), Vec::new());
+        for shape in shapes {
+            let pool = self.pool(&shape.pool)?;
+            let own = offers::equip(shape, pool, &server)?;
+            prospects.push(seats.prospect(&own, pool));
+            equipment.push(own);
+        }
+
+        let mut jobs = Jobs::new(Requests::new(&server, engine.kind, &nodes, &equipment), engine.verdicts()?);
+        self.client.jobs(|job| jobs.add(job))?;
+        let arrays = jobs.partly_listed(server.settings.number("idle_slot_limit").unwrap_or(USUAL_IDLE_LIMIT));
+        self.client.arrays(&arrays, |summary| jobs.add_unlisted(summary))?;
+        let waiting = jobs.take_waiting(engine.window(jobs.shown())?);
+
+        let mut cluster = Cluster {
+            chores: setup.chores(),
+            installation: setup.mark.map(|mark| mark.installation),
+            resources: request::resources(),
+            limits: [server.limits(engine.kind), engine.limits()?].concat(),
+            queues: server.execution_queues().map(|(name, _)| name.clone()).collect(),
+            prospects,
+            reservations: bookings.reservations,
+            tables: jobs.tables,
+            waiting,
+            running: jobs.running,
+            warnings: [jobs.warnings, self.missing_queues(&server)].concat(),
+            ..Cluster::default()
+        };
+        self.fill_groups(&mut cluster);
+
+        let (tenants, reserved) = (offers::tenants(&cluster.running), reserved_now(&cluster.reservations, now));
+        let host = |node: &Node| {
+            let name = node.name.as_str();
+            let mut offer = seats.offer(node, node.is_offline() && node.closure != Some(Closure::Ours));
+            let tenants = tenants.get(name).map_or(&[][..], Vec::as_slice);
+            offers::deduct(&mut offer, node, tenants, reserved.get(name).map_or(&[], Vec::as_slice), &cluster);
+            Host {
+                name: node.name.clone(),
+                instance: node.mark.as_ref().map(|mark| mark.instance.clone()),
+                reachable: node.is_reachable(),
+                gate: match node.closure {
+                    None => Gate::Open,
+                    Some(_) if node.is_offline() && !in_use.contains(name) => Gate::Closed,
+                    Some(_) => Gate::Ajar,
+                },
+                half_registered: node
+                    .mark
+                    .as_ref()
+                    .is_some_and(|mark| !self.queues_to_join(&server, name, &mark.pool).is_empty()),
+                occupied: node.used_slots > 0 || jobs.also_occupied.contains(name),
+                clients: Vec::new(),
+                offer,
+            }
+        };
+        let hosts = nodes.iter().map(host).collect();
+
+        let by_name = nodes.iter().map(|node| (node.name.as_str(), node)).collect();
+        let surroundings = Surroundings { nodes: by_name, tenants: &tenants, promised: &bookings.promised };
+        let states: Vec<RunState> = (cluster.running.iter().zip(jobs.changed))
+            .map(|(run, changed)| match run.state {
+                RunState::Running => RunState::Running,
+                RunState::Suspended(_) => RunState::Suspended(surroundings.obstacle(run, changed)),
+            })
+            .collect();
+        cluster.running.iter_mut().zip(states).for_each(|(run, state)| run.state = state);
+        cluster.hosts = hosts;
+        Ok(cluster)
+    }
+
+    fn missing_queues(&self, server: &Server) -> Vec<String> {
+        let of_pools =
+            self.config.pools.iter().flat_map(|pool| pool.queues.iter().map(move |queue| (&pool.name, queue)));
+        let missing = of_pools.filter(|(_, queue)| server.destinations(queue).is_empty());
+        missing
+            .map(|(pool, queue)| {
+                format!("Pool {pool} serves {queue}, which is no queue that runs or routes jobs here.")
+            })
+            .collect()
+    }
+
+    /// Older servers leave out a job's group.
+    fn fill_groups(&self, cluster: &mut Cluster) {
+        if cluster.tables.owners.iter().all(|owner| owner.group.is_some()) {
+            return;
+        }
+        let primary = |user: &str| match self.client.command("id").args(["-gn", "--", user]).text(&*self.client.head) {
+            Ok(group) => Name::from(group.trim()),
+            // Maui's word for it. One unknown user must not fail the reading.
+            Err(_) => Name::from("NOGROUP"),
+        };
+        let owners = std::mem::take(&mut cluster.tables.owners);
+        let fill = |owner: &Owner| Owner {
+            group: owner.group.clone().or_else(|| Some(primary(&owner.user))),
+            ..owner.clone()
+        };
+        let ids: Vec<OwnerId> = owners.iter().map(|owner| cluster.tables.owner(fill(owner))).collect();
+        let waiting = cluster.waiting.iter_mut().map(|job| &mut job.owner);
+        waiting.chain(cluster.running.iter_mut().map(|run| &mut run.owner)).for_each(|id| *id = ids[id.0 as usize]);
+    }
+}
+
+/// The active reservations of each host, with their slots there.
+fn reserved_now(reservations: &[Reservation], now: Time) -> FxHashMap<&str, Vec<(&Reservation, u32)>> {
+    let mut reserved = FxHashMap::<_, Vec<_>>::default();
+    for reservation in reservations.iter().filter(|reservation| reservation.start <= now) {
+        for part in &reservation.hosts {
+            reserved.entry(part.host.as_str()).or_default().push((reservation, part.slots));
+        }
+    }
+    reserved
+}

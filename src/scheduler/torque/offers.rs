@@ -1,0 +1,180 @@
+//! What nodes and shapes offer, and what running jobs and reservations leave of it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::client::word;
+use super::nodes::{Equipment, Node};
+use super::request::{ARCHITECTURE, GPUS, MEMORY, PROPERTIES, VIRTUAL_MEMORY};
+use super::server::{Attributes, Server};
+use super::values::bytes;
+use crate::config::{PolicyEngine, Pool};
+use crate::model::{
+    Cluster, Label, Name, Offer, Reservation, ResourceId, Run, RunState, Seat, SeatState, Shape, Stock, Traits,
+};
+
+/// What a node of `shape` gets: the properties that its pool's queues need, and the configured figures.
+pub fn equip(shape: &Shape, pool: &Pool, server: &Server) -> Result<Equipment> {
+    let queues = server.queues_of(pool);
+    let mut equipment = Equipment {
+        slots: shape.slots,
+        gpus: shape.hardware.gpus,
+        memory: Some(shape.job_memory_bytes as f64),
+        properties: queues.values().flat_map(|queue| queue.needed_properties()).map(Name::from).collect(),
+        ..Equipment::default()
+    };
+    for (name, value) in &shape.resources {
+        equipment
+            .configure(name, value)
+            .with_context(|| format!("pool {}, {}: resources.{name} is `{value}`", shape.pool, shape.instance_type))?;
+    }
+    equipment.virtual_memory = equipment.virtual_memory.or(equipment.memory);
+    equipment.properties = equipment.properties.into_iter().unique().collect();
+    Ok(equipment)
+}
+
+impl Equipment {
+    fn configure(&mut self, name: &str, value: &str) -> Result<()> {
+        let size = || bytes(value).context("write a size such as 30gb");
+        match name {
+            "mem" => self.memory = Some(size()?),
+            "vmem" => self.virtual_memory = Some(size()?),
+            "gpus" => self.gpus = value.parse().context("write a whole number")?,
+            "arch" => self.architecture = Some(value.into()),
+            "properties" => {
+                for property in value.split([' ', ':']).filter(|property| !property.is_empty()) {
+                    self.properties.push(word(property)?.into());
+                }
+            }
+            _ => bail!("Torque's nodes have only mem, vmem, gpus, arch and properties; remove the key"),
+        }
+        Ok(())
+    }
+
+    fn empty_offer(&self, seats: SmallVec<[Seat; 1]>) -> Offer {
+        let totals = [
+            (ResourceId::SLOTS, Some(self.slots.into())),
+            (MEMORY, self.memory),
+            (VIRTUAL_MEMORY, self.virtual_memory),
+            (GPUS, Some(self.gpus.into())),
+        ];
+        let labels = vec![
+            Label { resource: PROPERTIES, values: self.properties.clone() },
+            Label { resource: ARCHITECTURE, values: self.architecture.iter().cloned().collect() },
+        ];
+        Offer {
+            stock: totals.into_iter().filter_map(|(resource, total)| Some(Stock::full(resource, total?))).collect(),
+            traits: Arc::new(Traits { labels, ..Traits::default() }),
+            seats,
+        }
+    }
+}
+
+/// The execution queues, each as a seat on an empty node.
+pub struct Seats<'a> {
+    server: &'a Server,
+    engine: PolicyEngine,
+    all: Vec<(Seat, &'a Attributes)>,
+}
+
+impl<'a> Seats<'a> {
+    pub fn new(server: &'a Server, engine: PolicyEngine) -> Self {
+        let scheduling = engine != PolicyEngine::Builtin || server.settings.is("scheduling");
+        let seat = |name: &Name, queue: &Attributes| Seat {
+            queue: name.clone(),
+            state: if scheduling && queue.is("started") { SeatState::Open } else { SeatState::Disabled },
+            stock: SmallVec::new(),
+            rules: Arc::new(queue.rules(name)),
+        };
+        Self {
+            server,
+            engine,
+            all: server.execution_queues().map(|(name, queue)| (seat(name, queue), queue)).collect(),
+        }
+    }
+
+    pub fn prospect(&self, equipment: &Equipment, pool: &Pool) -> Offer {
+        let queues = self.server.queues_of(pool);
+        let seats = self.all.iter().map(|(seat, _)| seat).filter(|seat| queues.contains_key(&seat.queue));
+        equipment.empty_offer(seats.cloned().collect())
+    }
+
+    /// What `node` would offer with no job. It serves every queue that the site has not tied to others.
+    pub fn offer(&self, node: &Node, disabled: bool) -> Offer {
+        let has = |property: &str| node.equipment.properties.iter().any(|own| own == property);
+        let serves = |queue: &Attributes| {
+            queue.needed_properties().all(has) && (!queue.maps_hosts(self.engine) || queue.lists_host(&node.name))
+        };
+        let seats = self.all.iter().filter(|(_, queue)| serves(queue)).map(|(seat, _)| {
+            let state = match seat.state {
+                _ if disabled || node.is("reserve") => SeatState::Disabled,
+                SeatState::Open if node.is("busy") => SeatState::Alarm,
+                state => state,
+            };
+            Seat { state, ..seat.clone() }
+        });
+        node.equipment.empty_offer(seats.collect())
+    }
+}
+
+/// One job's part of one host.
+#[derive(Clone, Copy)]
+pub struct Tenant<'a> {
+    pub run: &'a Run,
+    pub slots: u32,
+}
+
+impl Tenant<'_> {
+    pub fn is_running(&self) -> bool {
+        self.run.state == RunState::Running
+    }
+}
+
+pub type Tenants<'a> = FxHashMap<&'a str, Vec<Tenant<'a>>>;
+
+pub fn tenants(running: &[Run]) -> Tenants<'_> {
+    let mut tenants = Tenants::default();
+    for run in running {
+        for share in &run.shares {
+            tenants.entry(&share.host).or_default().push(Tenant { run, slots: share.slots });
+        }
+    }
+    tenants
+}
+
+pub fn slots<'a>(tenants: impl Iterator<Item = &'a Tenant<'a>>) -> f64 {
+    tenants.map(|tenant| f64::from(tenant.slots)).sum()
+}
+
+/// Takes what `tenants` use or need to resume, and the rest of active reservations, from `offer`.
+pub fn deduct(
+    offer: &mut Offer,
+    node: &Node,
+    tenants: &[Tenant<'_>],
+    reserved: &[(&Reservation, u32)],
+    cluster: &Cluster,
+) {
+    let unused = reserved.iter().map(|(reservation, reserved)| {
+        let inside = tenants.iter().filter(|Tenant { run, .. }| {
+            reservation.access.admits(&cluster[run.owner]) || reservation.queues.contains(&run.shares[0].queue)
+        });
+        (f64::from(*reserved) - slots(inside)).max(0.0)
+    });
+    let running = slots(tenants.iter().filter(|tenant| tenant.is_running())).max(node.used_slots.into());
+    let taken_slots = running + slots(tenants.iter().filter(|tenant| !tenant.is_running())) + unused.sum::<f64>();
+    let full = node.is("job-exclusive") || tenants.iter().any(|tenant| cluster.terms_of(tenant.run.request).exclusive);
+    for stock in &mut offer.stock {
+        let used =
+            |tenant: &Tenant<'_>| Some(cluster[tenant.run.request].ask(stock.resource)?.used(tenant.slots, false));
+        let taken = match stock.resource {
+            ResourceId::SLOTS if full => stock.total,
+            ResourceId::SLOTS => taken_slots,
+            _ => tenants.iter().filter_map(used).sum(),
+        };
+        stock.free = (stock.total - taken).max(0.0);
+    }
+}
