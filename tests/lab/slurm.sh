@@ -68,6 +68,7 @@ master_pid() { cat "$slurm/state/slurmctld.pid"; }
 prepare_node() { # NAME GPUS [INSTANCE]
     rm -rf "${slurm:?}/spool/$1"
     if [[ ${3:-} ]]; then # where cloud-init leaves the id
+        cd / || exit
         enter "$1" mount -t tmpfs tmpfs /run
         echo "$3" | enter "$1" install -D /dev/stdin /run/cloud-init/.instance-id
     fi
