@@ -46,11 +46,10 @@ wait_until_ready() {
 slurmd_runs() { [[ $slurmd ]] && kill -0 "$slurmd" 2>/dev/null; }
 
 # Jobs outlive a restart of slurmd.
+stop_slurmd() { ! slurmd_runs || { kill "$slurmd" && wait "$slurmd"; }; }
+
 restart_slurmd() {
-    if slurmd_runs; then
-        kill "$slurmd"
-        wait "$slurmd"
-    fi
+    stop_slurmd
     say "starting slurmd"
     "$PREFIX/sbin/slurmd" -D -Z --conf \
         "$SIZE ${GRES:+Gres=$GRES} Features=$FEATURES,$mark State=DRAIN Reason=\"gridtide.1: joining\"" >/dev/null &
@@ -63,6 +62,7 @@ stay_joined() {
         case $("$PREFIX/bin/scontrol" --all --oneliner show node "$name" 2>&1) in
             NodeName=*"$mark"*) slurmd_runs || restart_slurmd ;;
             NodeName=*)
+                stop_slurmd # or it would take jobs as that node
                 say "Slurm still has an earlier node called $name; waiting for it to be removed"
                 sleep 2
                 continue ;;

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::request::{self, Asks, Figures, Site};
 use super::resources::Resources;
 use super::rows;
+use super::settings::Settings;
 use super::text::{self, given};
 use crate::model::{
     Block, Job, JobExtra, JobId, Name, Owner, OwnerId, Predecessor, Request, RequestId, Run, RunState, Share, Tables,
@@ -53,9 +54,11 @@ const OPEN_REASONS: [&str; 17] = [
     "WaitingForScheduling",
 ];
 
-pub fn fields(with_exclusions: bool) -> Vec<&'static str> {
-    let exclusions: &[&str] = if with_exclusions { &["ExcNodes"] } else { &[] };
-    [&OWN_FIELDS[..], exclusions, &request::FIELDS, &LAST_FIELDS].concat()
+pub fn fields(settings: &Settings) -> Vec<&'static str> {
+    let exclusions: &[&str] = if settings.lists_exclusions() { &["ExcNodes"] } else { &[] };
+    let request =
+        request::FIELDS.map(|field| if field == "OverSubscribe" { settings.exclusive_use().0 } else { field });
+    [&OWN_FIELDS[..], exclusions, &request, &LAST_FIELDS].concat()
 }
 
 /// Where the nodes that a job excludes are found.

@@ -113,6 +113,7 @@ impl Slurm {
         let defaults = partitions.iter().map(|partition| partition.default_memory_per_cpu);
         let site = Site {
             tracks_memory: settings.tracks_memory,
+            exclusive: settings.exclusive_use().1,
             default_memories_per_cpu: defaults.chain([settings.default_memory_per_cpu]).flatten().collect(),
         };
         let exclusions = match shapes {
@@ -133,7 +134,7 @@ impl Slurm {
             answer.unwrap_or(false)
         };
         let mut jobs = Jobs::new(&site, resources, exclusions, &mut spans, now());
-        rows::each(&self.client, &["--sort=-p,i"], &jobs::fields(settings.lists_exclusions()), |row| jobs.take(row))?;
+        rows::each(&self.client, &["--sort=-p,i"], &jobs::fields(settings), |row| jobs.take(row))?;
         let Jobs { tables, waiting, running, .. } = jobs;
         let mut cluster = Cluster { tables, waiting, running, ..Cluster::default() };
         if shapes.is_some() {
@@ -199,6 +200,8 @@ impl Slurm {
 
         let mut warnings = settings.warnings.clone();
         warnings.extend(settings.obstacle.clone());
+        let faulty = nodes.iter().filter(|node| node.role != Role::Static && node.has_fault());
+        warnings.extend(faulty.map(|node| format!("Slurm has drained {}: {}", node.name, node.reason)));
         let rented = cluster.hosts.iter().filter(|host| host.instance.is_some()).count();
         let to_come =
             self.config.pools.iter().map(|pool| pool.max_nodes as usize).sum::<usize>().saturating_sub(rented);

@@ -7,7 +7,7 @@ use super::resources::{DISK, FEATURES, MEMORY, NODES, Resources};
 use super::text::{self, Gres, MIB, given};
 use crate::model::{Ask, Charge, Layout, Name, Pattern, Place, ResourceId, Spread, Terms};
 
-/// In the order of [`Figures::new`].
+/// In the order of [`Figures::new`]. Later versions show exclusive use in another field than `OverSubscribe`.
 pub const FIELDS: [&str; 23] = [
     "Partition",
     "NumCPUs",
@@ -45,6 +45,8 @@ pub type Asks = SmallVec<[Ask; 2]>;
 #[derive(Debug, Default)]
 pub struct Site {
     pub tracks_memory: bool,
+    /// How `squeue` says that a job shares its nodes with no other.
+    pub exclusive: &'static str,
     /// Of the cluster and of each partition.
     pub default_memories_per_cpu: Vec<f64>,
 }
@@ -62,7 +64,7 @@ pub struct Figures<'a> {
     memory: &'a str,
     disk: &'a str,
     time: Option<f64>,
-    exclusive: bool,
+    sharing: &'a str,
     named_nodes: &'a str,
     totals: &'a str,
     gres: [(&'a str, Per); 4],
@@ -98,7 +100,7 @@ impl<'a> Figures<'a> {
             memory: fields[7],
             disk: fields[8],
             time: text::duration(fields[10]).filter(|least| *least > 0.0).or_else(|| text::duration(fields[9])),
-            exclusive: fields[11] == "NO",
+            sharing: fields[11],
             named_nodes: fields[12],
             totals: fields[13],
             gres: [(fields[14], Per::Node), (fields[15], Per::Node), (fields[16], Per::Task), (fields[17], Per::Job)],
@@ -155,7 +157,7 @@ impl<'a> Figures<'a> {
             host,
             named_hosts,
             labels: constraint.map(|pattern| (FEATURES, pattern)).into_iter().collect(),
-            exclusive: self.exclusive || whole_memory,
+            exclusive: self.sharing == site.exclusive || whole_memory,
             ..Terms::default()
         };
         Ok((terms, asks))
@@ -189,11 +191,7 @@ impl<'a> Figures<'a> {
                     (Per::Node, _) | (Per::Job, None) => (gres.count, Charge::PerHost),
                     (Per::Job, Some(nodes)) => ((gres.count / f64::from(nodes)).ceil(), Charge::PerHost),
                     (Per::Task, Some(nodes)) => (gres.count * f64::from(tasks_on(nodes)), Charge::PerHost),
-                    // Rounded down, so that a task's slots never add up to more than it asked for.
-                    (Per::Task, None) => {
-                        let share = gres.count / f64::from(self.cpus_per_task);
-                        (if self.cpus_per_task.is_power_of_two() { share } else { share.next_down() }, Charge::PerSlot)
-                    }
+                    (Per::Task, None) => (gres.count / f64::from(self.cpus_per_task), Charge::PerSlot),
                 };
                 for name in gres.names() {
                     let ask = Ask::new(resources.gres(name).ok_or("generic resources")?, amount, charge);

@@ -64,6 +64,11 @@ impl Settings {
         })
     }
 
+    /// The field of `squeue` that shows exclusive use, and its value then.
+    pub fn exclusive_use(&self) -> (&'static str, &'static str) {
+        if self.version >= (26, 5) { ("Exclusive", "NODE") } else { ("OverSubscribe", "NO") }
+    }
+
     /// Earlier, only `squeue --format` knows a job's excluded nodes, and it lacks most other fields.
     pub fn lists_exclusions(&self) -> bool {
         self.version >= (24, 5)

@@ -45,6 +45,7 @@ type Tamper = Box<dyn Fn(&str, Vec<u8>) -> Vec<u8> + Send + Sync>;
 
 /// Answers from the recordings, and notes the commands that would change something.
 struct Replay {
+    version: &'static str,
     /// Given a command line, alters its output.
     tamper: Tamper,
     /// Replacements in the recordings.
@@ -57,8 +58,17 @@ impl Replay {
         Self::tampering(|_, output| output)
     }
 
+    fn of(version: &'static str) -> Arc<Self> {
+        Arc::new(Self { version, ..Arc::into_inner(Self::new()).unwrap() })
+    }
+
     fn tampering(tamper: impl Fn(&str, Vec<u8>) -> Vec<u8> + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { tamper: Box::new(tamper), edits: Mutex::default(), changes: Mutex::default() })
+        Arc::new(Self {
+            version: "22.05",
+            tamper: Box::new(tamper),
+            edits: Mutex::default(),
+            changes: Mutex::default(),
+        })
     }
 
     fn edit(self: &Arc<Self>, from: &'static str, to: impl Into<String>) -> Arc<Self> {
@@ -83,7 +93,7 @@ impl Replay {
     }
 
     fn file(&self, name: &str) -> String {
-        let text = String::from_utf8_lossy(&recorded(&format!("{name}.txt"))).into_owned();
+        let text = String::from_utf8_lossy(&recorded(&format!("{}/{name}.txt", self.version))).into_owned();
         self.edits.lock().unwrap().iter().fold(text, |text, (from, to)| text.replace(from, to))
     }
 
@@ -149,7 +159,7 @@ impl Head for Replay {
     }
 
     fn read_part(&self, path: &Path, offset: u64, _: u64) -> Result<Option<Excerpt>> {
-        let log = recorded("jobcomp.txt");
+        let log = recorded(&format!("{}/jobcomp.txt", self.version));
         let excerpt = Excerpt { inode: 1, length: log.len() as u64, bytes: log[offset as usize..].into() };
         Ok(path.ends_with("jobcomp.txt").then_some(excerpt))
     }

@@ -47,15 +47,18 @@ fn constraints_bind_from_the_left() {
 #[test]
 fn the_completion_log_and_sacct_give_each_job_that_ran() {
     let mut log = CompletionLog::default();
-    let jobs =
-        String::from_utf8(recorded("jobcomp.txt")).unwrap().lines().filter_map(|line| log.take(line)).collect_vec();
+    let jobs = String::from_utf8(recorded("22.05/jobcomp.txt"))
+        .unwrap()
+        .lines()
+        .filter_map(|line| log.take(line))
+        .collect_vec();
     assert_eq!(
         jobs.iter().map(|job| (&*job.group, &*job.partition, job.slots, job.time_limit)).collect_vec(),
         [("alice", "batch", 1, None); 2]
     );
     assert_eq!((jobs[0].started - jobs[0].submitted).num_seconds(), 1);
 
-    let text = String::from_utf8(recorded("sacct.txt")).unwrap();
+    let text = String::from_utf8(recorded("22.05/sacct.txt")).unwrap();
     let table = Table::new(text.lines().next().unwrap()).unwrap();
     let jobs = text.lines().skip(1).filter_map(|line| table.take(line)).collect_vec();
     assert_eq!(

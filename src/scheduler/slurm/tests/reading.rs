@@ -48,6 +48,30 @@ fn requests_are_read_as_they_were_submitted() {
 }
 
 #[test]
+fn later_versions_read_like_the_first() {
+    let gist = |version| {
+        let cluster = Replay::of(version).observe().unwrap();
+        let jobs = cluster.waiting.iter().sorted_by_key(|job| job.id).map(|job| {
+            format!("{} {:?} {} {:?}", needs(&cluster, job.id.0), cluster.terms_of(job.request), job.tasks, job.extra)
+        });
+        let runs = cluster.running.iter().map(|run| {
+            format!("{:?} {:?}", run.state, run.shares.iter().map(|share| &share.host).sorted().collect_vec())
+        });
+        let hosts = cluster
+            .hosts
+            .iter()
+            .map(|host| format!("{:?}", (&host.instance, host.gate, host.occupied, &host.offer.seats)));
+        jobs.chain(runs).chain(hosts).collect_vec()
+    };
+    for version in ["24.11", "26.05"] {
+        gist(version)
+            .into_iter()
+            .zip_eq(gist("22.05"))
+            .for_each(|(later, first)| assert_eq!(later, first, "{version}"));
+    }
+}
+
+#[test]
 fn terms_say_where_a_job_may_run() {
     let cluster = Replay::new().observe().unwrap();
     let terms = |id| cluster.terms_of(job(&cluster, id).request);
@@ -211,7 +235,10 @@ fn a_cluster_that_was_never_set_up_is_read_and_left_alone() {
     let replay = Replay::new();
     let cluster = replay.observe().unwrap();
     assert_eq!(cluster.chores, ["write the installation's mark", "create 2 placeholder nodes"]);
-    assert_eq!((cluster.installation, cluster.warnings, replay.take_changes()), (None, vec![], vec![]));
+    assert_eq!(
+        (cluster.installation, cluster.warnings, replay.take_changes()),
+        (None, vec!["Slurm has drained faulty: Prolog error".into()], vec![])
+    );
 }
 
 #[test]
@@ -223,7 +250,7 @@ fn settings_that_keep_nodes_out_are_named_and_nothing_is_on_offer() {
         ("PartitionName=", "PartitionName=x", "partition batch, which does not exist"),
     ] {
         let cluster = Replay::new().edit(from, to).observe().unwrap();
-        assert!(cluster.warnings[0].contains(advice), "{:?}", cluster.warnings);
+        assert!(cluster.warnings.concat().contains(advice), "{:?}", cluster.warnings);
         assert_eq!(cluster.prospects[0].seats, [].into());
     }
 }
