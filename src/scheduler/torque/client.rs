@@ -9,7 +9,7 @@ use super::nodes::{self, Node};
 use super::server::Server;
 use super::values::TaskId;
 use crate::head::{Command, Head, Output};
-use crate::model::{JobId, Span};
+use crate::model::Span;
 
 /// The status of qstat, qdel and their kin for a job that has left.
 const UNKNOWN_JOB: i32 = 153;
@@ -26,7 +26,6 @@ impl Client {
         Command::new(program, self.timeout)
     }
 
-    /// Changes go through qmgr, because `pbsnodes` exits 0 when it fails.
     pub fn qmgr(&self, directive: &str) -> Result<String> {
         let command = self.command("qmgr").args(["-c", directive]);
         let output = command.output(&*self.head)?;
@@ -46,6 +45,15 @@ impl Client {
 
     pub fn node(&self, name: &str) -> Result<Option<Node>> {
         Ok(self.pbsnodes(Some(word(name)?), &NO_NODES)?.into_iter().next())
+    }
+
+    /// qmgr's `state=offline` would wipe out `down`, and `pbsnodes` exits 0 when it fails.
+    pub fn set_offline(&self, name: &str) -> Result<()> {
+        let command = self.command("pbsnodes").args(["-o", word(name)?]);
+        let output = command.output(&*self.head)?;
+        let done = self.node(name)?.is_some_and(|node| node.is_offline());
+        ensure!(done, "`{command}` had no effect: {}", output.message());
+        Ok(())
     }
 
     fn pbsnodes(&self, name: Option<&str>, none: &[&str]) -> Result<Vec<Node>> {
@@ -68,8 +76,17 @@ impl Client {
     }
 
     /// Hands every job and every listed member of an array to `visit`, in the server's order.
-    pub fn jobs(&self, mut visit: impl FnMut(&Record)) -> Result<()> {
-        let command = self.qstat().args(["-t"]);
+    pub fn jobs(&self, visit: impl FnMut(&Record)) -> Result<()> {
+        self.qstat(&["-f", "-x", "-t"], visit)
+    }
+
+    /// Likewise, but with one summary for each array. Naming an array does not narrow the answer.
+    pub fn summaries(&self, visit: impl FnMut(&Record)) -> Result<()> {
+        self.qstat(&["-f", "-x"], visit)
+    }
+
+    fn qstat(&self, options: &[&str], mut visit: impl FnMut(&Record)) -> Result<()> {
+        let command = self.command("qstat").args(options).without_env("PBS_QSTAT_EXECONLY").without_env("PBS_QSTAT_NO_COMPLETE");
         if !command.parse(&*self.head, |stdout| listing::parse(stdout, &mut visit))? {
             // Before 6.0.2 that is how an empty queue looks, so the server has to confirm it.
             let total = self.qmgr("list server total_jobs")?;
@@ -78,27 +95,11 @@ impl Client {
         Ok(())
     }
 
-    /// Hands the summary of each array that still exists to `visit`.
-    pub fn arrays(&self, arrays: &[JobId], mut visit: impl FnMut(&Record)) -> Result<()> {
-        if arrays.is_empty() {
-            return Ok(());
-        }
-        let stdout = self.about_jobs(self.qstat().args(arrays.iter().map(|array| format!("{array}[]"))))?;
-        listing::parse(&mut stdout.as_bytes(), &mut visit).map(drop).context("cannot read qstat's summary of an array")
-    }
-
     /// A job that has left meanwhile is no error.
     pub fn act_on(&self, program: &str, options: &[&str], task: TaskId) -> Result<()> {
-        self.about_jobs(self.command(program).args(options).args([task.to_string()])).map(drop)
-    }
-
-    fn about_jobs(&self, command: Command) -> Result<String> {
+        let command = self.command(program).args(options).args([task.to_string()]);
         let output = command.output(&*self.head)?;
-        if [0, UNKNOWN_JOB].contains(&output.status) { Ok(output.stdout) } else { Err(command.failure(&output)) }
-    }
-
-    fn qstat(&self) -> Command {
-        self.command("qstat").args(["-f", "-x"]).without_env("PBS_QSTAT_EXECONLY").without_env("PBS_QSTAT_NO_COMPLETE")
+        if [0, UNKNOWN_JOB].contains(&output.status) { Ok(()) } else { Err(command.failure(&output)) }
     }
 }
 

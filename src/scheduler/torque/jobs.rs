@@ -1,5 +1,7 @@
 //! Gathers the listed jobs into waiting and running ones.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashSet};
@@ -143,7 +145,7 @@ impl<'a> Jobs<'a> {
 
     /// The arrays that may have more members than are listed. The server holds members back only
     /// while `idle_limit` of them wait; half of it allows for those that it is just creating.
-    pub fn partly_listed(&self, idle_limit: u32) -> Vec<JobId> {
+    pub fn partly_listed(&self, idle_limit: u32) -> BTreeSet<JobId> {
         self.arrays
             .iter()
             .filter(|(_, array)| array.waiting >= idle_limit.div_ceil(2).max(1))
@@ -151,9 +153,10 @@ impl<'a> Jobs<'a> {
             .collect()
     }
 
-    /// Takes the members after the highest listed one from an array's summary.
-    pub fn add_unlisted(&mut self, summary: &Record) {
-        let Some(array) = TaskId::parse(&summary[Field::Id]).and_then(|id| self.arrays.get(&id.job)) else { return };
+    /// If `summary` is of one of `arrays`, takes from it the members after the highest listed one.
+    pub fn add_unlisted(&mut self, arrays: &BTreeSet<JobId>, summary: &Record) {
+        let id = TaskId::parse(&summary[Field::Id]).filter(|id| arrays.contains(&id.job));
+        let Some(array) = id.and_then(|id| self.arrays.get(&id.job)) else { return };
         let request = &summary[Field::JobArrayRequest];
         let (members, throttle) = request.split_once('%').unwrap_or((request, ""));
         // Single members that somebody has held say nothing about the rest.

@@ -141,13 +141,14 @@ impl Scheduler for Torque {
     fn close(&mut self, host: &Name) -> Result<()> {
         let node = self.client.node(host)?.with_context(|| format!("Torque has no node {host}"))?;
         ensure!(!node.is_new(), "{host} is so new that Torque does not let it be set offline yet");
-        let (closure, state) = match (node.is_offline(), node.closure) {
+        let closure = match (node.is_offline(), node.closure) {
             (true, Some(_)) => return Ok(()),
-            (true, None) => (Closure::Shared, ""),
-            (false, _) => (Closure::Ours, "state=offline,"),
+            (true, None) => Closure::Shared,
+            (false, _) => Closure::Ours,
         };
-        let note = quoted(&remarked(&node.note, Some(&closure.word())));
-        self.client.qmgr(&format!("set node {host} {state}note={note}")).map(drop)
+        // The mark comes first, so that a crash cannot leave what looks like an administrator's offline.
+        self.client.qmgr(&format!("set node {host} note={}", quoted(&remarked(&node.note, Some(&closure.word())))))?;
+        if closure == Closure::Ours { self.client.set_offline(host) } else { Ok(()) }
     }
 
     fn open(&mut self, host: &Name) -> Result<()> {

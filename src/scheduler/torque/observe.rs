@@ -41,7 +41,9 @@ impl Torque {
         let mut jobs = Jobs::new(Requests::new(&server, engine.kind, &nodes, &equipment), engine.verdicts()?);
         self.client.jobs(|job| jobs.add(job))?;
         let arrays = jobs.partly_listed(server.settings.number("idle_slot_limit").unwrap_or(USUAL_IDLE_LIMIT));
-        self.client.arrays(&arrays, |summary| jobs.add_unlisted(summary))?;
+        if !arrays.is_empty() {
+            self.client.summaries(|summary| jobs.add_unlisted(&arrays, summary))?;
+        }
         let waiting = jobs.take_waiting(engine.window(jobs.shown())?);
 
         let mut cluster = Cluster {
