@@ -1,0 +1,70 @@
+#!/bin/bash
+# User data for a Torque node: waits until the node is fit for jobs and gridtide has registered it,
+# then starts pbs_mom. The image must have Torque's client and pbs_mom installed, and must not start
+# pbs_mom by itself.
+#
+#   vars.ready_check    an executable that exits 0 once mounts and users are there (default: none)
+#   vars.ready_timeout  seconds after which a node that is still not ready gives up
+#   vars.server         the host of pbs_server (default: the one that the image names)
+#   vars.prefix         where Torque's bin and sbin are, if not on the usual path
+#   vars.pbs_home       its spool directory (default: /var/spool/torque)
+set -u
+
+# The here-document keeps the template valid shell before it is rendered.
+# shellcheck source=/dev/null
+source /dev/stdin <<'END_OF_TEMPLATE_VALUES'
+NODE={{ (cluster ~ "/" ~ pool ~ ", " ~ instance_type ~ ", " ~ slots ~ " slots") | quote }}
+READY_CHECK={{ vars.ready_check | default("true") | quote }}
+READY_TIMEOUT={{ vars.ready_timeout | default("600") | quote }}
+SERVER={{ vars.server | default("") | quote }}
+PREFIX={{ vars.prefix | default("/usr/local") | quote }}
+SPOOL={{ vars.pbs_home | default("/var/spool/torque") | quote }}
+END_OF_TEMPLATE_VALUES
+PATH=$PREFIX/sbin:$PREFIX/bin:$PATH
+
+say() { echo "gridtide: $*"; }
+
+# A check of a dead mount can hang.
+is_ready() { timeout -k 5 60 "$READY_CHECK"; }
+
+# A pbs_mom that starts before its node exists can miss the list of its peers, and a job that spans
+# it then hangs. While the server is still sending that list, it does not hear a new pbs_mom either.
+is_registered() {
+    local name listing
+    for name in "${HOSTNAME%%.*}" "$(hostname -f)"; do
+        listing=$(timeout -k 5 60 pbsnodes "$name") && [[ $listing != *MOM-list-not-sent* ]] && return
+    done
+    return 1
+}
+
+wait_until() {
+    until "$1"; do
+        if ((SECONDS >= READY_TIMEOUT)); then
+            say "$1 did not hold within $READY_TIMEOUT s; this node will not join"
+            exit 1
+        fi
+        say "waiting for $1 after $SECONDS s"
+        sleep 2
+    done
+}
+
+# A clean stop, such as by momctl -s, ends the loop.
+run_mom() {
+    until pbs_mom -D -d "$SPOOL" >/dev/null; do
+        say "pbs_mom ended with status $?; starting it again"
+        sleep 2
+    done
+}
+
+say "$HOSTNAME ($NODE) is booting"
+wait_until is_ready
+[[ -z $SERVER ]] || echo "$SERVER" >"$SPOOL/server_name"
+# Torque's commands need it. It fails harmlessly where the image has started it already.
+trqauthd </dev/null
+wait_until is_registered
+
+say "ready and registered; starting pbs_mom"
+# In a process group of its own, so that the boot finishes and the daemon outlives it.
+set -m
+run_mom </dev/null &
+disown
