@@ -4,6 +4,8 @@ mod command;
 mod hosts_file;
 mod local;
 mod process;
+#[cfg(test)]
+mod scripted;
 
 use std::io::BufRead;
 use std::path::Path;
@@ -14,6 +16,8 @@ use anyhow::Result;
 pub use command::{Command, Finished, Output};
 pub use hosts_file::keep_block;
 pub use local::Local;
+#[cfg(test)]
+pub use scripted::{Answer, Scripted};
 
 use crate::config::Config;
 

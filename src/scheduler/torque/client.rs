@@ -86,7 +86,8 @@ impl Client {
     }
 
     fn qstat(&self, options: &[&str], mut visit: impl FnMut(&Record)) -> Result<()> {
-        let command = self.command("qstat").args(options).without_env("PBS_QSTAT_EXECONLY").without_env("PBS_QSTAT_NO_COMPLETE");
+        let command =
+            self.command("qstat").args(options).without_env("PBS_QSTAT_EXECONLY").without_env("PBS_QSTAT_NO_COMPLETE");
         if !command.parse(&*self.head, |stdout| listing::parse(stdout, &mut visit))? {
             // Before 6.0.2 that is how an empty queue looks, so the server has to confirm it.
             let total = self.qmgr("list server total_jobs")?;

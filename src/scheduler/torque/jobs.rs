@@ -87,11 +87,7 @@ impl<'a> Jobs<'a> {
     fn add_running(&mut self, id: TaskId, job: &Record, need: &Need, owner: OwnerId) {
         let mut hosts = exec_hosts(&job[Field::ExecHost]);
         if let [(_, slots)] = &mut hosts[..] {
-            // A job that asks for `ncpus` is listed on one slot, yet the others are kept for it.
-            if job.resource("ncpus").is_some() {
-                let request = &self.tables.requests[need.request.0 as usize];
-                *slots = self.tables.terms[request.terms.0 as usize].fewest_slots().max(*slots);
-            }
+            *slots = need.kept_slots.max(*slots);
         }
         let queue = Name::from(&job[Field::Queue]);
         let changed = epoch(&job[Field::Mtime]).unwrap_or_default();

@@ -25,6 +25,9 @@ pub const ARCHITECTURE: ResourceId = ResourceId(6);
 const GPU_MODES: [&str; 7] =
     ["default", "shared", "exclusive", "exclusive_thread", "exclusive_process", "prohibited", "reseterr"];
 
+const MAUI_LACKS_GPUS: &str =
+    "Maui takes gpus=N for a property that no node has; give GPU nodes a property and ask for that instead";
+
 pub fn resources() -> Vec<Resource> {
     vec![
         Resource::new("slots", Unit::Count),
@@ -45,6 +48,8 @@ pub struct Need {
     pub qos: Option<Name>,
     /// It waits in a routing queue.
     pub routed: bool,
+    /// Torque lists a job that asks for `ncpus` on one slot, but Maui and Moab keep it all of them.
+    pub kept_slots: u32,
 }
 
 pub struct Requests<'a> {
@@ -124,12 +129,17 @@ impl<'a> Requests<'a> {
         let stuck = stuck.map(|_| format!("routing queue {queue} is stopped or has no enabled destination here"));
         let flags = extension("flags").unwrap_or_default().to_ascii_lowercase();
         let reserved = extension("advres").is_some() || flags.contains("advres");
+        let gpus = self.engine == PolicyEngine::Maui && asks.iter().any(|ask| ask.resource == GPUS);
+        let stuck = stuck.or(gpus.then(|| MAUI_LACKS_GPUS.into()));
+        let keeps = self.engine != PolicyEngine::Builtin && resource("ncpus").is_some();
+        let kept_slots = if keeps { terms.fewest_slots() } else { 0 };
         let terms = tables.terms(terms);
         Need {
             request: tables.request(Request { terms, asks }),
             block: unreadable.or(stuck.map(|why| Block::Other(why.into()))).or(reserved.then_some(Block::Reservation)),
             qos: extension("qos").map(Name::from),
             routed: route.is_some(),
+            kept_slots,
         }
     }
 

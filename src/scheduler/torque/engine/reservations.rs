@@ -65,7 +65,7 @@ pub type Details = FxHashMap<Name, Detail>;
 pub struct Detail {
     allow: Vec<Principal>,
     deny: Vec<Principal>,
-    queues: Vec<Name>,
+    pub queues: Vec<Name>,
     by_name: bool,
     /// `None` takes the whole node.
     slots_per_task: Option<u32>,

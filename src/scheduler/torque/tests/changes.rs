@@ -1,0 +1,232 @@
+//! What the adapter changes in Torque, and what it refuses to.
+
+use super::stand_in::StandIn;
+use super::*;
+use crate::scheduler::Enrolment;
+
+/// Longer than the 20 letters that `diagnose -n` shows by default.
+const HOST: &str = "ip-10-0-0-1.ec2.internal";
+
+fn installation() -> Installation {
+    let [id, cluster, account, region] = ["0123456789abcdef", "lab", "1234", "us-east-1"].map(Name::from);
+    Installation { id, cluster, account, region, state_dir: "/srv/it's \"odd\", #1; x".into() }
+}
+
+fn register(torque: &mut dyn Scheduler, host: &str, instance: &str) -> Result<()> {
+    torque.register(Enrolment { host: &host.into(), instance: &InstanceId(instance.into()), shape: &shape() })
+}
+
+fn with_a_node() -> (StandIn, Box<dyn Scheduler>, Name) {
+    let site = StandIn::new();
+    let mut torque = site.connect(&config(""));
+    register(&mut *torque, HOST, "i-1").unwrap();
+    site.world().settle();
+    (site, torque, HOST.into())
+}
+
+fn gate_and_seat(site: &StandIn) -> (Gate, SeatState) {
+    let host = &site.observe().hosts[0];
+    (host.gate, host.offer.seats[0].state)
+}
+
+#[test]
+fn set_up_and_tear_down_converge_from_any_cut_and_restore_the_site() {
+    for cut in 0..6 {
+        let site = StandIn::new();
+        site.world().change("set server comment = \"ask Ann,  she's in\",resources_max.walltime=48:00:00");
+        site.world().change("set queue batch is_transit = False");
+        let (before, mut torque) = (site.world().clone(), site.connect(&config("")));
+        let mut cut_and_repeat = |step: &dyn Fn(&mut dyn Scheduler) -> Result<()>| {
+            site.world().cut_after = Some(cut);
+            let _ = step(&mut *torque);
+            site.world().cut_after = None;
+            step(&mut *torque).unwrap();
+        };
+        cut_and_repeat(&|torque| torque.set_up(&installation(), &[]));
+        let (cluster, queue) = (site.observe(), site.world().objects["queue batch"].clone());
+        assert_eq!((cluster.installation, cluster.chores), (Some(installation()), Vec::new()));
+        assert_eq!([&queue["is_transit"], &queue["resources_max.walltime"]], ["True", "48:00:00"]);
+        cut_and_repeat(&|torque| torque.tear_down());
+        assert_eq!(*site.world(), before, "cut after {cut}");
+    }
+}
+
+#[test]
+fn a_copied_limit_follows_the_servers_until_the_site_sets_its_own() {
+    let site = StandIn::new();
+    let mut torque = site.connect(&config(""));
+    let mut limit_after = |directive: &str| {
+        site.world().change(directive);
+        torque.set_up(&installation(), &[]).unwrap();
+        site.world().objects["queue batch"]["resources_max.mem"].clone()
+    };
+    assert_eq!(limit_after("set server resources_max.mem = 10gb"), "10gb");
+    assert_eq!(limit_after("set server resources_max.mem = 20gb"), "20gb");
+    assert_eq!(limit_after("set queue batch resources_max.mem = 5gb"), "5gb");
+    torque.tear_down().unwrap();
+    assert_eq!(site.world().objects["queue batch"]["resources_max.mem"], "5gb");
+}
+
+#[test]
+fn marks_of_a_newer_format_or_another_installation_are_refused() {
+    let (site, mut torque, _) = with_a_node();
+    torque.set_up(&installation(), &[]).unwrap();
+    let other = Installation { id: "f".repeat(16).into(), ..installation() };
+    assert!(failure(torque.set_up(&other, &[])).contains("belongs to installation 0123456789abcdef"));
+    for place in ["server comment".into(), format!("node {HOST} requestid"), format!("node {HOST} note")] {
+        let before = site.world().clone();
+        site.world().change(&format!("set {place}=gridtide.2.x"));
+        assert!(failure(torque.observe(&[])).contains("newer gridtide"), "{place}");
+        *site.world() = before;
+    }
+}
+
+#[test]
+fn a_new_node_is_not_taken_for_offline_and_cannot_be_closed_yet() {
+    let site = StandIn::new();
+    let mut torque = site.connect(&config(""));
+    register(&mut *torque, HOST, "i-1").unwrap();
+    assert!(failure(torque.close(&HOST.into())).contains("so new"));
+    assert_eq!((gate_and_seat(&site), site.observe().hosts[0].reachable), ((Gate::Open, SeatState::Open), false));
+}
+
+#[test]
+fn a_node_is_closed_only_once_maui_has_seen_it_drained() {
+    let (site, mut torque, host) = with_a_node();
+    torque.close(&host).unwrap();
+    assert_eq!(gate_and_seat(&site), (Gate::Ajar, SeatState::Open));
+    site.world().settle();
+    assert_eq!(gate_and_seat(&site), (Gate::Closed, SeatState::Open));
+    torque.deregister(&host).unwrap();
+    torque.deregister(&host).unwrap();
+    assert!(site.observe().hosts.is_empty());
+}
+
+#[test]
+fn a_node_beyond_mauis_truncated_table_is_asked_for_by_name() {
+    let (site, mut torque, host) = with_a_node();
+    torque.close(&host).unwrap();
+    let mut torque = adapter(&config(""), move |command| match command.to_string().as_str() {
+        "diagnose -n -v" => Ok(Answer::ok("NOTE:     node list truncated\n\nTotal Nodes: 1200\n")),
+        _ => site.world().run(command),
+    });
+    assert_eq!(torque.recheck(&[host], false).unwrap().hosts[0].gate, Gate::Ajar);
+}
+
+#[test]
+fn an_administrators_offline_outlasts_closing_and_opening() {
+    for administrator_first in [true, false] {
+        let (site, mut torque, host) = with_a_node();
+        if !administrator_first {
+            torque.close(&host).unwrap();
+        }
+        site.world().change(&format!("set node {HOST} state=offline,note='say \"disk\", state=free'"));
+        let theirs = site.world().nodes.clone();
+        torque.close(&host).unwrap();
+        site.world().settle();
+        assert_eq!(gate_and_seat(&site), (Gate::Closed, SeatState::Disabled));
+        torque.open(&host).unwrap();
+        assert_eq!(site.world().nodes, theirs);
+        assert_eq!(site.observe().hosts[0].instance, Some(InstanceId("i-1".into())), "the note does not hold the id");
+    }
+}
+
+#[test]
+fn a_dead_node_stays_down_through_closing_and_opening() {
+    let (site, mut torque, host) = with_a_node();
+    site.world().nodes.get_mut(HOST).unwrap().dead = true;
+    site.world().settle();
+    torque.close(&host).unwrap();
+    torque.open(&host).unwrap();
+    assert!(!site.observe().hosts[0].reachable);
+}
+
+#[test]
+fn commands_that_fail_with_status_0_are_caught() {
+    let (site, _, host) = with_a_node();
+    site.world().submit(1, "").holds = "Defer";
+    let mut torque = adapter(&config(""), move |command| {
+        let mut world = site.world();
+        world.read_only = command.program != "qmgr";
+        world.run(command)
+    });
+    assert!(failure(torque.close(&host)).contains("had no effect: Error marking node"));
+    assert!(failure(torque.nudge(&[JobId(1)])).contains("invalid job expression"));
+}
+
+#[test]
+fn a_node_that_is_open_static_or_holds_any_job_is_not_deleted() {
+    let (site, mut torque, host) = with_a_node();
+    assert!(failure(torque.deregister(&host)).contains("not offline"));
+    torque.close(&host).unwrap();
+    for state in ["R", "S", "E"] {
+        site.world().submit(1, "").run_on(&format!("other/0+{HOST}/0-1")).set("job_state", state);
+        assert!(failure(torque.deregister(&host)).contains("still holds a job"), "{state}");
+        site.world().tasks.clear();
+    }
+    site.world().change("create node static np=8");
+    assert!(failure(torque.deregister(&"static".into())).contains("static node"));
+    assert!(failure(register(&mut *torque, "static", "i-2")).contains("static node"));
+    assert!(failure(register(&mut *torque, HOST, "i-2")).contains("still the node of i-1"));
+    assert_eq!(site.world().nodes.len(), 2);
+}
+
+#[test]
+fn names_that_mean_many_nodes_or_more_directives_are_never_sent() {
+    let mut torque = adapter(&config(""), |command| panic!("sent {command}"));
+    for name in ["", "@", "@head", ":gpu", "all", "ALL", "-a", "a,b", "a b", "a;delete node b", "a\nb"] {
+        let host = Name::from(name);
+        for result in
+            [torque.close(&host), torque.open(&host), torque.deregister(&host), register(&mut *torque, name, "i-1")]
+        {
+            assert!(failure(result).contains("cannot be used as a name"), "{name}");
+        }
+    }
+    assert!(failure(register(&mut *torque, "10.0.0.1", "i-1")).contains("start with a letter"));
+}
+
+#[test]
+fn a_node_joins_queues_that_are_tied_to_a_property_or_a_list_of_hosts() {
+    let site = StandIn::new();
+    site.world().change("set queue batch resources_default.neednodes=cloud,acl_hosts=static");
+    site.world().add_queue("other", "resources_default.neednodes=bigmem");
+    let mut torque = site.connect(&config(""));
+    site.world().cut_after = Some(3);
+    register(&mut *torque, HOST, "i-1").unwrap_err();
+    site.world().cut_after = None;
+    assert!(site.observe().hosts[0].half_registered);
+
+    register(&mut *torque, HOST, "i-1").unwrap();
+    site.world().settle();
+    let host = site.observe().hosts.remove(0);
+    assert_eq!(host.offer.seats.iter().map(|seat| &seat.queue).collect::<Vec<_>>(), ["batch"]);
+    assert!(!host.half_registered);
+    torque.close(&host.name).unwrap();
+    torque.deregister(&host.name).unwrap();
+    assert_eq!(site.world().objects["queue batch"]["acl_hosts"], "static");
+}
+
+#[test]
+fn eviction_requeues_what_may_be_rerun_and_ends_the_rest() {
+    for (rerun_all, expected) in [(false, "1Q 3E 4R"), (true, "1Q 2Q 3Q 4R")] {
+        let (site, mut torque, host) = with_a_node();
+        site.world().submit(1, "").run_on(&format!("{HOST}/0")).set("job_state", "S");
+        site.world().submit(2, "").run_on(&format!("{HOST}/1")).set("Rerunable", "False");
+        site.world().submit(3, "").run_on(&format!("other/0+{HOST}/2")).set("Rerunable", "False");
+        site.world().submit(4, "").run_on("other/1");
+        torque.evict(&host, rerun_all).unwrap();
+        let left: Vec<String> = site.world().tasks.iter().map(|task| task.id.clone() + task.get("job_state")).collect();
+        assert_eq!(left.join(" "), expected);
+    }
+}
+
+#[test]
+fn a_nudge_lifts_deferrals_and_no_other_hold() {
+    let site = StandIn::new();
+    for (id, holds) in [("1", "Defer"), ("2", "System Defer"), ("3[1]", "Defer"), ("3[2]", "Batch"), ("11", "Defer")] {
+        site.world().submit(id, "").holds = holds;
+    }
+    site.connect(&config("")).nudge(&[1, 2, 3].map(JobId)).unwrap();
+    let holds: Vec<&str> = site.world().tasks.iter().map(|task| task.holds).collect();
+    assert_eq!(holds, ["", "System Defer", "", "Batch", "Defer"]);
+}
