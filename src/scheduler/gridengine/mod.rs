@@ -1,11 +1,190 @@
+//! Grid Engine, through its command-line clients. `docs/gridengine.md` says what is read and written.
+
+mod accounting;
+mod blueprint;
+mod calendar;
+mod changes;
+mod chores;
+mod client;
+mod complexes;
+mod details;
+mod jobs;
+mod layout;
+mod limits;
+mod marks;
+mod object;
+mod observe;
+mod offers;
+mod placeholders;
+mod qhost;
+mod qstat;
+mod reservations;
+mod settings;
+mod site;
+mod terms;
+mod usage;
+mod values;
+
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 
-use super::Scheduler;
-use crate::config::Config;
+pub use accounting::Record;
+
+use self::chores::Cell;
+use self::client::Client;
+use self::details::DetailCache;
+use self::layout::Layout;
+use self::observe::Scope;
+use self::placeholders::Placeholders;
+use self::qhost::{ListedHost, Listing};
+use self::site::Site;
+use super::{Enrolment, Scheduler, tail};
+use crate::config::{Config, Pool};
 use crate::head::Head;
+use crate::model::{Cluster, Exit, Installation, Name, Shape};
 
-pub fn connect(_: &Arc<Config>, _: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
-    bail!("this build has no gridengine adapter")
+struct GridEngine {
+    config: Arc<Config>,
+    client: Client,
+    site: Site,
+    details: DetailCache,
+    common_directory: Option<PathBuf>,
+}
+
+pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
+    Ok(Box::new(GridEngine {
+        config: config.clone(),
+        client: Client::new(config, head),
+        site: Site::new(config.interval),
+        details: DetailCache::default(),
+        common_directory: None,
+    }))
+}
+
+impl GridEngine {
+    fn pool(&self, shape: &Shape) -> Result<&Pool> {
+        self.config.pool(&shape.pool).with_context(|| format!("there is no pool {}", shape.pool))
+    }
+
+    /// Runs `change` on a fresh reading of a host. One that has gone needs no change.
+    fn change(&mut self, host: &Name, change: impl FnOnce(&Client, &Layout, &ListedHost) -> Result<()>) -> Result<()> {
+        match Listing::read(&self.client, std::slice::from_ref(host))?.find(host) {
+            Some(host) => change(&self.client, &self.site.take_layout(&self.client)?, host),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs `work` on a fresh reading of the whole cell, which is not kept.
+    fn with_cell(&mut self, work: impl FnOnce(&Self, &Cell<'_>) -> Result<()>) -> Result<()> {
+        self.site.forget();
+        let (settings, layout) = (settings::Settings::read(&self.client)?, Layout::read(&self.client)?);
+        work(self, &Cell { settings: &settings, layout: &layout, listing: &Listing::read_all(&self.client)? })
+    }
+
+    fn accounting_file(&mut self) -> Result<PathBuf> {
+        if let Some(path) = &self.config.scheduler.accounting {
+            return Ok(path.clone());
+        }
+        let directory = match &self.common_directory {
+            Some(directory) => directory,
+            None => self.common_directory.insert(accounting::usual_directory(&self.client)?),
+        };
+        let json = directory.join("accounting.jsonl");
+        Ok(if self.client.head.read_part(&json, 0, 0)?.is_some() { json } else { directory.join("accounting") })
+    }
+}
+
+impl Scheduler for GridEngine {
+    fn observe(&mut self, shapes: &[Shape]) -> Result<Cluster> {
+        self.read(Scope::Everything(shapes))
+    }
+
+    /// Grid Engine cannot select the waiting jobs that name a host, so all jobs are read.
+    fn recheck(&mut self, hosts: &[Name], _dependents: bool) -> Result<Cluster> {
+        self.read(Scope::Hosts(hosts))
+    }
+
+    fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {
+        let path = self.accounting_file()?;
+        let (lines, next) = tail::follow(&*self.client.head, &path, cursor.map(str::parse).transpose()?)?;
+        Ok((lines.lines().filter_map(Record::parse).map(Exit::from).collect(), next.to_string()))
+    }
+
+    fn set_up(&mut self, installation: &Installation, shapes: &[Shape]) -> Result<()> {
+        self.with_cell(|engine, cell| {
+            let client = &engine.client;
+            let (_, wanted) = engine.design(cell, shapes, &mut Vec::new())?;
+            let apply = |chores: Vec<chores::Chore>| chores.iter().try_for_each(|chore| chore.apply(client, cell));
+            apply(cell.foundations())?;
+            if cell.listing.installation.as_ref() != Some(installation) {
+                let mark = format!("{}={}", marks::INSTALLATION, marks::write_installation(installation));
+                client.change(&["-mattr", "exechost", "complex_values", &mark, "global"])?;
+            }
+            apply(cell.for_pools(&engine.config.pools, &wanted))
+        })
+    }
+
+    fn tear_down(&mut self) -> Result<()> {
+        self.with_cell(|Self { client, .. }, cell| {
+            let others = || cell.listing.hosts.iter().filter(|host| !host.is_placeholder());
+            let nodes = others().filter(|host| host.mark.is_some()).map(|host| &host.name).join(", ");
+            ensure!(nodes.is_empty(), "these nodes are still registered: {nodes:.500}");
+            others().try_for_each(|host| changes::open(client, cell.layout, host))?;
+            cell.for_pools(&[], &Placeholders::default()).iter().try_for_each(|chore| chore.apply(client, cell))?;
+            // A host that was deleted by hand leaves its calendar behind.
+            for queue in &Layout::read(client)?.queues {
+                for host in queue.closed_hosts() {
+                    client.change(&["-purge", "queue", "calendar", &queue.instance(host)])?;
+                }
+            }
+            if cell.settings.calendars.contains_key(marks::CALENDAR) {
+                client.change(&["-dcal", marks::CALENDAR])?;
+            }
+            if cell.listing.installation.is_some() {
+                client.change(&["-dattr", "exechost", "complex_values", marks::INSTALLATION, "global"])?;
+            }
+            chores::write_complexes(client, &[])
+        })
+    }
+
+    fn register(&mut self, node: Enrolment<'_>) -> Result<()> {
+        let settings = self.site.settings(&self.client)?;
+        let layout = self.site.take_layout(&self.client)?;
+        changes::register(&self.client, &settings.complexes, &layout, self.pool(node.shape)?, node)
+    }
+
+    fn close(&mut self, host: &Name) -> Result<()> {
+        self.change(host, changes::close)
+    }
+
+    fn open(&mut self, host: &Name) -> Result<()> {
+        self.change(host, changes::open)
+    }
+
+    fn deregister(&mut self, host: &Name) -> Result<()> {
+        self.change(host, |client, layout, host| {
+            let name = &host.name;
+            ensure!(host.mark.is_some() && !host.is_placeholder(), "{name} is not one of gridtide's nodes");
+            // `qconf -de` would refuse too, but only once the host is out of its queues.
+            if host.used_slots() > 0.0 || host.is_reserved() {
+                changes::close(client, layout, host)?;
+                anyhow::bail!("{name} still has a job or a reservation");
+            }
+            changes::remove_host(client, layout, name)
+        })
+    }
+
+    fn evict(&mut self, host: &Name, rerun_all: bool) -> Result<()> {
+        self.change(host, |client, layout, host| changes::evict(client, layout, host, rerun_all))
+    }
+
+    fn clear_errors(&mut self, host: &Name) -> Result<()> {
+        self.change(host, |client, _, host| {
+            let mut broken = host.instances.iter().filter(|instance| instance.is('E'));
+            broken.try_for_each(|it| client.text("qmod", &["-cq", &format!("{}@{}", it.queue, host.name)]).map(drop))
+        })
+    }
 }

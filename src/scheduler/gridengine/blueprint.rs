@@ -1,0 +1,121 @@
+//! The values that a node of some shape is given, and those that it will report.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::complexes::{Complex, Complexes};
+use super::marks::{self, HostMark};
+use crate::config::{ConfigError, Size};
+use crate::model::{Architecture, Name, ResourceId, Shape, UNLIMITED, Unit};
+
+const MEMORY: [&str; 8] = ["virtual_free", "h_vmem", "s_vmem", "mem_free", "m_mem_free", "h_rss", "ram_free", "mem"];
+const GPUS: [&str; 6] = ["gpu", "gpus", "ngpus", "num_gpus", "gpu_card", "slots_gpu"];
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Given {
+    Amount(f64),
+    Text(Name),
+}
+
+/// A host's `complex_values`.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Blueprint(pub BTreeMap<ResourceId, Given>);
+
+impl Blueprint {
+    /// What a node is registered with.
+    pub fn configured(shape: &Shape, complexes: &Complexes) -> Result<Self> {
+        let mut values = BTreeMap::from([(ResourceId::SLOTS, Given::Amount(shape.slots.into()))]);
+        let derived =
+            [(&MEMORY[..], Unit::Bytes, shape.job_memory_bytes), (&GPUS, Unit::Count, shape.hardware.gpus.into())];
+        for (names, unit, amount) in derived {
+            let fits = |complex: &&Complex| complex.is_consumable() && complex.resource.unit == unit && amount > 0;
+            let defined = names.iter().filter_map(|name| complexes.find(name)).filter(fits);
+            values.extend(defined.map(|complex| (complex.id, Given::Amount(amount as f64))));
+        }
+        for (name, text) in &shape.resources {
+            let refuse = |fault: String| {
+                ConfigError(format!(
+                    "pool {}, instance type {}: resources.{name}: {fault}",
+                    shape.pool, shape.instance_type
+                ))
+            };
+            let complex = complexes.find(name).filter(|complex| !marks::COMPLEXES.contains(&complex.name()));
+            let complex = complex.ok_or_else(|| refuse("Grid Engine has no such complex; see qconf -sc".into()))?;
+            values.insert(
+                complex.id,
+                Given::parse(complex, text).map_err(|mend| refuse(format!("`{text}` is not {mend}")))?,
+            );
+        }
+        Ok(Self(values))
+    }
+
+    /// With what its execution daemon will report, for a host that has none.
+    pub fn complete(shape: &Shape, complexes: &Complexes, system: &str) -> Result<Self> {
+        let mut blueprint = Self::configured(shape, complexes)?;
+        let processor = match shape.hardware.architecture {
+            Architecture::X86_64 => "amd64",
+            Architecture::Arm64 => "arm64",
+        };
+        let (cpus, total, free) =
+            (f64::from(shape.hardware.vcpus), shape.hardware.memory_bytes as f64, shape.job_memory_bytes as f64);
+        let amounts = [
+            ("num_proc", cpus),
+            ("m_thread", cpus),
+            // EC2's x86 processors mostly have two threads to a core, and its Arm ones have one.
+            ("m_core", if processor == "amd64" { (cpus / 2.0).ceil() } else { cpus }),
+            ("m_socket", 1.0),
+            ("mem_total", total),
+            ("virtual_total", total),
+            ("mem_free", free),
+            ("virtual_free", free),
+        ];
+        let arch = ("arch", Given::Text(format!("{system}-{processor}").into()));
+        for (name, value) in amounts.map(|(name, amount)| (name, Given::Amount(amount))).into_iter().chain([arch]) {
+            if let Some(complex) = complexes.find(name) {
+                blueprint.0.entry(complex.id).or_insert(value);
+            }
+        }
+        Ok(blueprint)
+    }
+
+    pub fn slots(&self) -> u32 {
+        if let Some(Given::Amount(slots)) = self.0.get(&ResourceId::SLOTS) { *slots as u32 } else { 0 }
+    }
+
+    /// As qconf reads them, with the host's mark.
+    pub fn complex_values(&self, complexes: &Complexes, mark: &HostMark) -> String {
+        let values = self.0.iter().map(|(id, value)| value.assignment(complexes.get(*id)));
+        values.chain([format!("{}={}", marks::HOST, mark.write())]).join(",")
+    }
+}
+
+impl Given {
+    /// The error completes "... is not".
+    fn parse(complex: &Complex, text: &str) -> Result<Self, &'static str> {
+        let size = || text.parse::<Size>().ok().map(|size| size.0 as f64);
+        let amount = complex.amount(text.trim()).filter(|amount| *amount >= 0.0);
+        let plain = |letter: char| letter.is_ascii_graphic() && !",=\\\"'#".contains(letter);
+        match complex.resource.unit {
+            Unit::Text if !text.is_empty() && text.chars().all(plain) => Ok(Self::Text(text.into())),
+            Unit::Text => Err("a word without spaces, commas, quotation marks or ="),
+            Unit::Bytes => amount.or_else(size).map(Self::Amount).ok_or("a size such as 12G"),
+            Unit::Seconds => amount.map(Self::Amount).ok_or("a time such as 3600 or 1:00:00"),
+            Unit::Flag => amount.filter(|flag| [0.0, 1.0].contains(flag)).map(Self::Amount).ok_or("true or false"),
+            Unit::Count => amount.map(Self::Amount).ok_or("a number"),
+        }
+    }
+
+    pub fn assignment(&self, complex: &Complex) -> String {
+        const MIB: f64 = 1048576.0;
+        let name = complex.name();
+        match (self, complex.resource.unit) {
+            (Self::Text(text), _) => format!("{name}={text}"),
+            (Self::Amount(amount), _) if *amount >= UNLIMITED => format!("{name}=INFINITY"),
+            (Self::Amount(flag), Unit::Flag) => format!("{name}={}", *flag != 0.0),
+            (Self::Amount(bytes), Unit::Bytes) if bytes % MIB == 0.0 => format!("{name}={}M", bytes / MIB),
+            (Self::Amount(amount), _) => format!("{name}={amount}"),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Running Grid Engine's commands.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::object::Object;
+use crate::config::Config;
+use crate::head::{Command, Head};
+use crate::model::{Name, Span};
+use crate::scheduler::xml::{self, Element};
+
+/// The most objects or jobs to name in one command.
+pub const BATCH: usize = 500;
+
+pub struct Client {
+    pub head: Arc<dyn Head>,
+    pub timeout: Span,
+    scratch: PathBuf,
+}
+
+impl Client {
+    pub fn new(config: &Config, head: &Arc<dyn Head>) -> Self {
+        Self { head: head.clone(), timeout: config.scheduler.timeout, scratch: config.state_dir.join("qconf.tmp") }
+    }
+
+    pub fn command(&self, program: &str, args: &[&str]) -> Command {
+        Command::new(program, self.timeout).env("SGE_SINGLE_LINE", "1").args(args)
+    }
+
+    pub fn text(&self, program: &str, args: &[&str]) -> Result<String> {
+        self.command(program, args).text(&*self.head)
+    }
+
+    /// Its output, or `None` if it failed with one of `excuses` in its message.
+    pub fn qconf_unless(&self, args: &[&str], excuses: &[&str]) -> Result<Option<String>> {
+        let command = self.command("qconf", args);
+        let output = command.output(&*self.head)?;
+        match output.status {
+            0 => Ok(Some(output.stdout)),
+            _ if excuses.iter().any(|excuse| output.message().contains(excuse)) => Ok(None),
+            _ => Err(command.failure(&output)),
+        }
+    }
+
+    pub fn change(&self, args: &[&str]) -> Result<()> {
+        self.text("qconf", args).map(drop)
+    }
+
+    /// A list such as `-spl`. qconf fails on an empty one, with "no ... defined".
+    pub fn names(&self, option: &str) -> Result<Vec<Name>> {
+        Ok(self
+            .qconf_unless(&[option], &[" defined"])?
+            .unwrap_or_default()
+            .split_whitespace()
+            .map(Name::from)
+            .collect())
+    }
+
+    /// The objects that `option` shows. qconf takes it many times in one command.
+    pub fn show(&self, option: &str, names: &[Name]) -> Result<Vec<Object>> {
+        let mut objects = Vec::new();
+        for batch in names.chunks(BATCH) {
+            let args: Vec<&str> = batch.iter().flat_map(|name| [option, name]).collect();
+            objects.extend(Object::parse_all(&self.text("qconf", &args)?));
+        }
+        ensure!(objects.len() == names.len(), "`qconf {option}` showed {} of {} objects", objects.len(), names.len());
+        Ok(objects)
+    }
+
+    /// Runs an option that takes a file, which qconf cannot read from a pipe.
+    pub fn load(&self, option: &str, text: &str) -> Result<()> {
+        self.head.replace(&self.scratch, text.as_bytes())?;
+        let loaded = self.change(&[option, &self.scratch.to_string_lossy()]);
+        loaded.and(self.head.remove(&self.scratch))
+    }
+
+    /// Streams XML whose root must be one of `roots`: some failures are XML with status 0.
+    pub fn xml(
+        &self,
+        program: &str,
+        args: &[&str],
+        roots: &[&str],
+        mut visit: impl FnMut(Element<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.command(program, args).parse(&*self.head, |output| {
+            let root = xml::read(output, &mut visit)?.unwrap_or_default();
+            ensure!(roots.contains(&root.as_str()), "it is <{root:.100}> instead of <{}>", roots[0]);
+            Ok(())
+        })
+    }
+}
