@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::io::{BufRead, Read};
 use std::ops::Range;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use quick_xml::Reader;
 use quick_xml::escape::{resolve_xml_entity, unescape};
 use quick_xml::events::Event;
@@ -103,13 +103,22 @@ struct Document {
 
 impl Document {
     /// Returns the end of `chunk` if that is unfinished markup.
-    fn feed<'c>(&mut self, chunk: &'c str, visit: &mut impl FnMut(Element<'_>) -> Result<()>) -> Result<&'c str> {
-        let mut reader = Reader::from_str(chunk);
-        let config = reader.config_mut();
-        (config.check_end_names, config.allow_unmatched_ends, config.allow_dangling_amp) = (false, true, true);
+    fn feed<'c>(&mut self, mut chunk: &'c str, visit: &mut impl FnMut(Element<'_>) -> Result<()>) -> Result<&'c str> {
         loop {
-            reader.config_mut().trim_text_start = !self.in_leaf;
-            let position = reader.buffer_position() as usize;
+            // Nearly all of a listing is such elements, and they need none of the parser's three events.
+            while let Some((name, text, rest)) = plain_leaf(chunk).filter(|_| !self.open.is_empty()) {
+                let start = self.tags.len();
+                self.tags.push_str(name);
+                let own = Tag { name: start..self.tags.len(), end: self.tags.len() };
+                visit(Element { tags: &self.tags, own: &own, ancestors: &self.open, text })?;
+                self.tags.truncate(start);
+                self.text.clear();
+                (self.in_leaf, chunk) = (false, rest);
+            }
+            let mut reader = Reader::from_str(chunk);
+            let config = reader.config_mut();
+            (config.check_end_names, config.allow_unmatched_ends, config.allow_dangling_amp) = (false, true, true);
+            config.trim_text_start = !self.in_leaf;
             match reader.read_event() {
                 Ok(Event::Start(tag)) => self.start(&tag, tag.name().0.len())?,
                 Ok(Event::End(name)) => self.end(&name, visit)?,
@@ -126,9 +135,10 @@ impl Document {
                 },
                 Ok(Event::Eof) => return Ok(""),
                 Ok(_) => {}
-                Err(quick_xml::Error::Syntax(_)) => return Ok(chunk.get(position..).unwrap_or(chunk)),
+                Err(quick_xml::Error::Syntax(_)) => return Ok(chunk),
                 Err(error) => return Err(error.into()),
             }
+            chunk = chunk.get(chunk.len() - reader.into_inner().len()..).context("the XML cannot be split")?;
         }
     }
 
@@ -164,6 +174,16 @@ impl Document {
         self.in_leaf = false;
         Ok(())
     }
+}
+
+/// The name and the text of a leading `<name>text</name>` with no attribute and no entity, and what follows.
+fn plain_leaf(chunk: &str) -> Option<(&str, &str, &str)> {
+    let tag = chunk.trim_ascii_start().strip_prefix('<')?;
+    // White space, `/` and `!` all come before `0`.
+    let (name, rest) = tag.split_at(tag.bytes().position(|byte| byte < b'0' || matches!(byte, b'>' | b'?'))?);
+    let rest = rest.strip_prefix('>')?;
+    let (text, rest) = rest.split_at(memchr::memchr2(b'<', b'&', rest.as_bytes())?);
+    Some((name, text, rest.strip_prefix("</")?.strip_prefix(name)?.strip_prefix('>')?))
 }
 
 #[cfg(test)]
