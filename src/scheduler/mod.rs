@@ -1,6 +1,8 @@
 //! The site's scheduler. Each dialect ends in its adapter.
 
-mod gridengine;
+#[cfg(test)]
+pub mod contract;
+pub mod gridengine;
 mod slurm;
 mod tail;
 mod torque;
