@@ -51,8 +51,7 @@ stop_slurmd() { ! slurmd_runs || { kill "$slurmd" && wait "$slurmd"; }; }
 restart_slurmd() {
     stop_slurmd
     say "starting slurmd"
-    "$PREFIX/sbin/slurmd" -D -Z --conf \
-        "$SIZE ${GRES:+Gres=$GRES} Features=$FEATURES,$mark State=DRAIN Reason=\"gridtide.1: joining\"" >/dev/null &
+    "$PREFIX/sbin/slurmd" -D -Z --conf "$SIZE ${GRES:+Gres=$GRES} Features=$FEATURES,$mark State=DRAIN" >/dev/null &
     slurmd=$!
 }
 

@@ -13,8 +13,6 @@ pub const RECORD_NODE: &str = "gridtide";
 pub const RECORD_FEATURE: &str = "gridtide.1.record";
 pub const PLACEHOLDER_FEATURE: &str = "gridtide.1.placeholder";
 
-/// The reason of a node that has joined drained. Slurm before 23.02.2 drops it.
-pub const JOINING: &str = "gridtide.1: joining";
 /// The reason of a node that gridtide has drained. A node that was out of service already keeps
 /// its reason, and has this as its `Extra`.
 pub const CLOSED: &str = "gridtide.1: closed";

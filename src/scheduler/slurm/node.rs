@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::marks::{CLOSED, JOINING, Role};
+use super::marks::{CLOSED, Role};
 use super::text::{Gres, MIB, Record};
 use crate::model::{Gate, Name, SeatState, Span, Time};
 
@@ -97,7 +97,7 @@ impl Node {
 
     /// It has joined drained, and waits to be registered. Nobody else can drain without a reason.
     pub fn is_joining(&self) -> bool {
-        self.is("DRAIN") && matches!(self.role, Role::Rented { .. }) && ["", JOINING].contains(&&*self.reason)
+        self.is("DRAIN") && matches!(self.role, Role::Rented { .. }) && self.reason.is_empty()
     }
 
     pub fn drained_by_us(&self) -> bool {
@@ -106,7 +106,7 @@ impl Node {
 
     /// An administrator, a health check or Slurm itself has taken it out of service and said why.
     pub fn stopped_by_others(&self) -> bool {
-        let ours = self.reason.is_empty() || self.reason == JOINING || self.reason.starts_with(CLOSED);
+        let ours = self.reason.is_empty() || self.reason.starts_with(CLOSED);
         (self.is("DRAIN") || self.is("FAIL") || self.is("DOWN")) && !ours && !self.reason.starts_with(SILENCES[0])
     }
 

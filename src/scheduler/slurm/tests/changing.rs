@@ -1,7 +1,8 @@
 use super::super::marks::installation_comment;
-use super::{Replay, config, installation, shape};
+use super::{Replay, config, shape};
 use crate::model::{Gate, InstanceId, JobId};
 use crate::scheduler::Enrolment;
+use crate::scheduler::contract::installation;
 
 const CLOSED: &str = "Reason=gridtide.1: closed [root@1798220859]";
 
@@ -12,12 +13,10 @@ fn register(replay: &std::sync::Arc<Replay>, host: &str, instance: &str) -> anyh
 
 #[test]
 fn registering_undrains_only_the_joining_node_of_that_very_instance() {
-    for reason in ["", "Reason=gridtide.1: joining [root@1]"] {
-        let replay = Replay::new().edit(CLOSED, reason);
-        assert!(replay.observe().unwrap().host("closed").unwrap().half_registered);
-        assert_eq!(register(&replay, "closed", "i-closed").unwrap(), ["update NodeName=closed State=UNDRAIN"]);
-        assert!(register(&replay, "closed", "i-successor").unwrap().is_empty());
-    }
+    let replay = Replay::new().edit(CLOSED, "");
+    assert!(replay.observe().unwrap().host("closed").unwrap().half_registered);
+    assert_eq!(register(&replay, "closed", "i-closed").unwrap(), ["update NodeName=closed State=UNDRAIN"]);
+    assert!(register(&replay, "closed", "i-successor").unwrap().is_empty());
     for host in ["closed", "disabled", "busy", "booting"] {
         assert!(register(&Replay::new(), host, &format!("i-{host}")).unwrap().is_empty(), "{host}");
     }

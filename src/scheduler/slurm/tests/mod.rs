@@ -1,26 +1,26 @@
 //! Tests on what a real Slurm printed. `tests/recorded/slurm/record` says what was going on.
 
 mod changing;
+mod live;
 mod parsers;
 mod reading;
 
-use std::io::BufRead;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use itertools::Itertools;
 
 use crate::config::Config;
-use crate::head::{Command, Excerpt, Finished, Head, Lock};
-use crate::model::{Architecture, Cluster, Hardware, Installation, Shape};
+use crate::head::{Answer, Command, Head, Scripted};
+use crate::model::{Architecture, Cluster, Hardware, Shape};
 use crate::scheduler::Scheduler;
 
 const GIB: f64 = (1u64 << 30) as f64;
-const INSTALLATION: &str = "00000000000000aa";
+const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded/slurm");
 
 fn recorded(name: &str) -> Vec<u8> {
-    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recorded/slurm").join(name)).unwrap()
+    std::fs::read(Path::new(RECORDINGS).join(name)).unwrap()
 }
 
 fn config(pool: &str) -> Config {
@@ -34,11 +34,6 @@ fn config(pool: &str) -> Config {
 fn shape(config: &Config) -> Shape {
     let hardware = Hardware { vcpus: 4, memory_bytes: 16 << 30, gpus: 0, architecture: Architecture::X86_64 };
     config.pools[0].shape(&config.pools[0].instance_types[0], hardware)
-}
-
-fn installation() -> Installation {
-    let (cluster, account, region) = ("lab".into(), "123456789012".into(), "us-east-1".into());
-    Installation { id: INSTALLATION.into(), cluster, account, region, state_dir: "/var/lib/a \"b\" é".into() }
 }
 
 type Tamper = Box<dyn Fn(&str, Vec<u8>) -> Vec<u8> + Send + Sync>;
@@ -77,7 +72,15 @@ impl Replay {
     }
 
     fn connect(self: &Arc<Self>, pool: &str) -> Box<dyn Scheduler> {
-        super::connect(&Arc::new(config(pool)), &(self.clone() as Arc<dyn Head>)).unwrap()
+        let replay = self.clone();
+        let head: Arc<dyn Head> = Arc::new(Scripted(move |command: &Command| {
+            let (status, output) = replay.answer(command);
+            // The recording's one invalid byte was replaced when it was read.
+            let bytes = output.split('\u{fffd}').map(str::as_bytes).collect_vec().join(&0xff);
+            let stdout = (replay.tamper)(&command.args.join(" "), bytes);
+            Ok(Answer { status, stdout, ..Answer::default() })
+        }));
+        super::connect(&Arc::new(config(pool)), &head).unwrap()
     }
 
     fn slurm(self: &Arc<Self>) -> Box<dyn Scheduler> {
@@ -94,6 +97,7 @@ impl Replay {
 
     fn file(&self, name: &str) -> String {
         let text = String::from_utf8_lossy(&recorded(&format!("{}/{name}.txt", self.version))).into_owned();
+        let text = text.replace("/lab/slurm/state", &format!("{RECORDINGS}/{}", self.version));
         self.edits.lock().unwrap().iter().fold(text, |text, (from, to)| text.replace(from, to))
     }
 
@@ -146,49 +150,5 @@ impl Replay {
             }
         }
         output
-    }
-}
-
-impl Head for Replay {
-    fn run(&self, command: &Command, read: &mut dyn FnMut(&mut dyn BufRead) -> Result<()>) -> Result<Finished> {
-        let (status, output) = self.answer(command);
-        // The recording's one invalid byte was replaced when it was read.
-        let bytes = output.split('\u{fffd}').map(str::as_bytes).collect_vec().join(&0xff);
-        read(&mut &(self.tamper)(&format!("{} {}", command.program, command.args.join(" ")), bytes)[..])?;
-        Ok(Finished { status, stderr: String::new() })
-    }
-
-    fn read_part(&self, path: &Path, offset: u64, _: u64) -> Result<Option<Excerpt>> {
-        let log = recorded(&format!("{}/jobcomp.txt", self.version));
-        let excerpt = Excerpt { inode: 1, length: log.len() as u64, bytes: log[offset as usize..].into() };
-        Ok(path.ends_with("jobcomp.txt").then_some(excerpt))
-    }
-
-    fn replace(&self, _: &Path, _: &[u8]) -> Result<()> {
-        bail!("read-only")
-    }
-
-    fn overwrite(&self, _: &Path, _: &[u8]) -> Result<()> {
-        bail!("read-only")
-    }
-
-    fn append(&self, _: &Path, _: &[u8]) -> Result<u64> {
-        bail!("read-only")
-    }
-
-    fn rename(&self, _: &Path, _: &Path) -> Result<()> {
-        bail!("read-only")
-    }
-
-    fn remove(&self, _: &Path) -> Result<()> {
-        bail!("read-only")
-    }
-
-    fn list(&self, _: &Path) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
-
-    fn lock(&self, _: &Path, _: &str) -> Result<Box<dyn Lock>> {
-        bail!("read-only")
     }
 }
