@@ -19,9 +19,12 @@ mod placeholders;
 mod qhost;
 mod qstat;
 mod reservations;
+mod sessions;
 mod settings;
 mod site;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod usage;
 mod values;
 

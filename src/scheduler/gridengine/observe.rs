@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use chrono::NaiveDateTime;
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::blueprint::Blueprint;
 use super::chores::Cell;
@@ -17,10 +17,9 @@ use super::offers::Offers;
 use super::placeholders::{self, Design, Placeholders, Planner};
 use super::qhost::{ListedHost, Listing, Spellings};
 use super::reservations::{self, Booking};
-use super::settings::Settings;
+use super::settings::{Settings, show_hosts};
 use super::usage::Ledger;
-use super::values::host_key;
-use super::{GridEngine, details, limits};
+use super::{GridEngine, details, limits, sessions};
 use crate::config::ConfigError;
 use crate::head::Command;
 use crate::model::{Block, Cluster, Gate, Host, Name, Shape};
@@ -49,7 +48,7 @@ impl GridEngine {
             Scope::Hosts(_) => Rc::new(self.site.take_layout(&self.client)?),
         };
         let bookings = reservations::read(&self.client, &spellings)?;
-        let clients = clients(&self.client.text("qconf", &["-secl"])?)?;
+        let clients = sessions::parse(&self.client.text("qconf", &["-secl"])?)?;
         let mut cluster = Cluster {
             installation: listing.installation.clone(),
             resources: settings.complexes.all.iter().map(|complex| complex.resource.clone()).collect(),
@@ -69,7 +68,7 @@ impl GridEngine {
         }
         let mut ledger = Ledger::new(&jobs.tables, &jobs.running, &bookings, &self.details);
         if observing {
-            self.settle_totals(&mut ledger, &settings, &listing);
+            self.settle_totals(&mut ledger, &settings, &listing)?;
         }
         let mut offers = Offers::new(&settings, &layout, &listing, &jobs.asked, self.local_time(&settings)?);
         cluster.shared = offers.shared(&ledger.cluster);
@@ -144,7 +143,11 @@ impl GridEngine {
             let younger = waiting.iter().filter(|job| job.since >= first && job.block().is_none());
             suspects.extend(runs.map(|run| run.job).chain(younger.map(|job| job.id)));
             let mut new = 0;
-            suspects.retain(|&job| self.details.get(job).is_some() || (new += 1, new <= MOST_SUSPECTS).1);
+            suspects.retain(|&job| {
+                let known = self.details.get(job).is_some();
+                new += usize::from(!known);
+                known || new <= MOST_SUSPECTS
+            });
             if new > MOST_SUSPECTS {
                 warnings
                     .push(format!("{} jobs are not yet checked for -ar, and count as ordinary", new - MOST_SUSPECTS));
@@ -171,17 +174,17 @@ impl GridEngine {
 
     /// A job that starts or ends between the two listings falsifies its host's totals, so those
     /// hosts are asked for theirs.
-    fn settle_totals(&self, ledger: &mut Ledger, settings: &Settings, listing: &Listing) {
+    fn settle_totals(&self, ledger: &mut Ledger, settings: &Settings, listing: &Listing) -> Result<()> {
         let unsettled = listing.hosts.iter().filter(|host| host.used_slots() != ledger.host(&host.name).slots);
         let names = unsettled.map(|host| host.name.clone()).collect_vec();
-        // Totals that are out for one tick are better than no reading.
-        for (name, host) in names.iter().zip(self.client.show("-se", &names).unwrap_or_default()) {
+        for host in show_hosts(&self.client, &names)? {
             let totals = assignments(host.get("complex_values")).filter_map(|(name, text)| {
                 let complex = settings.complexes.find(name)?;
                 Some((complex.id, complex.amount(text)?))
             });
-            ledger.hosts.entry(name.clone()).or_default().totals = totals.collect();
+            ledger.hosts.entry(host.name()).or_default().totals = totals.collect();
         }
+        Ok(())
     }
 
     /// Calendars run on qmaster's clock, whatever the caller's time zone.
@@ -247,39 +250,4 @@ fn gate(layout: &Layout, host: &ListedHost, member: &Member) -> Gate {
     } else {
         Gate::Open
     }
-}
-
-/// Event clients' ids, by the key of their host.
-#[derive(Debug, Default)]
-pub struct Clients {
-    by_host: FxHashMap<Name, Vec<Name>>,
-    /// Some flavours cut the column short.
-    by_prefix: Vec<(Name, Name)>,
-}
-
-impl Clients {
-    pub fn on(&self, key: &str) -> Vec<Name> {
-        let cut = self.by_prefix.iter().filter(|(prefix, _)| key.starts_with(prefix.as_str())).map(|(_, id)| id);
-        self.by_host.get(key).into_iter().flatten().chain(cut).cloned().collect()
-    }
-}
-
-/// From `qconf -secl`.
-pub fn clients(text: &str) -> Result<Clients> {
-    const COLUMN: std::ops::RangeInclusive<usize> = 24..=25;
-    anyhow::ensure!(text.contains("HOST") || text.contains("no event client"), "`qconf -secl` printed no list");
-    let mut clients = Clients::default();
-    for line in text.lines() {
-        match line.split_whitespace().collect_vec()[..] {
-            [id, name, .., host] if name != "scheduler" && id.parse::<u64>().is_ok() => {
-                if COLUMN.contains(&host.len()) && !host.contains('.') {
-                    clients.by_prefix.push((host_key(host), id.into()));
-                } else {
-                    clients.by_host.entry(host_key(host)).or_default().push(id.into());
-                }
-            }
-            _ => {}
-        }
-    }
-    Ok(clients)
 }

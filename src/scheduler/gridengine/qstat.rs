@@ -45,7 +45,10 @@ pub fn read(client: &Client, with_projects: bool, mut take: impl FnMut(&Row)) ->
     // A site's sge_qstat file can change the default users and states. Without -g t, the other
     // hosts of a parallel job are left out.
     let mut args = vec!["-xml", "-r", "-g", "t", "-u", "*", "-s", "prs"];
-    args.extend(with_projects.then_some("-ext"));
+    if with_projects {
+        // -ext drops the times, and -pri brings them back.
+        args.extend(["-ext", "-pri"]);
+    }
     let (mut row, mut section) = (Row::default(), String::new());
     client.xml("qstat", &args, &["job_info"], |element| {
         match element.name() {

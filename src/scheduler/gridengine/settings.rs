@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
-use super::client::Client;
+use super::client::{BATCH, Client};
 use super::complexes::Complexes;
+use super::marks;
 use super::object::{Object, words};
 use crate::model::{Access, Name, Principal, Spread};
-
-const HOST_LISTS: [&str; 4] = ["user_lists", "xuser_lists", "projects", "xprojects"];
 
 #[derive(Debug, Default)]
 pub struct Settings {
@@ -18,7 +18,7 @@ pub struct Settings {
     pub environments: BTreeMap<Name, Object>,
     pub calendars: BTreeMap<Name, Object>,
     pub quotas: Vec<Object>,
-    /// The execute hosts that admit only some jobs, and perhaps `global`.
+    /// At least the execute hosts that admit only some jobs. `global` may be among them.
     pub guarded_hosts: BTreeMap<Name, Object>,
     /// Users, and Unix groups with an `@`.
     pub user_sets: BTreeMap<Name, Vec<Name>>,
@@ -35,14 +35,15 @@ impl Settings {
         let quotas = client.qconf_unless(&["-srqs"], &["No resource quota set"])?.unwrap_or_default();
         let configuration = Object::parse_all(&client.text("qconf", &["-sconf", "global", "-ssconf"])?);
         let limit = |key| configuration.iter().find_map(|part| part.get(key).parse().ok()).filter(|&most| most > 0);
+        let has_projects = !client.names("-sprjl")?.is_empty();
         Ok(Self {
             complexes: Complexes::parse(&client.text("qconf", &["-sc"])?)?,
             environments: by_name(all("-spl", "-sp")?),
             calendars: by_name(all("-scall", "-scal")?),
             quotas: Object::parse_all(&quotas),
-            guarded_hosts: by_name(guarded_hosts(client)?),
+            guarded_hosts: by_name(guarded_hosts(client, has_projects)?),
             user_sets: all("-sul", "-su")?.iter().map(entries).collect(),
-            has_projects: !client.names("-sprjl")?.is_empty(),
+            has_projects,
             jobs_per_user: limit("maxujobs"),
             tasks_per_array: limit("max_aj_instances"),
         })
@@ -84,22 +85,41 @@ pub fn spread(environment: &Object) -> Spread {
 }
 
 /// Finds the few hosts with access lists, without asking for every host's configuration.
-fn guarded_hosts(client: &Client) -> Result<Vec<Object>> {
-    let args = HOST_LISTS.iter().flat_map(|list| ["-sobjl", "exechost", list, "NONE"]).collect_vec();
-    let unguarded = client.text("qconf", &args)?;
-    let empty_lists = unguarded.split_whitespace().counts();
-    let mut hosts = client.names("-sel")?;
-    hosts.push("global".into());
-    hosts.retain(|host| empty_lists.get(host.as_str()) != Some(&HOST_LISTS.len()));
-    // qconf does not show a host that has gone or whose name no longer resolves; neither takes jobs.
-    let args = hosts.iter().flat_map(|host| ["-se", host]).collect_vec();
-    if args.is_empty() {
-        return Ok(Vec::new());
+fn guarded_hosts(client: &Client, has_projects: bool) -> Result<Vec<Object>> {
+    let select = |attribute, value: &str| -> Result<FxHashSet<Name>> {
+        Ok(client
+            .text("qconf", &["-sobjl", "exechost", attribute, value])?
+            .split_whitespace()
+            .map(Name::from)
+            .collect())
+    };
+    let mut open = &select("user_lists", "NONE")? & &select("xuser_lists", "NONE")?;
+    if has_projects {
+        // qconf cannot select by projects, so only the hosts that gridtide made are taken to have none.
+        open = &open & &select("complex_values", &format!("*{}=*", marks::HOST))?;
     }
-    match client.qconf_unless(&args, &[UNRESOLVED, NO_SUCH_HOST])? {
-        Some(text) => Ok(Object::parse_all(&text)),
-        None => hosts.iter().map(|host| look_up(client, host)).filter_map_ok(Lookup::found).collect(),
+    let hosts = client.names("-sel")?.into_iter().chain(["global".into()]);
+    show_hosts(client, &hosts.filter(|host| !open.contains(host)).collect_vec())
+}
+
+/// Leaves out a host that has gone or whose name no longer resolves, which qconf cannot show.
+pub fn show_hosts(client: &Client, mut hosts: &[Name]) -> Result<Vec<Object>> {
+    let mut objects = Vec::new();
+    while !hosts.is_empty() {
+        let batch = &hosts[..hosts.len().min(BATCH)];
+        let command = client.command("qconf", &batch.iter().flat_map(|host| ["-se", host]).collect_vec());
+        let output = command.output(&*client.head)?;
+        let shown = Object::parse_all(&output.stdout);
+        let passed = match output.message() {
+            // It stops at such a name.
+            message if message.contains(UNRESOLVED) => batch.len().min(shown.len() + 1),
+            message if output.status == 0 || message.contains(NO_SUCH_HOST) => batch.len(),
+            _ => return Err(command.failure(&output)),
+        };
+        objects.extend(shown);
+        hosts = &hosts[passed..];
     }
+    Ok(objects)
 }
 
 pub const UNRESOLVED: &str = "can't resolve";

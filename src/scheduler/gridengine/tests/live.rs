@@ -1,0 +1,225 @@
+//! What only a real qmaster can show.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+
+use super::super::connect;
+use super::{POOL, config, shapes};
+use crate::config::Config;
+use crate::head::{Command, Head, Scripted};
+use crate::model::{Gate, InstanceId, JobId, Name, SeatState, Shape};
+use crate::scheduler::contract::{self, Action, Bench, Lab, installation};
+use crate::scheduler::{Enrolment, Scheduler};
+
+const CONFIGURATION: &str = "export SGE_SINGLE_LINE=1
+    qconf -sc -sq '*' -se global -ss -sconfl -sel -scall -srqs $(qconf -shgrpl | sed 's/^/-shgrp /') 2>&1 || :";
+
+struct Cell {
+    lab: Arc<Lab>,
+    config: Arc<Config>,
+}
+
+impl Cell {
+    fn up() -> Self {
+        let lab = Lab::up("gridengine", &[]);
+        Self { config: config(&lab.path("state"), "", &[POOL]), lab }
+    }
+
+    fn configure(&mut self, scheduler: &str, pools: &[&str]) {
+        let accounting = self.lab.path("cell/common/accounting");
+        self.config =
+            config(&self.lab.path("state"), &format!("accounting: {}, {scheduler}", accounting.display()), pools);
+    }
+
+    /// Sets up as the controller does, and returns the warnings.
+    fn set_up(&mut self) -> Vec<String> {
+        let (mut scheduler, shapes) = (self.connect(), shapes(&self.config));
+        for name in scheduler.observe(&shapes).unwrap().placeholder_names {
+            self.lab.sh(&format!(
+                "grep -q ' {name}$' /etc/hosts || echo 127.77.0.$(wc -l </etc/hosts) {name} >>/etc/hosts"
+            ));
+        }
+        scheduler.set_up(&installation(), &shapes).unwrap();
+        let cluster = scheduler.observe(&shapes).unwrap();
+        assert_eq!(cluster.chores, [""; 0]);
+        cluster.warnings
+    }
+
+    fn chores(&mut self) -> Vec<String> {
+        self.connect().observe(&shapes(&self.config)).unwrap().chores
+    }
+
+    /// Those of `requests` that Grid Engine's verification lets in.
+    fn accepted<'a>(&self, requests: &[&'a str]) -> Vec<&'a str> {
+        let verify = |request: &&str| {
+            self.lab.sh(&format!("qsub -w v -b y {request} true &>/dev/null && echo yes || :")) == "yes"
+        };
+        requests.iter().copied().filter(verify).collect()
+    }
+
+    /// Runs `work` with a new adapter until it succeeds, cutting each run short after one new change.
+    /// `between` sees every state in which a killed controller could leave the cell.
+    fn in_fits(&self, work: impl Fn(&mut dyn Scheduler) -> Result<()>, between: impl Fn()) {
+        let done = Arc::new(Mutex::new(HashSet::new()));
+        for _ in 0..30 {
+            let (lab, done, spent) = (self.lab.clone(), done.clone(), AtomicBool::new(false));
+            let head: Arc<dyn Head> = Arc::new(Scripted(move |command: &Command| {
+                if command.program == "qconf" && !command.args[0].starts_with("-s") {
+                    ensure!(!spent.load(Ordering::Relaxed), "killed");
+                    let file = std::fs::read(lab.path("state/qconf.tmp")).ok();
+                    spent.store(done.lock().unwrap().insert((command.args.clone(), file)), Ordering::Relaxed);
+                }
+                lab.answer(command)
+            }));
+            match work(&mut *connect(&self.config, &head).unwrap()) {
+                Ok(()) => return,
+                Err(error) => assert_eq!(error.to_string(), "killed"),
+            }
+            between();
+        }
+        panic!("it makes no progress");
+    }
+}
+
+impl Bench for Cell {
+    fn connect(&mut self) -> Box<dyn Scheduler> {
+        connect(&self.config, &self.lab.head()).unwrap()
+    }
+
+    fn shape(&self) -> Shape {
+        shapes(&self.config).remove(0)
+    }
+
+    /// The daemon of a host that has been deleted lives on, and joins when it is registered again.
+    fn boot(&mut self) -> (Name, InstanceId) {
+        self.lab.sh("$LAB add-node node; qconf -dattr hostgroup hostlist node @allhosts; qconf -de node");
+        ("node".into(), InstanceId("i-0123456789abcdef0".into()))
+    }
+
+    fn add_static_host(&mut self) -> Name {
+        self.lab.sh("$LAB add-node static");
+        "static".into()
+    }
+
+    fn kill(&mut self, host: &Name) {
+        self.lab.sh(&format!("$LAB kill-node {host}"));
+    }
+
+    fn submit(&mut self, rerunnable: bool, on: Option<&Name>) -> JobId {
+        let (rerun, place) =
+            (if rerunnable { "y" } else { "n" }, on.map(|host| format!("-l h={host}")).unwrap_or_default());
+        let script = "until [ -s $JOB_ID.status ]; do sleep 0.1; done; exit $(cat $JOB_ID.status)";
+        let qsub =
+            format!("echo '{script}' | $LAB exec -u alice qsub -terse -w e -h -o /dev/null -j y -r {rerun} {place}");
+        JobId(self.lab.sh(&qsub).parse().unwrap())
+    }
+
+    fn act(&mut self, job: JobId, action: Action) {
+        self.lab.sh(&match action {
+            Action::Release => format!("qrls {job}"),
+            Action::Suspend => format!("qmod -sj {job}"),
+            Action::Resume => format!("qmod -usj {job}"),
+            Action::Finish(status) => format!("echo {status} >home/alice/{job}.status"),
+            Action::Delete => format!("qdel {job}"),
+        });
+    }
+
+    fn set_disabled(&mut self, host: &Name, disabled: bool) {
+        self.lab.sh(&format!("qmod {} '*@{host}'", if disabled { "-d" } else { "-e" }));
+    }
+
+    fn set_master_running(&mut self, running: bool) {
+        self.lab.sh(if running { "$LAB master start" } else { "$LAB master stop" });
+    }
+
+    fn configuration(&mut self) -> String {
+        self.lab.sh(CONFIGURATION)
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn the_contract_holds_on_the_lab() {
+    let mut cell = Cell::up();
+    cell.configure("", &[&format!("{POOL}, hostgroup: '@allhosts', submit_hosts: true")]);
+    contract::check(&mut cell);
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn placeholders_follow_the_configuration_and_changes_survive_being_cut_short_on_the_lab() {
+    let mut cell = Cell::up();
+    cell.lab.sh(
+        "qconf -sc | sed 's/^h_vmem .*/h_vmem h_vmem MEMORY <= YES YES 0 0/; $a gpu gpu INT <= YES JOB 0 0' >file; qconf -Mc file
+         qconf -sp mpi | sed 's/^pe_name.*/pe_name fours/; s/$fill_up/4/' >file; qconf -Ap file
+         printf 'calendar_name night\\nyear NONE\\nweek mon-sun=0-24=on\\n' >file; qconf -Acal file
+         qconf -aattr queue pe_list fours all.q; qconf -mattr queue slots 1 all.q",
+    );
+    let untouched = cell.configuration();
+    let big =
+        "name: big, queues: [all.q], max_nodes: 1, image: ami-1, submit_hosts: true, instance_types: [{name: g.big}]";
+    let possible = ["-q all.q", "-pe smp 8 -l h_vmem=7G", "-l gpu=2,arch=lx-amd64", "-l mem_free=60G", "-pe mpi 20"];
+    let impossible = ["-pe smp 9", "-l h_vmem=64G", "-l gpu=3", "-l arch=lx-arm64", "-pe mpi 25"];
+    let (only_if_exact, unless_exact) = (["-pe fours 12", "-l num_proc=4"], ["-pe mpi 21"]);
+
+    cell.configure("", &[POOL, big]);
+    let all = shapes(&cell.config);
+    let no_open_placeholder = || assert_eq!(cell.lab.sh("qhost -q | awk '$1 ~ /\\.q$/ && $4 !~ /D/'"), "");
+    cell.in_fits(|scheduler| scheduler.set_up(&installation(), &all), no_open_placeholder);
+    assert_eq!((cell.chores(), cell.lab.sh("qconf -sel")), (vec![], "localhost".into()));
+    assert_eq!(
+        cell.accepted(&[&possible[..], &impossible, &unless_exact].concat()),
+        [&possible[..], &unless_exact].concat()
+    );
+
+    cell.lab.sh("qconf -sq all.q | sed 's/^qname.*/qname new.q/; s/^calendar.*/calendar NONE/' >file; qconf -Aq file");
+    assert_eq!(cell.chores()[0], "update the placeholder localhost");
+    cell.lab.sh("qconf -dq new.q");
+
+    cell.configure("hosts_file: /etc/hosts", &[POOL, big]);
+    assert_eq!(cell.set_up(), [""; 0]);
+    assert_eq!(cell.lab.sh("qconf -sel | wc -l"), "4");
+    let everything = [&possible[..], &only_if_exact, &impossible, &unless_exact].concat();
+    assert_eq!(cell.accepted(&everything), [&possible[..], &only_if_exact].concat());
+
+    let (host, instance) = cell.boot();
+    let observe =
+        || connect(&cell.config, &cell.lab.head()).unwrap().recheck(std::slice::from_ref(&host), false).unwrap().hosts;
+    let node = Enrolment { host: &host, instance: &instance, shape: &all[1] };
+    let takes_no_job = || assert!(observe().iter().all(|it| it.half_registered && it.gate == Gate::Closed));
+    cell.in_fits(|scheduler| scheduler.register(node), takes_no_job);
+    let registered = observe().remove(0);
+    assert_eq!((registered.half_registered, registered.gate, registered.offer.slots().total), (false, Gate::Open, 8.0));
+
+    let mut scheduler = connect(&cell.config, &cell.lab.head()).unwrap();
+    let await_state = |state| {
+        let read = || connect(&cell.config, &cell.lab.head()).unwrap().recheck(std::slice::from_ref(&host), false);
+        contract::until(read, "the seat's state changes", |cluster| cluster.hosts[0].offer.seats[0].state == state)
+    };
+    cell.lab.sh("qconf -mattr queue prolog /bin/false all.q@node; qsub -b y -o /dev/null -j y true");
+    await_state(SeatState::Error);
+    cell.lab.sh("qdel -u '*'");
+    scheduler.clear_errors(&host).unwrap();
+    await_state(SeatState::Open);
+
+    let calendar = || cell.lab.sh("qconf -sq all.q@node | awk '$1 == \"calendar\" { print $2 }'");
+    cell.lab.sh("qconf -mattr queue calendar night all.q@node");
+    cell.in_fits(|scheduler| scheduler.close(&host), || ());
+    assert_eq!(calendar(), "gridtide_closed");
+    cell.in_fits(|scheduler| scheduler.open(&host), || ());
+    assert_eq!((calendar(), observe()[0].gate), ("night".into(), Gate::Open));
+    cell.in_fits(|scheduler| scheduler.close(&host), || ());
+    cell.in_fits(|scheduler| scheduler.deregister(&host), takes_no_job);
+    assert_eq!(observe(), []);
+
+    cell.configure("placeholder_names: [localhost, nowhere]", &[POOL]);
+    assert!(matches!(&cell.set_up()[..], [only] if only.starts_with("nowhere cannot be a placeholder")));
+    assert_eq!(cell.lab.sh("qconf -sel -shgrpl"), "localhost\n@allhosts\n@gridtide_general");
+    assert_eq!(cell.accepted(&["-pe smp 4", "-pe smp 8", "-l gpu=1"]), ["-pe smp 4"]);
+
+    cell.in_fits(|scheduler| scheduler.tear_down(), || ());
+    assert_eq!(cell.configuration(), untouched);
+}
