@@ -152,7 +152,9 @@ fn no_text_panics_a_small_parser() {
         let _ = (values::amount(&text, Unit::Seconds), values::instant(&text), values::host_key(&text));
         let _ = (HostMark::read(&text), marks::read_installation(&text), marks::read_displaced(&text));
         let _ = (calendar::is_on(&text, &text, Default::default()), Object::parse_all(&text));
-        let _ = Range::list(&text).into_iter().flatten().map(|range| (range.count(), range.least_multiple(3))).count();
+        for range in Range::list(&text).into_iter().flatten() {
+            let _ = (range.count(), range.least_multiple(3));
+        }
         let at = rng.usize(..line.len());
         let _ = Record::parse(&format!("{}{text}{}", &line[..at], &line[at..])).map(Exit::from);
     }
