@@ -21,10 +21,11 @@ const DEEPEST_NESTING: usize = 64;
 /// An element that has just ended, or one around it.
 #[derive(Clone, Copy)]
 pub struct Element<'a> {
-    tags: &'a str,
-    own: &'a Tag,
-    ancestors: &'a [Tag],
+    name: &'a str,
+    attributes: &'a str,
     text: &'a str,
+    tags: &'a str,
+    ancestors: &'a [Tag],
 }
 
 /// Where an open element's start tag is in [`Document::tags`].
@@ -33,9 +34,15 @@ struct Tag {
     end: usize,
 }
 
+impl Tag {
+    fn element<'a>(&self, tags: &'a str, ancestors: &'a [Tag], text: &'a str) -> Element<'a> {
+        Element { name: &tags[self.name.clone()], attributes: &tags[self.name.end..self.end], text, tags, ancestors }
+    }
+}
+
 impl<'a> Element<'a> {
     pub fn name(&self) -> &'a str {
-        &self.tags[self.own.name.clone()]
+        self.name
     }
 
     /// Unescaped and trimmed. It is empty for an element that has children.
@@ -50,12 +57,11 @@ impl<'a> Element<'a> {
 
     pub fn parent(&self) -> Option<Element<'a>> {
         let (own, ancestors) = self.ancestors.split_last()?;
-        Some(Element { tags: self.tags, own, ancestors, text: "" })
+        Some(own.element(self.tags, ancestors, ""))
     }
 
     pub fn attribute(&self, name: &str) -> Option<Cow<'a, str>> {
-        let mut attributes =
-            quick_xml::events::attributes::Attributes::new(&self.tags[self.own.name.end..self.own.end], 0);
+        let mut attributes = quick_xml::events::attributes::Attributes::new(self.attributes, 0);
         match attributes.with_checks(false).flatten().find(|attribute| attribute.key.0 == name)?.value {
             Cow::Borrowed(raw) => Some(unescape(raw).unwrap_or(raw.into())),
             owned => Some(owned),
@@ -106,12 +112,11 @@ impl Document {
     fn feed<'c>(&mut self, mut chunk: &'c str, visit: &mut impl FnMut(Element<'_>) -> Result<()>) -> Result<&'c str> {
         loop {
             // Nearly all of a listing is such elements, and they need none of the parser's three events.
-            while let Some((name, text, rest)) = plain_leaf(chunk).filter(|_| !self.open.is_empty()) {
-                let start = self.tags.len();
-                self.tags.push_str(name);
-                let own = Tag { name: start..self.tags.len(), end: self.tags.len() };
-                visit(Element { tags: &self.tags, own: &own, ancestors: &self.open, text })?;
-                self.tags.truncate(start);
+            while let Some(PlainLeaf { tag, name_length, text, rest }) =
+                PlainLeaf::parse(chunk).filter(|_| !self.open.is_empty())
+            {
+                let (name, attributes) = tag.split_at(name_length);
+                visit(Element { name, attributes, text, tags: &self.tags, ancestors: &self.open })?;
                 self.text.clear();
                 (self.in_leaf, chunk) = (false, rest);
             }
@@ -163,7 +168,7 @@ impl Document {
 
     fn end(&mut self, name: &str, visit: &mut impl FnMut(Element<'_>) -> Result<()>) -> Result<()> {
         let Some(own) = self.open.pop() else { bail!("</{name:.100}> ends nothing") };
-        let element = Element { tags: &self.tags, own: &own, ancestors: &self.open, text: &self.text };
+        let element = own.element(&self.tags, &self.open, &self.text);
         ensure!(element.name() == name, "<{:.100}> is ended by </{name:.100}>", element.name());
         visit(element)?;
         if self.open.is_empty() {
@@ -176,14 +181,29 @@ impl Document {
     }
 }
 
-/// The name and the text of a leading `<name>text</name>` with no attribute and no entity, and what follows.
-fn plain_leaf(chunk: &str) -> Option<(&str, &str, &str)> {
-    let tag = chunk.trim_ascii_start().strip_prefix('<')?;
-    // White space, `/` and `!` all come before `0`.
-    let (name, rest) = tag.split_at(tag.bytes().position(|byte| byte < b'0' || matches!(byte, b'>' | b'?'))?);
-    let rest = rest.strip_prefix('>')?;
-    let (text, rest) = rest.split_at(memchr::memchr2(b'<', b'&', rest.as_bytes())?);
-    Some((name, text, rest.strip_prefix("</")?.strip_prefix(name)?.strip_prefix('>')?))
+/// A leading `<name attributes>text</name>` with no entity in its text.
+struct PlainLeaf<'c> {
+    tag: &'c str,
+    name_length: usize,
+    text: &'c str,
+    rest: &'c str,
+}
+
+impl<'c> PlainLeaf<'c> {
+    fn parse(chunk: &'c str) -> Option<Self> {
+        let inside = chunk.trim_ascii_start().strip_prefix('<')?;
+        let (tag, rest) = inside.split_at(memchr::memchr(b'>', inside.as_bytes())?);
+        let (text, rest) = rest[1..].split_at(memchr::memchr2(b'<', b'&', &rest.as_bytes()[1..])?);
+        let closing = rest.strip_prefix("</")?;
+        let name_length = match tag.as_bytes().last()? {
+            // An odd number of quotation marks means that the `>` was inside a value.
+            quote @ (b'"' | b'\'') if tag.bytes().filter(|byte| byte == quote).count() % 2 == 0 => {
+                tag.bytes().position(|byte| byte == b' ')?
+            }
+            _ => tag.len(),
+        };
+        Some(Self { tag, name_length, text, rest: closing.strip_prefix(&tag[..name_length])?.strip_prefix('>')? })
+    }
 }
 
 #[cfg(test)]
@@ -204,6 +224,11 @@ mod tests {
     fn children_come_first_and_see_their_parents_attributes() {
         let xml = b"<?xml version='1.0'?>\n<a j=\"1\" k='x&amp;y'>\n <b> 1 &lt; 2 &#65;</b>\n <c/>\n</a>\n";
         assert_eq!(elements(xml).unwrap(), ["x&y/b=1 < 2 A", "x&y/c=", "/a="]);
+    }
+
+    #[test]
+    fn a_bracket_in_an_attribute_does_not_end_the_tag() {
+        assert_eq!(elements(b"<a><b k='>'>1</b><b j='1' k='>x'>2</b></a>").unwrap(), ["/b=1", "/b=2", "/a="]);
     }
 
     #[test]
