@@ -3,7 +3,7 @@
 #[cfg(test)]
 pub mod contract;
 pub mod gridengine;
-mod slurm;
+pub mod slurm;
 mod tail;
 mod torque;
 mod xml;

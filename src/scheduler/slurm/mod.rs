@@ -2,7 +2,7 @@
 //!
 //! A node joins by itself, drained, with a feature that names its instance. Registering undrains it.
 
-pub mod accounting;
+mod accounting;
 mod client;
 mod exits;
 mod jobs;
@@ -26,6 +26,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
+pub use self::accounting::{CompletionLog, Finished, Table};
 use self::client::Client;
 use self::marks::{CLOSED, RECORD_FEATURE, RECORD_NODE, Role};
 use self::node::Node;

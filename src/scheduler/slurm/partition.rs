@@ -30,14 +30,9 @@ impl Partition {
 
     fn parse(record: Record<'_>, members: &Members) -> Result<Self> {
         let name = record.require("PartitionName")?;
-        let lists: [(&str, &dyn Fn(&str) -> Vec<Principal>); 3] = [
-            ("Groups", &|group| group_and_members(group, members)),
-            ("Accounts", &|account| vec![Principal::Project(account.into())]),
-            ("Qos", &|qos| vec![Principal::Qos(qos.into())]),
-        ];
-        let access = lists.into_iter().filter_map(|(kind, principals)| {
+        let access = ["Groups", "Accounts", "Qos"].into_iter().filter_map(|kind| {
             let (allow, deny) = (format!("Allow{kind}"), format!("Deny{kind}"));
-            let listed = |key| record.list(key).flat_map(principals).collect();
+            let listed = |key| record.list(key).flat_map(|name| principals(kind, name, members)).collect();
             if record.get(&allow).is_some_and(|list| list != "ALL") {
                 Some(Access { name: format!("{allow} of {name}").into(), allow: Some(listed(&allow)), deny: vec![] })
             } else {
@@ -76,9 +71,17 @@ pub fn parse_members(text: &str) -> impl Iterator<Item = (Name, Vec<Name>)> {
     })
 }
 
-fn group_and_members(group: &str, members: &Members) -> Vec<Principal> {
-    let users = members.get(group).into_iter().flatten().cloned().map(Principal::User);
-    [Principal::Group(group.into())].into_iter().chain(users).collect()
+/// Whom an entry in a list of that kind stands for.
+fn principals(kind: &str, name: &str, members: &Members) -> Vec<Principal> {
+    match kind {
+        "Groups" => {
+            let users = members.get(name).into_iter().flatten().cloned().map(Principal::User);
+            [Principal::Group(name.into())].into_iter().chain(users).collect()
+        }
+        "Accounts" => vec![Principal::Project(name.into())],
+        "Qos" => vec![Principal::Qos(name.into())],
+        _ => vec![Principal::User(name.into())],
+    }
 }
 
 /// `cpus_of` gives the size of a host, and `None` for a placeholder.
@@ -116,15 +119,13 @@ pub fn parse_reservations(
 
 fn reservation_access(name: &str, record: Record<'_>, members: &Members) -> Access {
     let (mut allow, mut deny) = (Vec::new(), Vec::new());
-    let lists: [(&str, fn(Name) -> Principal); 2] = [("Accounts", Principal::Project), ("Users", Principal::User)];
-    for (key, principal) in lists {
-        let (denied, allowed): (Vec<_>, Vec<_>) = record.list(key).partition(|entry| entry.starts_with('-'));
-        deny.extend(denied.iter().map(|entry| principal(entry[1..].into())));
-        // Given both lists Slurm demands both, and that of users is the narrower.
+    // Slurm demands a place on each list that is given, so the narrowest comes last and stands.
+    for kind in ["Accounts", "Groups", "Users"] {
+        let (denied, allowed): (Vec<_>, Vec<_>) = record.list(kind).partition(|entry| entry.starts_with('-'));
+        deny.extend(denied.iter().flat_map(|entry| principals(kind, &entry[1..], members)));
         if !allowed.is_empty() {
-            allow = allowed.iter().map(|entry| principal((*entry).into())).collect();
+            allow = allowed.iter().flat_map(|entry| principals(kind, entry, members)).collect();
         }
     }
-    allow.extend(record.list("Groups").flat_map(|group| group_and_members(group, members)));
     Access { name: format!("reservation {name}").into(), allow: (!allow.is_empty()).then_some(allow), deny }
 }

@@ -85,30 +85,33 @@ enum Per {
 impl<'a> Figures<'a> {
     /// A count that is not set shows as a word, or as 0.
     pub fn new(fields: &[&'a str; FIELDS.len()]) -> Self {
-        let count = |index: usize| fields[index].parse::<u32>().unwrap_or(0);
-        let per_gpu = |index: usize| Gres::list(fields[index]).next().map(|gres| gres.count);
-        let fewest_nodes = text::tres(fields[13], "node").and_then(|nodes| nodes.parse().ok());
+        let [partitions, cpus, nodes, tasks, cpus_per_task, cpus_per_node, tasks_per_node, rest @ ..] = *fields;
+        let [memory, disk, time, least_time, sharing, named_nodes, totals, rest @ ..] = rest;
+        let [per_node, per_socket, per_task, per_job, cpus_per_gpu, memory_per_gpu, rest @ ..] = rest;
+        let [licences, constraint, reservation] = rest;
+        let count = |text: &str| text.parse::<u32>().unwrap_or(0);
+        let per_gpu = |list| Gres::list(list).next().map(|gres| gres.count);
         Self {
-            partitions: fields[0],
-            cpus: count(1),
-            most_nodes: count(2).max(1),
-            fewest_nodes: fewest_nodes.unwrap_or(count(2)).max(1),
-            tasks: count(3).max(1),
-            cpus_per_task: count(4).max(1),
-            cpus_per_node: count(5),
-            tasks_per_node: count(6),
-            memory: fields[7],
-            disk: fields[8],
-            time: text::duration(fields[10]).filter(|least| *least > 0.0).or_else(|| text::duration(fields[9])),
-            sharing: fields[11],
-            named_nodes: fields[12],
-            totals: fields[13],
-            gres: [(fields[14], Per::Node), (fields[15], Per::Node), (fields[16], Per::Task), (fields[17], Per::Job)],
-            cpus_per_gpu: per_gpu(18),
-            memory_per_gpu: per_gpu(19).map(|mib| mib * MIB),
-            licences: fields[20],
-            constraint: fields[21],
-            in_reservation: given(fields[22]).is_some(),
+            partitions,
+            cpus: count(cpus),
+            most_nodes: count(nodes).max(1),
+            fewest_nodes: count(text::tres(totals, "node").unwrap_or(nodes)).max(1),
+            tasks: count(tasks).max(1),
+            cpus_per_task: count(cpus_per_task).max(1),
+            cpus_per_node: count(cpus_per_node),
+            tasks_per_node: count(tasks_per_node),
+            memory,
+            disk,
+            time: text::duration(least_time).filter(|least| *least > 0.0).or_else(|| text::duration(time)),
+            sharing,
+            named_nodes,
+            totals,
+            gres: [(per_node, Per::Node), (per_socket, Per::Node), (per_task, Per::Task), (per_job, Per::Job)],
+            cpus_per_gpu: per_gpu(cpus_per_gpu),
+            memory_per_gpu: per_gpu(memory_per_gpu).map(|mib| mib * MIB),
+            licences,
+            constraint,
+            in_reservation: given(reservation).is_some(),
         }
     }
 
