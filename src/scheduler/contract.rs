@@ -32,6 +32,8 @@ pub trait Bench {
     fn set_master_running(&mut self, running: bool);
     /// All of the scheduler's configuration that an adapter could change.
     fn configuration(&mut self) -> String;
+    /// Waits until a scheduler that polls its hosts has seen one closed. Most see it at once.
+    fn await_poll(&mut self) {}
     /// Lets the scheduler get on for a moment.
     fn pause(&mut self) {
         std::thread::sleep(Duration::from_millis(250));
@@ -173,6 +175,7 @@ impl Story<'_> {
         let hosts = std::slice::from_ref(node);
         self.scheduler.close(node).unwrap();
         self.scheduler.close(node).unwrap();
+        self.bench.await_poll();
         assert_eq!(self.bench.connect().observe(&self.shapes).unwrap().hosts[0].gate, Gate::Closed);
         let (late, bound) = (self.bench.submit(false, None), self.bench.submit(false, Some(node)));
         self.bench.act(late, Action::Release);

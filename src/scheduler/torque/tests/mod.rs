@@ -2,6 +2,7 @@
 
 mod accounting;
 mod changes;
+mod contract;
 mod demand;
 mod odd_input;
 mod recordings;
