@@ -23,7 +23,7 @@ scale_up:
 
 scale_down:
   idle_after: 5m                  # when set, it is exact; left out, gridtide chooses
-  # client_hold: 1h               # the longest that a DRMAA client keeps a node that runs no job
+  # client_hold: 12h              # the longest that a DRMAA client keeps a node that runs no job
   # veto_command: /usr/local/sbin/may-remove
 
 # budget:                         # at a limit gridtide stops buying; it never ends a job

@@ -1,10 +1,14 @@
 //! gridtide grows and shrinks a batch cluster on EC2. Its interface is the command line; this
 //! library exists for the binary alone. `docs/architecture.md` describes the modules.
 
-#![allow(dead_code, unused_imports)]
-
+mod cli;
 mod cloud;
 mod config;
+mod control;
 mod head;
 mod model;
+mod plan;
+mod report;
 mod scheduler;
+
+pub use cli::main;

@@ -51,7 +51,7 @@ pub struct ScaleDown {
 
 impl Default for ScaleDown {
     fn default() -> Self {
-        Self { idle_after: None, client_hold: Span::hours(1), veto_command: None }
+        Self { idle_after: None, client_hold: Span::hours(12), veto_command: None }
     }
 }
 
@@ -71,7 +71,7 @@ pub struct Budget {
 #[serde(deny_unknown_fields, default)]
 pub struct BlackHole {
     pub enabled: bool,
-    /// A host on which jobs fail faster than this is a black hole. Left out, each host is judged
+    /// A host that jobs leave faster than this is a black hole. Left out, each host is judged
     /// against its peers.
     pub exit_rate: Option<ExitRate>,
     /// Rates for single queues. They override the cluster's and a pool's.

@@ -48,9 +48,18 @@ impl Cluster {
         &self[self[request].terms]
     }
 
+    /// By its short or its full name: a scheduler may list either, whichever it was given.
     pub fn host(&self, name: &str) -> Option<&Host> {
-        self.hosts.iter().find(|host| host.name == name)
+        let exact = self.hosts.iter().find(|host| host.name == name);
+        exact.or_else(|| self.hosts.iter().find(|host| names_agree(&host.name, name)))
     }
+}
+
+/// Whether two host names are the same, or one is the other's first label.
+pub fn names_agree(a: &str, b: &str) -> bool {
+    let shortens =
+        |short: &str, full: &str| full.split('.').next().is_some_and(|label| label.eq_ignore_ascii_case(short));
+    a.eq_ignore_ascii_case(b) || shortens(a, b) || shortens(b, a)
 }
 
 /// The mark by which a scheduler, a state directory and instances are known to belong together.

@@ -54,6 +54,16 @@ pub enum Market {
     Spot,
 }
 
+impl Market {
+    /// What follows an instance type's name, for people.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::OnDemand => "",
+            Self::Spot => " (spot)",
+        }
+    }
+}
+
 /// gridtide's own tags. One that is missing reads as empty.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tags {
@@ -87,6 +97,22 @@ pub struct Catalogue {
     pub zones: BTreeMap<Name, Name>,
     /// The hourly price by instance type, then by zone.
     pub spot_prices: BTreeMap<Name, BTreeMap<Name, f64>>,
+}
+
+impl Catalogue {
+    pub fn zone_of(&self, subnet: Option<&Name>) -> Option<&Name> {
+        self.zones.get(subnet?)
+    }
+
+    /// For an hour. Spot in an unknown zone is taken at its dearest, and unquoted spot as on demand.
+    pub fn price(&self, shape: &Shape, market: Market, zone: Option<&Name>) -> Option<f64> {
+        let by_zone = self.spot_prices.get(&shape.instance_type).filter(|_| market == Market::Spot);
+        let spot = by_zone.and_then(|prices| match zone {
+            Some(zone) => prices.get(zone).copied(),
+            None => prices.values().copied().reduce(f64::max),
+        });
+        spot.or(shape.price)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

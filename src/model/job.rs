@@ -183,6 +183,12 @@ pub struct Run {
     pub after: Vec<Predecessor>,
 }
 
+impl Run {
+    pub fn slots(&self) -> u32 {
+        self.shares.iter().fold(0, |sum, share| share.slots.saturating_add(sum))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunState {

@@ -5,25 +5,35 @@
 //! A *slot* is the scheduler's unit of CPU, and a *seat* is one queue on one host.
 
 mod access;
+mod cause;
 mod cluster;
 mod host;
 mod instance;
 mod job;
 mod limit;
+mod memory;
 mod pattern;
+mod plan;
+mod reason;
 mod resource;
+mod snapshot;
 mod text;
 mod time;
 mod wish;
 
 pub use access::*;
+pub use cause::*;
 pub use cluster::*;
 pub use host::*;
 pub use instance::*;
 pub use job::*;
 pub use limit::*;
+pub use memory::*;
 pub use pattern::*;
+pub use plan::*;
+pub use reason::*;
 pub use resource::*;
+pub use snapshot::*;
 pub use text::*;
 pub use time::*;
 pub use wish::*;

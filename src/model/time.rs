@@ -82,6 +82,10 @@ impl Span {
         self.as_seconds() / 3600.0
     }
 
+    pub fn less(self, other: Span) -> Span {
+        Span((self.0 - other.0).max(0))
+    }
+
     pub fn duration(self) -> Duration {
         Duration::from_millis(self.0.unsigned_abs())
     }

@@ -1,0 +1,34 @@
+//! `gridtide explain`
+
+use anyhow::{Context, Result};
+
+use super::Global;
+use super::output::Output;
+use super::plan::Source;
+use crate::report::ExplainReport;
+
+/// Say why a job waits, or why a host stays
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  gridtide explain 4711
+  gridtide explain ip-10-0-3-17
+  gridtide explain 4711 --from snapshot.json --format json")]
+pub struct Args {
+    /// A job's number, a host's name or an instance's id
+    #[arg(value_name = "JOB|HOST")]
+    subject: String,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub fn execute(self, global: &Global) -> Result<()> {
+        let subject = self.subject.trim();
+        let explanation = self.source.preview(global)?.plan(|planned| planned.explain(subject)).with_context(|| {
+            format!("there is no unfinished job and no host `{subject}`; `gridtide history HOST` tells of nodes that have gone")
+        })?;
+        self.output.show(&ExplainReport(&explanation))
+    }
+}

@@ -1,0 +1,46 @@
+//! Results, on standard output.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::report::printable;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Output {
+    /// The form of the result
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+impl Output {
+    pub fn show(&self, report: &(impl Serialize + Display)) -> Result<()> {
+        match self.format {
+            Format::Text => say(report),
+            Format::Json => write(&(serde_json::to_string_pretty(report)? + "\n")),
+        }
+    }
+}
+
+/// Prints text for people, with one newline at its end.
+pub fn say(text: impl Display) -> Result<()> {
+    write(&format!("{}\n", printable(text.to_string().trim_end())))
+}
+
+/// A reader that has had enough, such as `head`, is no error.
+pub fn write(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the result"),
+    }
+}

@@ -1,0 +1,85 @@
+//! `gridtide pause` and `resume`. They need neither the scheduler nor the cloud.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::output::say;
+use super::{Global, Wiring};
+use crate::config::ConfigError;
+use crate::control::Store;
+use crate::model::{Name, WishKind};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Left out, all pools
+    pool: Option<Name>,
+    /// Only launches
+    #[arg(long)]
+    launches: bool,
+    /// Only removals
+    #[arg(long)]
+    removals: bool,
+    /// Why, for `status` and the journal
+    #[arg(long, value_name = "TEXT")]
+    why: Option<Name>,
+}
+
+impl Args {
+    pub fn pause(self, global: &Global) -> Result<()> {
+        let wiring = self.wiring(global)?;
+        for kind in self.pauses(self.pool.as_ref()) {
+            wiring.store().wish(&wiring.sign(kind, self.why.clone()))?;
+        }
+        say(format_args!("Paused {}. `gridtide resume` ends that.", self.scope()))
+    }
+
+    pub fn resume(self, global: &Global) -> Result<()> {
+        let wiring = self.wiring(global)?;
+        let mut store = wiring.store();
+        let mut left = Vec::new();
+        for wish in store.wishes()? {
+            let (WishKind::PauseLaunches { pool } | WishKind::PauseRemovals { pool }) = &wish.kind else { continue };
+            if !self.pauses(pool.as_ref()).contains(&wish.kind) {
+                continue;
+            }
+            if self.pool.is_none() || self.pool == *pool {
+                store.unwish(&wish.kind)?;
+            } else if pool.is_none() {
+                left.push(wish.signature());
+            }
+        }
+        if self.launches || !self.removals {
+            store.wish(&wiring.sign(WishKind::Resume { pool: self.pool.clone() }, self.why.clone()))?;
+        }
+        match left.first() {
+            Some(by) => {
+                say(format_args!("All pools are still paused, by {by}. `gridtide resume` without a pool ends that."))
+            }
+            None => say(format_args!("Resumed {}.", self.scope())),
+        }
+    }
+
+    fn wiring(&self, global: &Global) -> Result<Wiring> {
+        let wiring = global.wiring()?;
+        if let Some(pool) = self.pool.as_ref().filter(|pool| wiring.config.pool(pool).is_none()) {
+            let known = wiring.config.pools.iter().map(|pool| &pool.name).join(", ");
+            return Err(ConfigError(format!("there is no pool `{pool}`; use one of {known}")).into());
+        }
+        Ok(wiring)
+    }
+
+    fn pauses(&self, pool: Option<&Name>) -> Vec<WishKind> {
+        let launches = (self.launches || !self.removals).then(|| WishKind::PauseLaunches { pool: pool.cloned() });
+        let removals = (self.removals || !self.launches).then(|| WishKind::PauseRemovals { pool: pool.cloned() });
+        launches.into_iter().chain(removals).collect()
+    }
+
+    fn scope(&self) -> String {
+        let what = match (self.launches, self.removals) {
+            (true, false) => "launches",
+            (false, true) => "removals",
+            _ => "launches and removals",
+        };
+        self.pool.as_ref().map_or(format!("{what} in all pools"), |pool| format!("{what} in pool {pool}"))
+    }
+}

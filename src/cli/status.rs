@@ -1,0 +1,25 @@
+//! `gridtide status`
+
+use anyhow::Result;
+
+use super::Global;
+use super::output::Output;
+use super::plan::Source;
+use crate::report::StatusReport;
+
+/// Show the pools, each node with the reason that it stays, the waiting jobs and the spend
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub fn execute(self, global: &Global) -> Result<()> {
+        let preview = self.source.preview(global)?;
+        let last_tick = preview.memory.last_tick;
+        preview.plan(|planned| self.output.show(&StatusReport::new(planned, last_tick)))
+    }
+}

@@ -1,0 +1,73 @@
+//! `gridtide teardown`
+
+use std::io::{Write, stderr, stdin};
+
+use anyhow::{Result, bail, ensure};
+
+use super::Global;
+use super::output::say;
+use crate::control::{Controller, Daemon, Mode, Request};
+use crate::model::{Goal, Span};
+use crate::report::TickLog;
+
+const LONGEST_INTERVAL: Span = Span::seconds(10);
+
+/// Drain every node, then take out all that gridtide put into the scheduler
+///
+/// Running jobs finish first, however long that takes. Stop the daemon before.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Args {
+    pub fn execute(self, global: &Global) -> Result<()> {
+        let wiring = global.wiring()?;
+        let cluster = &wiring.config.cluster;
+        let _lock = wiring.lock("teardown")?;
+        let nodes = wiring.preview()?.plan(|planned| planned.plan.nodes.len());
+        if !self.yes {
+            confirm(&format!(
+                "Drain and end {nodes} node(s) of cluster {cluster}, and take gridtide out of its scheduler?"
+            ))?;
+        }
+        let mut controller = wiring.controller(Mode::Act)?;
+        drain_to_zero(&mut controller, &mut Daemon::start()?)?;
+        controller.uninstall()?;
+        say(format_args!("Cluster {cluster} has no node left, and its scheduler holds nothing of gridtide's."))
+    }
+}
+
+fn confirm(question: &str) -> Result<()> {
+    write!(stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    stdin().read_line(&mut answer)?;
+    ensure!(
+        ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+        "nothing was changed; --yes skips the question"
+    );
+    Ok(())
+}
+
+pub fn drain_to_zero(controller: &mut Controller, daemon: &mut Daemon) -> Result<()> {
+    controller.aim_for(Goal::Empty);
+    let mut log = TickLog::default();
+    loop {
+        match daemon.next(controller.config().interval.min(LONGEST_INTERVAL)) {
+            Request::Tick => match controller.tick() {
+                Ok(tick) => {
+                    log.tick(&tick);
+                    if controller.is_empty(&tick.plan) && !tick.failed() {
+                        return Ok(());
+                    }
+                    log.still_draining(&tick.plan);
+                }
+                Err(error) => log.failure(&error),
+            },
+            Request::Reload => {}
+            Request::Stop => bail!("stopped half way; run it again to go on, or `gridtide run` to reopen the nodes"),
+        }
+    }
+}

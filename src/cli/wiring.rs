@@ -1,0 +1,84 @@
+//! From a configuration file to a controller on the real scheduler and cloud.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::config::{Config, ConfigError};
+use crate::control::{Clock, Controller, FileStore, HeadSite, Mode, Ports, Preview, SystemClock};
+use crate::head::{self, Command, Head, Lock};
+use crate::model::{Name, Wish, WishKind};
+use crate::{cloud, scheduler};
+
+pub struct Wiring {
+    pub config: Arc<Config>,
+    pub head: Arc<dyn Head>,
+}
+
+impl Wiring {
+    pub fn load(path: &Path) -> Result<Self> {
+        let config = Arc::new(Config::load(path)?);
+        Ok(Self { head: head::connect(&config)?, config })
+    }
+
+    /// The same head, and so the same lock, with the file as it is now.
+    pub fn reload(&self, path: &Path) -> Result<Self> {
+        let (old, new) = (&self.config, Config::load(path)?);
+        let fixed = [
+            ("cluster", old.cluster == new.cluster),
+            ("state_dir", old.state_dir == new.state_dir),
+            ("scheduler.kind", old.scheduler.kind == new.scheduler.kind),
+            ("cloud.region", old.cloud.region == new.cloud.region),
+        ];
+        match fixed.iter().find(|(_, same)| !same) {
+            Some((key, _)) => {
+                Err(ConfigError(format!("{key} cannot change while gridtide runs; change it back, or restart")).into())
+            }
+            None => Ok(Self { config: Arc::new(new), head: self.head.clone() }),
+        }
+    }
+
+    pub fn store(&self) -> FileStore {
+        FileStore::new(self.head.clone(), self.config.state_dir.clone())
+    }
+
+    pub fn ports(&self) -> Result<Ports> {
+        Ok(Ports {
+            scheduler: scheduler::connect(&self.config, &self.head)?,
+            cloud: cloud::connect(&self.config)?,
+            store: Box::new(self.store()),
+            site: Box::new(HeadSite { head: self.head.clone(), timeout: self.config.scheduler.timeout }),
+            clock: Box::new(SystemClock),
+        })
+    }
+
+    pub fn controller(&self, mode: Mode) -> Result<Controller> {
+        Ok(Controller::new(self.config.clone(), self.ports()?, mode))
+    }
+
+    pub fn preview(&self) -> Result<Preview> {
+        self.controller(Mode::DryRun)?.preview()
+    }
+
+    /// Makes this process the one acting controller. `command` is what a second one is told.
+    pub fn lock(&self, command: &str) -> Result<Box<dyn Lock>> {
+        let machine = self.ask_this_machine("uname", "-n");
+        self.store().lock(&format!(
+            "`gridtide {command}`, process {} on {machine}, since {}",
+            std::process::id(),
+            SystemClock.now()
+        ))
+    }
+
+    /// A wish of the person at the keyboard.
+    pub fn sign(&self, kind: WishKind, why: Option<Name>) -> Wish {
+        let by = std::env::var("SUDO_USER").unwrap_or_else(|_| self.ask_this_machine("id", "-un"));
+        Wish { kind, by: by.into(), why, at: SystemClock.now() }
+    }
+
+    fn ask_this_machine(&self, program: &str, flag: &str) -> String {
+        let answer = Command::new(program, self.config.scheduler.timeout).args([flag]).text(&head::Local);
+        answer.map_or("unknown".into(), |text| text.trim().into())
+    }
+}

@@ -1,0 +1,94 @@
+//! Launching, so that no crash or lost reply can launch twice or lose track of an instance.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use smol_str::format_smolstr;
+
+use super::Applier;
+use crate::cloud::{Launch, LaunchError};
+use crate::control::{Controller, Fate};
+use crate::model::{InstanceId, LaunchRecord, Name, Order, Refusal, Span};
+use crate::plan;
+
+impl Applier<'_> {
+    /// A short delivery is asked again for the rest, until the cloud says why there is no more.
+    pub(super) fn launch(&mut self, order: &Order) -> Fate {
+        let mut instances = Vec::new();
+        while instances.len() < order.count as usize {
+            match self.launch_once(Order { count: order.count - instances.len() as u32, ..order.clone() }) {
+                Ok(delivered) if delivered.is_empty() => break,
+                Ok(delivered) => instances.extend(delivered),
+                Err(error) => {
+                    self.short_of_nodes.extend(order.job);
+                    let got =
+                        if instances.is_empty() { String::new() } else { format!("got {}, then: ", instances.len()) };
+                    return Fate::Failed { error: format!("{got}{error:#}") };
+                }
+            }
+        }
+        Fate::Launched { instances }
+    }
+
+    fn launch_once(&mut self, order: Order) -> Result<Vec<InstanceId>> {
+        ensure!(self.founded, "the scheduler could not be set up");
+        ensure!(order.job.is_none_or(|job| !self.short_of_nodes.contains(&job)), "its job did not get its other nodes");
+        let Controller { ports, memory, .. } = &mut *self.controller;
+        if let Some(said) = plan::refused_just_now(memory, &order, self.snapshot) {
+            bail!("not tried after: {said}");
+        }
+        let token = format_smolstr!("gridtide-{:016x}{:016x}", ports.clock.random(), ports.clock.random());
+        memory.launches.push(LaunchRecord {
+            token: token.clone(),
+            order,
+            first_sent: ports.clock.now(),
+            instances: None,
+            spent: false,
+            missed_for: Span::ZERO,
+        });
+        if let Err(error) = ports.store.save(memory) {
+            memory.launches.pop();
+            return Err(error.context("nothing is launched unrecorded"));
+        }
+        self.send(&token, true)
+    }
+
+    pub(super) fn resend(&mut self, token: &Name) -> Fate {
+        let Controller { ports, memory, .. } = &mut *self.controller;
+        // The wait for its instances starts again, and a crash must not forget that.
+        memory
+            .launches
+            .iter_mut()
+            .filter(|record| record.token == *token)
+            .for_each(|record| record.missed_for = Span::ZERO);
+        match ports.store.save(memory).and_then(|()| self.send(token, false)) {
+            Ok(instances) => Fate::Launched { instances },
+            Err(error) => Err(error).into(),
+        }
+    }
+
+    fn send(&mut self, token: &Name, first_time: bool) -> Result<Vec<InstanceId>> {
+        let Controller { ports, memory, .. } = &mut *self.controller;
+        let index =
+            memory.launches.iter().position(|record| record.token == *token).context("the launch is not recorded")?;
+        let order = memory.launches[index].order.clone();
+        let shape =
+            self.snapshot.shape_index(&order.pool, &order.instance_type).context("its shape is not configured")?;
+        let installation = &memory.installation.as_ref().context("there is no installation")?.id;
+        let answer =
+            ports.cloud.launch(Launch { token, installation, order: &order, shape: &self.snapshot.shapes[shape] });
+        match &answer {
+            Ok(instances) => memory.launches[index].instances = Some(instances.clone()),
+            Err(LaunchError::Refused { refusal, message }) => {
+                // Had an earlier attempt launched, the cloud would have said so before it looked for capacity.
+                if first_time
+                    || matches!(refusal, Refusal::Capacity | Refusal::Unsupported | Refusal::Subnet | Refusal::Quota)
+                {
+                    memory.launches.remove(index);
+                }
+                plan::note_refusal(memory, &order, *refusal, message, ports.clock.now());
+            }
+            Err(LaunchError::Spent(_)) => memory.launches[index].spent = true,
+            Err(LaunchError::Unknown(_)) => {}
+        }
+        answer.map_err(|error| anyhow!(error))
+    }
+}

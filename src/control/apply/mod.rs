@@ -1,0 +1,168 @@
+//! Carrying out a plan. Nothing is chosen here: it only checks again what it is about to destroy.
+
+mod launch;
+mod remove;
+
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result};
+
+use super::{Controller, Fate, Outcome};
+use crate::config::HostNames;
+use crate::model::{Action, Instance, InstanceId, InstanceState, JobId, Name, Plan, Snapshot, Step, Tag};
+use crate::scheduler::Enrolment;
+
+/// Placeholders get loopback addresses, which no machine can have.
+const FIRST_PLACEHOLDER: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
+
+impl From<Result<()>> for Fate {
+    fn from(result: Result<()>) -> Self {
+        result.map_or_else(|error| Fate::Failed { error: format!("{error:#}") }, |()| Fate::Done)
+    }
+}
+
+/// One tick's actions, under way.
+struct Applier<'a> {
+    controller: &'a mut Controller,
+    snapshot: &'a Snapshot,
+    /// The scheduler has the installation's mark, without which nothing may be launched.
+    founded: bool,
+    names_published: bool,
+    /// Multi-host jobs that did not get a part of their nodes.
+    short_of_nodes: Vec<JobId>,
+    terminated: Vec<InstanceId>,
+}
+
+impl Controller {
+    pub(super) fn apply(&mut self, snapshot: &Snapshot, plan: &Plan) -> Vec<Outcome> {
+        let founded = snapshot.cluster.installation.is_some();
+        let mut applier = Applier {
+            controller: self,
+            snapshot,
+            founded,
+            names_published: false,
+            short_of_nodes: Vec::new(),
+            terminated: Vec::new(),
+        };
+        let is_removal = |step: &Step| matches!(step.action, Action::Remove(_));
+        let mut outcomes = Vec::with_capacity(plan.actions.len());
+        for steps in plan.actions.chunk_by(|a, b| is_removal(a) && is_removal(b)) {
+            let results =
+                if is_removal(&steps[0]) { applier.remove(steps) } else { vec![applier.perform(&steps[0].action)] };
+            outcomes.extend(steps.iter().cloned().zip(results).map(|(step, result)| Outcome { step, result }));
+        }
+        if let Err(error) = applier.publish_names() {
+            tracing::error!("{error:#}");
+        }
+        self.save_or_warn();
+        if !outcomes.is_empty()
+            && let Err(error) = self.ports.store.journal(plan.at, &outcomes)
+        {
+            tracing::error!("{error:#}");
+        }
+        outcomes
+    }
+}
+
+impl<'a> Applier<'a> {
+    fn perform(&mut self, action: &Action) -> Fate {
+        let now = self.snapshot.now;
+        let ports = &mut self.controller.ports;
+        let mut tag = |instance: &Option<InstanceId>, tag: Tag| match instance {
+            Some(id) => ports.cloud.tag(std::slice::from_ref(id), &tag),
+            None => Ok(()),
+        };
+        match action {
+            Action::Launch(order) => return self.launch(order),
+            Action::Resend { token } => return self.resend(token),
+            Action::Remove(_) => Err(anyhow::anyhow!("removals are carried out together")),
+            Action::Quarantine { host, instance, .. } => {
+                let since = self.controller.memory.quarantines.get(host).map_or(now, |quarantine| quarantine.since);
+                ports.scheduler.close(host).and(tag(instance, Tag::Quarantined(Some(since))))
+            }
+            Action::Release { host, instance } => tag(instance, Tag::Quarantined(None)).and_then(|()| {
+                ports.scheduler.clear_errors(host)?;
+                // A node is opened by the plan, which knows whether it is also on its way out.
+                if instance.is_none() { ports.scheduler.open(host) } else { Ok(()) }
+            }),
+            Action::Close { host } => ports.scheduler.close(host),
+            Action::Open { host } => ports.scheduler.open(host),
+            Action::Evict { host } => ports.scheduler.evict(host, self.controller.config.lost_nodes.rerun_all),
+            Action::Nudge { jobs } => ports.scheduler.nudge(jobs),
+            Action::ForgetWish { wish } => ports.store.forget(wish),
+            Action::SaveConsole { instance } => {
+                ports.cloud.console_output(instance).and_then(|text| ports.store.save_console(instance, &text))
+            }
+            Action::SetUp { .. } => self.set_up(),
+            Action::Register { host, instance } => self.register(host, instance),
+        }
+        .into()
+    }
+
+    fn set_up(&mut self) -> Result<()> {
+        self.publish_names()?;
+        let Controller { ports, memory, .. } = &mut *self.controller;
+        if !self.founded {
+            // A scheduler with an id and no state beside it would look like lost state.
+            ports.store.save(memory)?;
+        }
+        ports
+            .scheduler
+            .set_up(memory.installation.as_ref().context("there is no installation")?, &self.snapshot.shapes)?;
+        (self.founded, memory.founded) = (true, true);
+        Ok(())
+    }
+
+    fn instance(&self, id: &InstanceId) -> Option<&'a Instance> {
+        self.snapshot.instances.iter().find(|instance| instance.id == *id)
+    }
+
+    fn register(&mut self, host: &Name, id: &InstanceId) -> Result<()> {
+        let instance = self.instance(id).context("its instance is not listed")?;
+        let shape = self
+            .snapshot
+            .shape_index(&instance.tags.pool, &instance.instance_type)
+            .context("its shape is not configured")?;
+        if !self.names_published {
+            self.publish_names()?;
+        }
+        let Controller { config, ports, .. } = &mut *self.controller;
+        if let Some(command) = &config.scheduler.before_register {
+            ports.site.run(command, host, Some(instance)).context("scheduler.before_register failed")?;
+        }
+        // Grid Engine remembers a failed lookup for a minute.
+        if ports.scheduler.resolves_names() {
+            ports.site.resolve(host)?;
+        }
+        ports.scheduler.register(Enrolment { host, instance: id, shape: &self.snapshot.shapes[shape] })
+    }
+
+    /// Brings the hosts file up to date with the placeholders and the living instances.
+    fn publish_names(&mut self) -> Result<()> {
+        let Controller { config, ports, memory, .. } = &mut *self.controller;
+        let Some(file) = &config.scheduler.hosts_file else { return Ok(()) };
+        let cluster = &self.snapshot.cluster;
+        let placeholders = cluster
+            .placeholder_names
+            .iter()
+            .zip(0u32..)
+            .map(|(name, index)| format!("{} {name}", Ipv4Addr::from(FIRST_PLACEHOLDER.to_bits() + index)));
+        let ours = self.snapshot.instances.iter().filter(|instance| {
+            instance.state == InstanceState::Alive
+                && !self.terminated.contains(&instance.id)
+                && memory.installation.as_ref().is_some_and(|ours| ours.id == instance.tags.installation)
+        });
+        let nodes = ours.filter_map(|instance| {
+            let (address, full) = (instance.address?, instance.dns_name.as_ref()?);
+            // The scheduler takes the first name as the host's own, and its daemon needs both.
+            let first = config.scheduler.host_names.of(full);
+            let other = [full.as_str(), HostNames::Short.of(full)].into_iter().find(|name| *name != first);
+            Some(format!("{address} {first} {}", other.unwrap_or_default()).trim_end().to_owned())
+        });
+        let mut lines: Vec<String> = nodes.collect();
+        lines.sort();
+        ports.site.publish_names(file, &placeholders.chain(lines).collect::<Vec<_>>())?;
+        self.names_published = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,187 @@
+//! The state directory on the head node. `docs/state.md` describes its files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::versioned::{self, Reading, Versioned};
+use super::{Outcome, Store};
+use crate::head::{Head, Lock};
+use crate::model::{InstanceId, Memory, Name, Time, Wish, WishKind};
+
+const FORMAT: u32 = 1;
+const STATE: &str = "state.json";
+const JOURNALS: [&str; 2] = ["journal.1.jsonl", "journal.jsonl"];
+/// At this size the journal replaces the older one.
+const JOURNAL_BYTES: u64 = 8 << 20;
+const CONSOLES_KEPT: usize = 50;
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    at: Time,
+    summary: String,
+    #[serde(flatten)]
+    outcome: &'a Outcome,
+}
+
+#[derive(Clone)]
+pub struct FileStore {
+    head: Arc<dyn Head>,
+    directory: PathBuf,
+}
+
+impl FileStore {
+    pub fn new(head: Arc<dyn Head>, directory: PathBuf) -> Self {
+        Self { head, directory }
+    }
+
+    /// Admits one acting controller.
+    pub fn lock(&self, holder: &str) -> Result<Box<dyn Lock>> {
+        self.head.lock(&self.directory.join("lock"), holder)
+    }
+
+    /// Needs no lock: each wish has a file of its own, which is replaced atomically.
+    pub fn wish(&self, wish: &Wish) -> Result<()> {
+        self.write(&self.wish_path(&wish.kind), wish)
+    }
+
+    pub fn unwish(&self, kind: &WishKind) -> Result<()> {
+        self.head.remove(&self.wish_path(kind))
+    }
+
+    /// The journal's entries, oldest first. A line that a crash cut short is left out.
+    pub fn history(&self) -> Result<Vec<serde_json::Value>> {
+        let mut entries = Vec::new();
+        for name in JOURNALS {
+            let bytes = self.head.read(&self.directory.join(name))?.unwrap_or_default();
+            entries.extend(
+                bytes
+                    .split(|&byte| byte == b'\n')
+                    .filter_map(|line| serde_json::from_slice::<serde_json::Value>(line).ok()),
+            );
+        }
+        Ok(entries)
+    }
+
+    fn wish_path(&self, kind: &WishKind) -> PathBuf {
+        let of_pool = |pool: &Option<Name>| pool.clone().unwrap_or_default();
+        let (verb, subject) = match kind {
+            WishKind::Pin { instance } => ("pin", instance.0.clone()),
+            WishKind::Drain { instance } => ("drain", instance.0.clone()),
+            WishKind::ForceRemove { instance } => ("remove", instance.0.clone()),
+            WishKind::Release { host } => ("release", host.clone()),
+            WishKind::PauseLaunches { pool } => ("pause-launches", of_pool(pool)),
+            WishKind::PauseRemovals { pool } => ("pause-removals", of_pool(pool)),
+            WishKind::Resume { pool } => ("resume", of_pool(pool)),
+        };
+        self.directory.join("wishes").join(format!("{verb}@{}.json", subject.replace('/', "_")))
+    }
+
+    fn wish_files(&self) -> Result<Vec<PathBuf>> {
+        let directory = self.directory.join("wishes");
+        Ok(self
+            .head
+            .list(&directory)?
+            .into_iter()
+            .filter(|name| name.ends_with(".json"))
+            .map(|name| directory.join(name))
+            .collect())
+    }
+
+    fn write(&self, path: &Path, content: &impl Serialize) -> Result<()> {
+        self.head.replace(path, &serde_json::to_vec(&Versioned { format: FORMAT, content })?)
+    }
+
+    fn read<T: DeserializeOwned>(&self, path: &Path) -> Result<Reading<T>> {
+        self.head.read(path)?.map_or(Ok(Reading::Missing), |bytes| versioned::parse(&bytes, FORMAT, path))
+    }
+}
+
+impl Store for FileStore {
+    fn load(&mut self, acting: bool) -> Result<Option<Memory>> {
+        let path = self.directory.join(STATE);
+        match self.read(&path)? {
+            Reading::Whole(memory) => return Ok(Some(memory)),
+            Reading::Missing => {}
+            Reading::Damaged(error) if acting => {
+                let aside = self.directory.join(format!("{STATE}.damaged"));
+                self.head.rename(&path, &aside)?;
+                tracing::warn!("the state is damaged ({error}), and was set aside as {}", aside.display());
+            }
+            Reading::Damaged(error) => tracing::warn!("{} is damaged ({error}), and is ignored", path.display()),
+        }
+        Ok(None)
+    }
+
+    fn save(&mut self, memory: &Memory) -> Result<()> {
+        self.write(&self.directory.join(STATE), memory)
+    }
+
+    fn clear(&mut self) -> Result<()> {
+        self.wish_files()?.iter().chain([&self.directory.join(STATE)]).try_for_each(|path| self.head.remove(path))
+    }
+
+    fn also_kept_in(&mut self, directory: &Path, installation: &Name) -> Result<bool> {
+        // Two paths may lead to one directory.
+        let inode = |directory: &Path| {
+            Ok::<_, anyhow::Error>(self.head.read_part(&directory.join("lock"), 0, 0)?.map(|lock| lock.inode))
+        };
+        if inode(directory)?.is_some() && inode(directory)? == inode(&self.directory)? {
+            return Ok(false);
+        }
+        Ok(match self.read::<Memory>(&directory.join(STATE))? {
+            Reading::Whole(memory) => memory.installation.is_some_and(|theirs| theirs.id == *installation),
+            Reading::Missing | Reading::Damaged(_) => false,
+        })
+    }
+
+    /// An unreadable wish may be a pin, so it is an error.
+    fn wishes(&mut self) -> Result<Vec<Wish>> {
+        let mut wishes = Vec::new();
+        for path in self.wish_files()? {
+            match self.read(&path)? {
+                Reading::Whole(wish) => wishes.push(wish),
+                Reading::Missing => {}
+                Reading::Damaged(error) => {
+                    return Err(error).with_context(|| format!("{} is damaged; delete it", path.display()));
+                }
+            }
+        }
+        Ok(wishes)
+    }
+
+    fn forget(&mut self, wish: &Wish) -> Result<()> {
+        self.unwish(&wish.kind)
+    }
+
+    fn journal(&mut self, at: Time, outcomes: &[Outcome]) -> Result<()> {
+        // Starting on a new line keeps a line that a crash cut short from spoiling the next.
+        let mut lines = Vec::new();
+        for outcome in outcomes {
+            lines.push(b'\n');
+            let content = Entry { at, summary: outcome.step.action.to_string(), outcome };
+            serde_json::to_writer(&mut lines, &Versioned { format: FORMAT, content })?;
+        }
+        let [older, current] = JOURNALS.map(|name| self.directory.join(name));
+        if self.head.append(&current, &lines)? > JOURNAL_BYTES {
+            self.head.rename(&current, &older)?;
+        }
+        Ok(())
+    }
+
+    fn save_console(&mut self, instance: &InstanceId, text: &str) -> Result<()> {
+        let directory = self.directory.join("consoles");
+        let path = directory.join(format!("{}-{instance}.txt", chrono::Utc::now().format("%Y%m%dT%H%M%SZ")));
+        self.head.replace(&path, text.as_bytes())?;
+        tracing::info!("the console output of {instance} is in {}", path.display());
+        self.head
+            .list(&directory)?
+            .iter()
+            .rev()
+            .skip(CONSOLES_KEPT)
+            .try_for_each(|old| self.head.remove(&directory.join(old)))
+    }
+}

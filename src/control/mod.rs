@@ -1,0 +1,200 @@
+//! The tick: observe, plan, apply. It reports what it did, and renders nothing.
+
+mod apply;
+mod daemon;
+mod files;
+mod observe;
+mod preview;
+mod saved;
+mod site;
+mod versioned;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Serialize;
+
+pub use daemon::{Daemon, Request};
+pub use files::FileStore;
+pub use preview::Preview;
+pub use site::{HeadSite, SystemClock};
+
+use crate::cloud::Cloud;
+use crate::config::{Config, SiteCommand};
+use crate::model::{
+    Catalogue, Goal, Instance, InstanceId, Memory, Name, Plan, Reason, Shape, Span, Step, Time, Wish, told,
+};
+use crate::plan;
+use crate::scheduler::Scheduler;
+
+/// Where the state, the wishes and the journal are kept.
+pub trait Store {
+    /// `None` if there is no usable state. With `acting`, a damaged one is set aside.
+    fn load(&mut self, acting: bool) -> Result<Option<Memory>>;
+    fn save(&mut self, memory: &Memory) -> Result<()>;
+    /// Removes the state and the wishes.
+    fn clear(&mut self) -> Result<()>;
+    /// Whether another directory holds the state of this installation.
+    fn also_kept_in(&mut self, directory: &Path, installation: &Name) -> Result<bool>;
+    fn wishes(&mut self) -> Result<Vec<Wish>>;
+    fn forget(&mut self, wish: &Wish) -> Result<()>;
+    fn journal(&mut self, at: Time, outcomes: &[Outcome]) -> Result<()>;
+    fn save_console(&mut self, instance: &InstanceId, text: &str) -> Result<()>;
+}
+
+/// The head node's names, and the site's own commands.
+pub trait Site {
+    /// Makes gridtide's block of the hosts file hold exactly these lines.
+    fn publish_names(&mut self, file: &Path, lines: &[String]) -> Result<()>;
+    /// Fails unless `host` resolves on the head.
+    fn resolve(&mut self, host: &Name) -> Result<()>;
+    /// Fails unless the command exits with status 0.
+    fn run(&mut self, command: &SiteCommand, host: &Name, instance: Option<&Instance>) -> Result<()>;
+}
+
+/// The time and chance, which a simulation replaces.
+pub trait Clock {
+    fn now(&self) -> Time;
+    fn random(&mut self) -> u64;
+}
+
+/// Everything outside the controller.
+pub struct Ports {
+    pub scheduler: Box<dyn Scheduler>,
+    pub cloud: Box<dyn Cloud>,
+    pub store: Box<dyn Store>,
+    pub site: Box<dyn Site>,
+    pub clock: Box<dyn Clock>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub step: Step,
+    #[serde(flatten)]
+    pub result: Fate,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum Fate {
+    Done,
+    Launched {
+        instances: Vec<InstanceId>,
+    },
+    /// The check before destroying something found a reason not to.
+    Stopped {
+        #[serde(serialize_with = "told")]
+        objection: Reason,
+    },
+    Failed {
+        error: String,
+    },
+    /// It was a dry run.
+    NotTried,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Tick {
+    #[serde(flatten)]
+    pub plan: Plan,
+    pub outcomes: Vec<Outcome>,
+    /// The alerts that the last tick did not have.
+    #[serde(skip)]
+    pub new_alerts: Vec<Reason>,
+}
+
+impl Tick {
+    pub fn failed(&self) -> bool {
+        self.outcomes.iter().any(|outcome| matches!(outcome.result, Fate::Failed { .. }))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// The caller holds the lock.
+    Act,
+    /// Nothing is changed anywhere. Timers run in this process alone.
+    DryRun,
+}
+
+pub struct Controller {
+    config: Arc<Config>,
+    ports: Ports,
+    mode: Mode,
+    goal: Goal,
+    memory: Memory,
+    loaded: bool,
+    /// The shapes, and the catalogue that they were made from.
+    shapes: Option<(Arc<Catalogue>, Arc<[Shape]>)>,
+}
+
+impl Controller {
+    pub fn new(config: Arc<Config>, ports: Ports, mode: Mode) -> Self {
+        Self { config, ports, mode, goal: Goal::Serve, memory: Memory::default(), loaded: false, shapes: None }
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    pub fn aim_for(&mut self, goal: Goal) {
+        self.goal = goal;
+    }
+
+    /// Carries on with a new configuration, keeping what has been remembered.
+    pub fn reconfigure(&mut self, config: Arc<Config>, ports: Ports) {
+        (self.config, self.ports, self.shapes) = (config, ports, None);
+        plan::forget_changed_pools(&self.config, &mut self.memory, self.ports.clock.now());
+    }
+
+    /// A tick that cannot see does nothing, and is an error. A failed action is only an outcome.
+    pub fn tick(&mut self) -> Result<Tick> {
+        let snapshot = self.observe().inspect_err(|_| self.note_failed_read())?;
+        let plan = plan::plan(&self.config, &snapshot, &mut self.memory);
+        let new_alerts = self.announce(&plan.alerts);
+        let outcomes = match self.mode {
+            Mode::Act => self.apply(&snapshot, &plan),
+            Mode::DryRun => {
+                plan.actions.iter().map(|step| Outcome { step: step.clone(), result: Fate::NotTried }).collect()
+            }
+        };
+        Ok(Tick { plan, outcomes, new_alerts })
+    }
+
+    fn note_failed_read(&mut self) {
+        self.memory.last_failed_read = Some(self.ports.clock.now());
+        if self.loaded && self.memory.installation.is_some() && self.mode == Mode::Act {
+            self.save_or_warn();
+        }
+    }
+
+    fn save_or_warn(&mut self) {
+        if let Err(error) = self.ports.store.save(&self.memory) {
+            tracing::error!("{error:#}");
+        }
+    }
+
+    fn announce(&mut self, alerts: &[Reason]) -> Vec<Reason> {
+        let known = std::mem::replace(&mut self.memory.announced, alerts.iter().map(Reason::topic).collect());
+        alerts.iter().filter(|alert| !known.contains(&alert.topic())).cloned().collect()
+    }
+
+    /// Whether no instance is left, and none can still turn up.
+    pub fn is_empty(&self, plan: &Plan) -> bool {
+        plan.nodes.is_empty() && self.memory.launches.is_empty() && self.memory.amnesia == Span::ZERO
+    }
+
+    /// Takes gridtide's own objects out of the scheduler, once no node is left.
+    pub fn uninstall(&mut self) -> Result<()> {
+        // Were this cut short, a state that still expected the scheduler's mark would refuse to go on.
+        self.memory.founded = false;
+        self.ports.store.save(&self.memory)?;
+        self.ports.scheduler.tear_down()?;
+        if let Some(file) = &self.config.scheduler.hosts_file {
+            self.ports.site.publish_names(file, &[])?;
+        }
+        self.ports.store.clear()
+    }
+}

@@ -1,0 +1,119 @@
+//! Reading the world into a snapshot, and making sure that it is ours.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustc_hash::FxHashSet;
+use smol_str::format_smolstr;
+
+use super::{Controller, Mode, Preview};
+use crate::model::{Catalogue, Cluster, Exit, Installation, Instance, InstanceId, Name, Shape, Snapshot};
+use crate::plan::{self, Identity};
+
+impl Controller {
+    /// Changes nothing, in a dry run.
+    pub fn preview(mut self) -> Result<Preview> {
+        Ok(Preview { snapshot: self.observe()?, memory: self.memory, config: self.config })
+    }
+
+    pub(super) fn observe(&mut self) -> Result<Snapshot> {
+        if !self.loaded {
+            self.memory = self.ports.store.load(self.mode == Mode::Act)?.unwrap_or_default();
+            plan::forget_changed_pools(&self.config, &mut self.memory, self.ports.clock.now());
+            self.loaded = true;
+        }
+        let catalogue = self.ports.cloud.catalogue().context("cannot read the cloud")?;
+        let shapes = self.shapes_of(&catalogue);
+        // Instances first: a host is then never seen before its instance could have been.
+        let mut instances = self.ports.cloud.instances().context("cannot list the instances")?;
+        let mut cluster = self.ports.scheduler.observe(&shapes).context("cannot read the scheduler")?;
+        ensure!(cluster.prospects.len() == shapes.len(), "the scheduler's adapter did not describe every shape");
+        self.identify(&catalogue, &cluster, &instances)?;
+        let unknown = self.look_for_missing(&cluster, &mut instances)?;
+        let wishes = self.ports.store.wishes()?;
+        let exits = self.new_exits(&mut cluster);
+        Ok(Snapshot {
+            now: self.ports.clock.now(),
+            goal: self.goal,
+            cluster,
+            catalogue,
+            shapes,
+            instances,
+            unknown,
+            exits,
+            wishes,
+        })
+    }
+
+    fn shapes_of(&mut self, catalogue: &Arc<Catalogue>) -> Arc<[Shape]> {
+        self.shapes.take_if(|(made_from, _)| !Arc::ptr_eq(made_from, catalogue));
+        self.shapes.get_or_insert_with(|| (catalogue.clone(), plan::shapes(&self.config, catalogue).into())).1.clone()
+    }
+
+    fn identify(&mut self, catalogue: &Catalogue, cluster: &Cluster, instances: &[Instance]) -> Result<()> {
+        let config = &self.config;
+        let marked = cluster.installation.as_ref();
+        let here = Installation {
+            id: Name::default(),
+            cluster: config.cluster.clone(),
+            account: catalogue.account.clone(),
+            region: config.cloud.region.clone(),
+            state_dir: config.state_dir.clone(),
+        };
+        let identity =
+            plan::identify(&here, marked, &self.memory, instances).map_err(|why| anyhow!("refusing to act: {why}"))?;
+        if let Some(marked) = marked.filter(|marked| marked.state_dir != here.state_dir)
+            && self.ports.store.also_kept_in(&marked.state_dir, &marked.id)?
+        {
+            bail!(
+                "refusing to act: this scheduler is managed from {}, and two state directories would mean two controllers; \
+                 set state_dir to that, or move it",
+                marked.state_dir.display()
+            );
+        }
+        self.memory.installation = Some(match identity {
+            Identity::Known(installation) => installation,
+            Identity::New => Installation { id: format_smolstr!("{:016x}", self.ports.clock.random()), ..here },
+            Identity::Forgotten(installation) => {
+                tracing::warn!(
+                    "there is no state for this installation, so it is rebuilt; launches wait {}",
+                    config.cloud.listing_lag
+                );
+                self.memory.amnesia = config.cloud.listing_lag;
+                self.memory.spend.incomplete = true;
+                installation
+            }
+        });
+        self.memory.founded |= marked.is_some();
+        Ok(())
+    }
+
+    /// An instance missing from a listing is not yet gone, so it is asked for by id.
+    fn look_for_missing(&mut self, cluster: &Cluster, instances: &mut Vec<Instance>) -> Result<Vec<InstanceId>> {
+        let mut seen: FxHashSet<&InstanceId> = instances.iter().map(|instance| &instance.id).collect();
+        let named = cluster.hosts.iter().filter_map(|host| host.instance.as_ref()).chain(self.memory.nodes.keys());
+        let mut missing: Vec<InstanceId> = named.filter(|id| seen.insert(id)).cloned().collect();
+        if !missing.is_empty() {
+            let found = self.ports.cloud.look_up(&missing).context("cannot look up instances")?;
+            missing.retain(|id| found.iter().all(|instance| instance.id != *id));
+            instances.extend(found);
+        }
+        Ok(missing)
+    }
+
+    /// Scaling goes on without the accounting: only black holes would go unnoticed.
+    fn new_exits(&mut self, cluster: &mut Cluster) -> Vec<Exit> {
+        match self.ports.scheduler.exits(self.memory.exits_cursor.as_deref()) {
+            Ok((exits, cursor)) => {
+                self.memory.exits_cursor = Some(cursor);
+                exits
+            }
+            Err(error) => {
+                cluster
+                    .warnings
+                    .push(format!("black holes go unnoticed, because the accounting cannot be read: {error:#}"));
+                Vec::new()
+            }
+        }
+    }
+}

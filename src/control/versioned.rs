@@ -1,0 +1,35 @@
+//! JSON that carries the version of its format.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize)]
+pub struct Versioned<T> {
+    pub format: u32,
+    #[serde(flatten)]
+    pub content: T,
+}
+
+pub enum Reading<T> {
+    Missing,
+    Damaged(serde_json::Error),
+    Whole(T),
+}
+
+/// A format after `newest` is an error rather than damage, so that its file is left as it is.
+pub fn parse<T: DeserializeOwned>(bytes: &[u8], newest: u32, path: &Path) -> Result<Reading<T>> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    match serde_json::from_slice(bytes) {
+        Ok(Header { format }) if format > newest => {
+            bail!("{} has format {format}, and this gridtide reads up to {newest}; upgrade gridtide", path.display())
+        }
+        header => Ok(header.and_then(|_| serde_json::from_slice(bytes)).map_or_else(Reading::Damaged, Reading::Whole)),
+    }
+}

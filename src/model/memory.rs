@@ -1,0 +1,227 @@
+//! What gridtide remembers from tick to tick: the content of the state file. Losing it may cost
+//! minutes or money, never a job. Every field has a default, so that one can be added freely.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Installation, InstanceId, JobId, Market, Name, Order, Refusal, Span, Time};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    pub installation: Option<Installation>,
+    /// The installation's mark has been seen in the scheduler.
+    pub founded: bool,
+    pub last_tick: Option<Time>,
+    pub last_failed_read: Option<Time>,
+    /// After the state was lost: how much of the cloud's listing lag is still to be waited out.
+    pub amnesia: Span,
+    pub launches: Vec<LaunchRecord>,
+    pub nodes: BTreeMap<InstanceId, NodeMemory>,
+    pub pools: BTreeMap<Name, PoolMemory>,
+    pub backoffs: Vec<Backoff>,
+    pub many_orphans_since: Option<Time>,
+    pub eligibility: Eligibility,
+    pub suspended_since: BTreeMap<JobId, Time>,
+    pub stalls: Vec<Stall>,
+    /// The job that room is being made for.
+    pub starving: Option<JobId>,
+    pub spend: Spend,
+    pub exits_cursor: Option<String>,
+    /// How work has fared lately, by host.
+    pub tallies: BTreeMap<Name, Vec<Tally>>,
+    /// By host.
+    pub quarantines: BTreeMap<Name, Quarantine>,
+    /// The alerts that have been announced and still stand.
+    pub announced: BTreeSet<String>,
+}
+
+/// A launch that was recorded before it was sent, and whose instances are not all listed yet.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LaunchRecord {
+    pub token: Name,
+    pub order: Order,
+    pub first_sent: Time,
+    /// `None` until the cloud has answered.
+    pub instances: Option<Vec<InstanceId>>,
+    /// The cloud says that the token has launched already, so sending it again is no use.
+    pub spent: bool,
+    /// How long it has been looked for since it was last sent. Summed tick by tick, so that a jump
+    /// of the clock cannot end the wait.
+    pub missed_for: Span,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeMemory {
+    /// When it was first seen without a reporting host.
+    pub expected_since: Option<Time>,
+    pub joined: bool,
+    /// It has been seen without a reporting host from the start, so its boot time is known.
+    pub watched_boot: bool,
+    pub idle_since: Option<Time>,
+    /// Since when it has been idle and open beside a job that should start on it.
+    pub awaited_since: Option<Time>,
+    pub unreachable_since: Option<Time>,
+    /// How long the cloud has not known its instance.
+    pub unknown_for: Span,
+    pub retired: bool,
+    /// Its failure or interruption has been dealt with.
+    pub mourned: bool,
+    pub replaced: bool,
+    /// It is being drained for the starving job.
+    pub making_room: bool,
+    pub veto: Option<Veto>,
+    /// Kept here for when its type leaves the configuration, or its instance the listing.
+    pub pool: Name,
+    pub cores: u32,
+    pub price: Option<f64>,
+    /// How much of its life has been added to the spend.
+    pub billed: Span,
+    /// All of it has.
+    pub settled: bool,
+    /// The jobs that ran there, oldest first. Only in pools that keep nodes for dependents.
+    pub ran: VecDeque<PastJob>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Veto {
+    pub at: Time,
+    pub said: Name,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PastJob {
+    pub id: JobId,
+    pub user: Name,
+    pub name: Name,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PoolMemory {
+    /// Of its settings. All else here is forgotten when they change.
+    pub fingerprint: u64,
+    pub changed: Time,
+    pub boot_time: Option<Span>,
+    /// The latest launch of a node that joined.
+    pub last_good_launch: Option<Time>,
+    pub last_success: Option<Time>,
+    pub trouble: Option<Trouble>,
+    /// What nodes really offered, by instance type.
+    pub reported: BTreeMap<Name, Reported>,
+}
+
+/// Waves of nodes that failed, one after another.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub kind: TroubleKind,
+    pub waves: u32,
+    pub last: Time,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, displaydoc::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum TroubleKind {
+    /// its nodes do not join
+    Boot,
+    /// jobs fail on its nodes
+    Jobs,
+}
+
+/// By resource name, because ids differ from reading to reading.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reported {
+    pub at: Time,
+    pub from_empty_node: bool,
+    pub amounts: BTreeMap<Name, f64>,
+    pub labels: BTreeMap<Name, Vec<Name>>,
+}
+
+/// A launch that was refused. Its `refusal` says which other launches rest with it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Backoff {
+    pub refusal: Refusal,
+    pub pool: Name,
+    pub instance_type: Name,
+    pub subnet: Option<Name>,
+    pub market: Market,
+    /// The order was for so many at once, which says nothing against a smaller one.
+    pub together: u32,
+    pub since: Time,
+    pub strikes: u32,
+    pub said: Name,
+}
+
+/// When jobs became eligible, for schedulers that do not say.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Eligibility {
+    /// Jobs that were not eligible at the last tick.
+    pub blocked: Vec<JobRange>,
+    /// Sorted by id.
+    pub released: Vec<(JobRange, Time)>,
+}
+
+/// Both ends included.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobRange(pub JobId, pub JobId);
+
+/// A job that did not start on an idle node that seemed to fit. It stands for all like jobs up to
+/// `newest`, for as long as it waits.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stall {
+    pub job: JobId,
+    pub newest: JobId,
+    pub since: Time,
+    pub strikes: u32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spend {
+    /// The year times 100, plus the month.
+    pub month: i32,
+    pub money: f64,
+    pub core_hours: f64,
+    pub incomplete: bool,
+}
+
+/// Tasks that should fare alike on any healthy host.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Array(JobId),
+    /// One user's jobs of one name, digits aside.
+    Series {
+        user: Name,
+        stem: Name,
+    },
+}
+
+/// How one kind of work has fared on one host lately.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub work: Work,
+    pub user: Name,
+    pub queue: Name,
+    pub last: Time,
+    pub succeeded: u32,
+    pub failed: u32,
+    /// Quick failures since its last success here.
+    pub streak: u32,
+    /// The longest that one of its tasks ran, long failures aside.
+    pub longest: Span,
+    /// The latest tasks to end, as `12` or `12.3`.
+    pub ended: VecDeque<(Time, Name)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Quarantine {
+    pub since: Time,
+    pub instance: Option<InstanceId>,
+    pub evidence: Name,
+    pub swallowed: Vec<Name>,
+}

@@ -1,0 +1,266 @@
+//! What the planner decides in one tick.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Cause, InstanceId, JobId, Market, Name, Order, Reason, Time, Wish, all_told, told};
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Plan {
+    pub at: Time,
+    /// In the order in which they are to be done.
+    pub actions: Vec<Step>,
+    pub nodes: Vec<NodeReport>,
+    pub pools: Vec<PoolReport>,
+    pub waiting: Vec<WaitingGroup>,
+    #[serde(serialize_with = "all_told")]
+    pub alerts: Vec<Reason>,
+    pub totals: Totals,
+    pub spend: SpendReport,
+    /// Until then a plan has no action, unless the world changes. `None` is for ever.
+    pub wake_at: Option<Time>,
+    #[serde(skip)]
+    pub verdicts: Verdicts,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Step {
+    #[serde(flatten)]
+    pub action: Action,
+    #[serde(serialize_with = "told")]
+    pub reason: Reason,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, strum::IntoStaticStr)]
+#[serde(tag = "action", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Action {
+    /// Close a broken host and mark its instance.
+    Quarantine {
+        host: Name,
+        instance: Option<InstanceId>,
+        swallowed: Vec<Name>,
+    },
+    Close {
+        host: Name,
+    },
+    Evict {
+        host: Name,
+    },
+    /// End a quarantine.
+    Release {
+        host: Name,
+        instance: Option<InstanceId>,
+    },
+    Open {
+        host: Name,
+    },
+    SetUp {
+        changes: Vec<String>,
+    },
+    Register {
+        host: Name,
+        instance: InstanceId,
+    },
+    SaveConsole {
+        instance: InstanceId,
+    },
+    Remove(Removal),
+    /// Send a recorded launch again, with its token.
+    Resend {
+        token: Name,
+    },
+    Launch(Order),
+    Nudge {
+        jobs: Vec<JobId>,
+    },
+    ForgetWish {
+        wish: Wish,
+    },
+}
+
+/// Close, read again, retire, deregister, terminate: as far as each applies.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Removal {
+    pub instance: InstanceId,
+    pub pool: Name,
+    /// The name that it has or would have.
+    pub host: Option<Name>,
+    /// The scheduler lists a host for this instance.
+    pub registered: bool,
+    pub manner: Manner,
+}
+
+/// What may still stop a removal at the second read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Manner {
+    /// Any dependent, and the host is then opened again.
+    Optional,
+    /// Any dependent, and the host stays closed.
+    Due,
+    /// Only the host coming back. The instance is ended first, and the host follows as a lost one.
+    Forced,
+    /// The instance is gone, so only what the scheduler still has on the host.
+    HostOnly,
+}
+
+impl Action {
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+
+    pub fn host(&self) -> Option<&Name> {
+        match self {
+            Self::Quarantine { host, .. }
+            | Self::Close { host }
+            | Self::Evict { host }
+            | Self::Release { host, .. }
+            | Self::Open { host }
+            | Self::Register { host, .. } => Some(host),
+            Self::Remove(removal) => removal.host.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Quarantine { host, .. } => write!(f, "quarantine {host}"),
+            Self::Close { host } => write!(f, "close {host}"),
+            Self::Evict { host } => write!(f, "requeue or end the jobs of {host}"),
+            Self::Release { host, .. } => write!(f, "release {host}"),
+            Self::Open { host } => write!(f, "reopen {host}"),
+            Self::SetUp { changes } => write!(f, "set up the scheduler ({})", changes.join("; ")),
+            Self::Register { host, instance } => write!(f, "register {host} ({instance})"),
+            Self::SaveConsole { instance } => write!(f, "save the console output of {instance}"),
+            Self::Remove(Removal { host: Some(host), instance, .. }) => write!(f, "remove {host} ({instance})"),
+            Self::Remove(Removal { instance, .. }) => write!(f, "remove {instance}"),
+            Self::Resend { token } => write!(f, "send launch {token} again"),
+            Self::Launch(Order { pool, instance_type, market, count, .. }) => {
+                write!(f, "launch {count} × {instance_type}{} in pool {pool}", market.suffix())
+            }
+            Self::Nudge { jobs } => write!(f, "have the scheduler look again at {} job(s)", jobs.len()),
+            Self::ForgetWish { wish } => write!(f, "forget a wish of {}", wish.by),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::Display, strum::VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Stage {
+    /// An instance, but no host yet.
+    Launching,
+    /// A host whose daemon has not reported yet.
+    Joining,
+    Ready,
+    Draining,
+    Quarantined,
+    Unreachable,
+    /// The instance is gone, and its host is to follow.
+    Gone,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct NodeReport {
+    pub instance: InstanceId,
+    pub host: Option<Name>,
+    pub pool: Name,
+    pub instance_type: Name,
+    pub market: Market,
+    pub launched: Time,
+    pub stage: Stage,
+    pub slots: u32,
+    pub used_slots: u32,
+    /// Why it stays, or why it goes. The weightiest is first.
+    #[serde(serialize_with = "all_told")]
+    pub reasons: Vec<Reason>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct PoolReport {
+    pub name: Name,
+    /// Those that are not listed yet included.
+    pub nodes: u32,
+    pub min_nodes: u32,
+    pub max_nodes: u32,
+    /// From launch to joining, as last measured.
+    pub boot_time_s: f64,
+    /// What keeps it from launching just now.
+    #[serde(serialize_with = "all_told")]
+    pub obstacles: Vec<Cause>,
+}
+
+/// The tasks that wait for causes of one code.
+#[derive(Debug, Clone, Serialize)]
+pub struct WaitingGroup {
+    /// That of the first example.
+    #[serde(serialize_with = "told")]
+    pub cause: Cause,
+    pub tasks: u64,
+    pub slots: u64,
+    pub oldest: Time,
+    pub examples: Vec<JobId>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Totals {
+    pub static_hosts: u32,
+    /// Of reachable hosts, static ones included.
+    pub slots: u64,
+    pub booting_slots: u64,
+    pub running_tasks: u64,
+    pub running_slots: u64,
+    pub waiting_tasks: u64,
+    /// Of tasks that only lack a host.
+    pub eligible_slots: u64,
+}
+
+/// Money is in the currency of the prices, and leaves out nodes without one.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct SpendReport {
+    pub cores: u64,
+    pub per_hour: f64,
+    pub this_month: f64,
+    pub core_hours_this_month: f64,
+    /// Part of the month was lost with the state.
+    pub incomplete: bool,
+}
+
+/// Each waiting task's cause. An array may have several.
+#[derive(Debug, Clone, Default)]
+pub struct Verdicts {
+    pub causes: Vec<Cause>,
+    pub portions: Vec<Portion>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Portion {
+    /// An index into [`Cluster::waiting`](super::Cluster::waiting).
+    pub job: u32,
+    pub tasks: u32,
+    /// An index into [`Verdicts::causes`].
+    pub cause: u32,
+}
+
+impl Verdicts {
+    pub fn record(&mut self, job: usize, tasks: u32, cause: &Cause) {
+        if tasks == 0 {
+            return;
+        }
+        // Neighbours in a queue mostly wait for the same few causes, so a short look back does.
+        let recent = self.causes.iter().rev().take(16).position(|known| known == cause);
+        if recent.is_none() {
+            self.causes.push(cause.clone());
+        }
+        let cause = self.causes.len() - 1 - recent.unwrap_or(0);
+        self.portions.push(Portion { job: job as u32, tasks, cause: cause as u32 });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, u32, &Cause)> {
+        self.portions.iter().map(|portion| (portion.job as usize, portion.tasks, &self.causes[portion.cause as usize]))
+    }
+}

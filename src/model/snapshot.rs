@@ -1,0 +1,67 @@
+//! All that one tick knows about the world.
+
+use std::sync::Arc;
+
+use itertools::chain;
+use serde::{Deserialize, Serialize};
+
+use super::{Catalogue, Cluster, Exit, Instance, InstanceId, Name, ResourceId, Shape, Tables, Time, Wish};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub now: Time,
+    pub goal: Goal,
+    pub cluster: Cluster,
+    pub catalogue: Arc<Catalogue>,
+    /// Sorted by pool and type, and parallel to `cluster.prospects`.
+    pub shapes: Arc<[Shape]>,
+    /// Those with the cluster's tag, and those that hosts or the state name.
+    pub instances: Vec<Instance>,
+    /// Instances that were asked for by id, and that the cloud does not know.
+    pub unknown: Vec<InstanceId>,
+    /// Since the last tick.
+    pub exits: Vec<Exit>,
+    pub wishes: Vec<Wish>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Goal {
+    #[default]
+    Serve,
+    /// Launch nothing, and drain every node.
+    Empty,
+}
+
+impl Snapshot {
+    pub fn shape_index(&self, pool: &Name, instance_type: &Name) -> Option<usize> {
+        self.shapes.iter().position(|shape| shape.pool == *pool && shape.instance_type == *instance_type)
+    }
+
+    /// Whether every index points at something, which a saved snapshot must show before it is used.
+    pub fn is_consistent(&self) -> bool {
+        let cluster = &self.cluster;
+        let Tables { owners, terms, requests } = &cluster.tables;
+        let waiting = cluster.waiting.iter().map(|job| (job.owner, job.request));
+        let mut jobs = waiting.chain(cluster.running.iter().map(|run| (run.owner, run.request)));
+        self.shapes.len() == cluster.prospects.len()
+            && jobs.all(|(owner, request)| (owner.0 as usize) < owners.len() && (request.0 as usize) < requests.len())
+            && requests.iter().all(|request| (request.terms.0 as usize) < terms.len())
+            && resources_named(cluster).all(|resource| usize::from(resource.0) < cluster.resources.len())
+    }
+}
+
+fn resources_named(cluster: &Cluster) -> impl Iterator<Item = ResourceId> {
+    let offers = || cluster.hosts.iter().map(|host| &host.offer).chain(&cluster.prospects);
+    let seats = || offers().flat_map(|offer| &offer.seats);
+    let stocks = chain!(&cluster.shared, offers().flat_map(|offer| &offer.stock), seats().flat_map(|seat| &seat.stock));
+    let labels = offers().flat_map(|offer| &offer.traits.labels).chain(seats().flat_map(|seat| &seat.rules.labels));
+    chain!(
+        [ResourceId::SLOTS, ResourceId::TIME],
+        stocks.map(|stock| stock.resource),
+        labels.map(|label| label.resource),
+        seats().flat_map(|seat| &seat.rules.bounds).map(|(resource, _)| *resource),
+        cluster.tables.requests.iter().flat_map(|request| &request.asks).map(|ask| ask.resource),
+        cluster.tables.terms.iter().flat_map(|terms| &terms.labels).map(|(resource, _)| *resource),
+    )
+}

@@ -1,0 +1,102 @@
+//! What every step of the planner reads and writes.
+
+use std::cell::Cell;
+
+use crate::config::Config;
+use crate::model::{Action, Cluster, Memory, Name, Plan, Reason, Snapshot, Span, Step, Time, Wish, WishKind};
+
+/// One tick counts as at most this long where a wrong clock must not cut a wait short.
+const LONGEST_TRUSTED_GAP: Span = Span::minutes(2);
+
+pub struct Context<'a> {
+    pub config: &'a Config,
+    pub snapshot: &'a Snapshot,
+    pub memory: &'a mut Memory,
+    pub timers: Timers,
+    /// Since the last tick.
+    pub gap: Span,
+    pub plan: Plan,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(config: &'a Config, snapshot: &'a Snapshot, memory: &'a mut Memory) -> Self {
+        let now = snapshot.now;
+        let gap = memory.last_tick.replace(now).map_or(Span::ZERO, |last| now - last);
+        Self { config, snapshot, memory, timers: Timers::at(now), gap, plan: Plan { at: now, ..Plan::default() } }
+    }
+
+    pub fn now(&self) -> Time {
+        self.snapshot.now
+    }
+
+    pub fn cluster(&self) -> &'a Cluster {
+        &self.snapshot.cluster
+    }
+
+    pub fn trusted_gap(&self) -> Span {
+        self.gap.min(LONGEST_TRUSTED_GAP)
+    }
+
+    pub fn act(&mut self, action: Action, reason: Reason) {
+        self.plan.actions.push(Step { action, reason });
+    }
+
+    pub fn alert(&mut self, reason: Reason) {
+        if !self.plan.alerts.contains(&reason) {
+            self.plan.alerts.push(reason);
+        }
+    }
+
+    pub fn wish(&self, wanted: impl Fn(&WishKind) -> bool) -> Option<&'a Wish> {
+        latest_wish(&self.snapshot.wishes, wanted)
+    }
+
+    /// Whether an administrator has resumed `pool`, or everything, since `time`.
+    pub fn resumed_since(&self, pool: Option<&Name>, time: Time) -> bool {
+        let covers = |named: &Option<Name>| named.is_none() || named.as_ref() == pool;
+        self.wish(|kind| matches!(kind, WishKind::Resume { pool } if covers(pool))).is_some_and(|wish| wish.at >= time)
+    }
+}
+
+pub fn latest_wish(wishes: &[Wish], wanted: impl Fn(&WishKind) -> bool) -> Option<&Wish> {
+    wishes.iter().filter(|wish| wanted(&wish.kind)).max_by_key(|wish| wish.at)
+}
+
+/// Every deadline is judged here, so the plan knows when the next one falls.
+pub struct Timers {
+    now: Time,
+    next: Cell<Option<Time>>,
+}
+
+impl Timers {
+    pub fn at(now: Time) -> Self {
+        Self { now, next: Cell::new(None) }
+    }
+
+    pub fn passed(&self, deadline: Time) -> bool {
+        if deadline > self.now {
+            self.wake_at(deadline);
+        }
+        deadline <= self.now
+    }
+
+    pub fn wake_at(&self, time: Time) {
+        self.next.set(Some(self.next.get().map_or(time, |next| next.min(time))));
+    }
+
+    /// For what changes with every tick.
+    pub fn stay_awake(&self) {
+        self.wake_at(self.now);
+    }
+
+    pub fn next(&self) -> Option<Time> {
+        self.next.get()
+    }
+
+    /// Keeps `since` as the start of a condition that `holds`. It is never in the future, so
+    /// setting the clock back does not lengthen a wait.
+    pub fn track(&self, since: &mut Option<Time>, holds: bool) -> Option<Time> {
+        *since = holds.then(|| since.map_or(self.now, |since| since.min(self.now)));
+        *since
+    }
+}

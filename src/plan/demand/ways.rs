@@ -1,0 +1,182 @@
+//! What is worked out once for each kind of request: the shapes that it fits, or why it fits none.
+
+use std::cell::OnceCell;
+
+use smallvec::SmallVec;
+use smol_str::format_smolstr;
+
+use crate::config::Config;
+use crate::model::{
+    Ask, Cause, Cluster, Host, Layout, Misfit, Offer, Owner, OwnerId, Request, Snapshot, Spread, Terms,
+};
+use crate::plan::fit::{Berth, Fitter, Need, Site, nearness, step_of};
+use crate::plan::fleet::Fleet;
+use crate::plan::limits::Usage;
+
+pub struct Kind<'a> {
+    /// Any one of its owners: they all pass the same access lists.
+    pub owner: &'a Owner,
+    pub terms: &'a Terms,
+    pub asks: SmallVec<[Ask; 2]>,
+    pub ways: Vec<Way<'a>>,
+    without_shape: OnceCell<Cause>,
+}
+
+/// One of a kind's layouts.
+pub struct Way<'a> {
+    pub layout: &'a Layout,
+    /// Every seat that fits, with its shape.
+    pub berths: Vec<(usize, Berth)>,
+    /// No shape holds a whole task.
+    pub is_gang: bool,
+    /// No bin before this one can take it.
+    pub cursor: usize,
+    /// The most slots that all hosts and pools together could give it.
+    widest: OnceCell<u64>,
+}
+
+impl<'a> Way<'a> {
+    pub fn step(&self) -> u32 {
+        step_of(self.layout)
+    }
+
+    pub fn spans_hosts(&self) -> bool {
+        self.step() < self.layout.slots
+    }
+
+    pub fn usage<'u>(&self, owner: OwnerId, asks: &'u [Ask]) -> Usage<'u>
+    where
+        'a: 'u,
+    {
+        let Layout { slots, spread, environment } = self.layout;
+        let hosts = if matches!(spread, Spread::PerHost(_)) { slots.div_ceil(self.step()) } else { 1 };
+        Usage { owner, environment: environment.as_ref(), asks, slots: *slots, hosts, leader: true }
+    }
+
+    /// What one new node takes when its limits allow `steps`: a gang's slots, or else whole tasks.
+    pub fn capacity(&self, berth: Berth, steps: u32) -> u32 {
+        let slots = berth.slots.min(steps.saturating_mul(self.step()));
+        match (self.is_gang, self.spans_hosts()) {
+            (true, _) => slots,
+            (false, true) => berth.tasks.min(slots / self.layout.slots),
+            (false, false) => berth.tasks.min(steps),
+        }
+    }
+}
+
+impl<'a> Kind<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        fitter: &Fitter<'_>,
+        prospects: &[Offer],
+        owner: OwnerId,
+        request: &Request,
+    ) -> Self {
+        let (owner, terms) = (&cluster[owner], &cluster[request.terms]);
+        let way = |layout: &'a Layout| {
+            let need = Need { owner, terms, asks: &request.asks, layout };
+            let mut berths = Vec::new();
+            for (shape, offer) in prospects.iter().enumerate() {
+                let seats =
+                    (0..offer.seats.len()).filter_map(|seat| fitter.fit_seat(need, Site::new_node(offer), seat).ok());
+                berths.extend(seats.map(|berth| (shape, berth)));
+            }
+            let is_gang = berths.iter().all(|(_, berth)| berth.slots < layout.slots);
+            berths.retain(|(_, berth)| is_gang || berth.slots >= layout.slots);
+            Way { layout, berths, is_gang, cursor: 0, widest: OnceCell::new() }
+        };
+        let ways = terms.layouts.iter().filter(|layout| layout.slots > 0).map(way).collect();
+        Self { owner, terms, asks: request.asks.clone(), ways, without_shape: OnceCell::new() }
+    }
+
+    pub fn need<'n>(&'n self, way: &'n Way<'_>) -> Need<'n> {
+        Need { owner: self.owner, terms: self.terms, asks: &self.asks, layout: way.layout }
+    }
+
+    pub fn is_too_wide(
+        &self,
+        way: &Way<'_>,
+        snapshot: &Snapshot,
+        config: &Config,
+        fleet: &Fleet<'_>,
+        fitter: &Fitter<'_>,
+    ) -> bool {
+        way.is_gang && self.widest(way, snapshot, config, fleet, fitter) < way.layout.slots.into()
+    }
+
+    fn widest(
+        &self,
+        way: &Way<'_>,
+        snapshot: &Snapshot,
+        config: &Config,
+        fleet: &Fleet<'_>,
+        fitter: &Fitter<'_>,
+    ) -> u64 {
+        *way.widest.get_or_init(|| {
+            let cluster = &snapshot.cluster;
+            let mut sites = cluster.hosts.iter().map(Site::emptied).chain(cluster.prospects.iter().map(Site::new_node));
+            if !sites.any(|site| site.can_lead(self.terms)) {
+                return 0;
+            }
+            let of_pools = config.pools.iter().map(|pool| {
+                let own = way.berths.iter().filter(|(shape, _)| snapshot.shapes[*shape].pool == pool.name);
+                own.map(|(_, berth)| u64::from(berth.slots) * u64::from(pool.max_nodes)).max().unwrap_or(0)
+            });
+            // A job is launched from one pool, because only one request can be all or nothing.
+            self.slots_on(way, fleet.statics.iter().copied(), fitter) + of_pools.max().unwrap_or(0)
+        })
+    }
+
+    fn slots_on<'h>(&self, way: &Way<'_>, hosts: impl Iterator<Item = &'h Host>, fitter: &Fitter<'_>) -> u64 {
+        let on = |host| match fitter.fit(self.need(way), Site::emptied(host)) {
+            Ok(berth) => berth.slots,
+            Err(Misfit::QueueClosed { .. }) => way.step(),
+            Err(_) => 0,
+        };
+        hosts.map(on).map(u64::from).sum()
+    }
+
+    /// Why its tasks wait when nothing can be bought for them. `WaitsForHost` if they could run.
+    pub fn without_shape(
+        &self,
+        snapshot: &Snapshot,
+        config: &Config,
+        fleet: &Fleet<'_>,
+        prospects: &[Offer],
+        fitter: &Fitter<'_>,
+    ) -> &Cause {
+        self.without_shape.get_or_init(|| {
+            let buyable =
+                |way: &Way<'_>| !way.berths.is_empty() && !self.is_too_wide(way, snapshot, config, fleet, fitter);
+            if self.ways.iter().any(buyable) {
+                return Cause::WaitsForHost;
+            }
+            let misfits = self.ways.iter().flat_map(|way| {
+                let misfit =
+                    move |(shape, offer)| Some((shape, fitter.fit(self.need(way), Site::new_node(offer)).err()?));
+                prospects.iter().enumerate().filter_map(misfit)
+            });
+            let nearest = misfits.max_by(|(_, a), (_, b)| nearness(a).total_cmp(&nearness(b)));
+            let on_hosts =
+                |way: &Way<'_>| self.slots_on(way, snapshot.cluster.hosts.iter(), fitter) >= way.layout.slots.into();
+            match (nearest, self.ways.iter().find(|way| !way.berths.is_empty())) {
+                (Some((_, Misfit::QueueClosed { queue, state })), None) => Cause::QueueClosed { queue, state },
+                _ if self.ways.iter().any(on_hosts) => Cause::WaitsForHost,
+                (_, Some(way)) => {
+                    Cause::TooWide { slots: way.layout.slots, most: self.widest(way, snapshot, config, fleet, fitter) }
+                }
+                (None, _) if self.ways.is_empty() => Cause::SchedulerBlock {
+                    detail: "no parallel environment can give it the slots that it asks for".into(),
+                },
+                (None | Some((_, Misfit::WrongQueue)), _) => Cause::NoPool,
+                (Some((shape, misfit)), _) => {
+                    let shape = &snapshot.shapes[shape];
+                    Cause::NoShapeFits {
+                        shape: format_smolstr!("{} in pool {}", shape.instance_type, shape.pool),
+                        misfit,
+                    }
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,316 @@
+//! Does this request fit this host or shape, and if not, why? Launching, `explain` and `capacity`
+//! all ask here.
+
+use smallvec::SmallVec;
+
+use crate::model::{
+    Access, Ask, Charge, Cluster, Host, Label, Layout, Misfit, Name, Offer, Owner, Pattern, Place, Relation,
+    Reservation, ResourceId, Seat, SeatState, Span, Spread, Stock, Terms, Time, wildcard_matches,
+};
+
+/// Lets 8 × 0.1 fit into 0.8.
+const ROUNDING: f64 = 1.0 + 1e-9;
+
+/// One task, in one of its layouts.
+#[derive(Clone, Copy)]
+pub struct Need<'a> {
+    pub owner: &'a Owner,
+    pub terms: &'a Terms,
+    pub asks: &'a [Ask],
+    pub layout: &'a Layout,
+}
+
+impl Need<'_> {
+    /// The fewest slots that it can use on one host.
+    pub fn step(&self) -> u32 {
+        step_of(self.layout)
+    }
+
+    fn ask(&self, resource: ResourceId) -> Option<&Ask> {
+        self.asks.iter().find(|ask| ask.resource == resource)
+    }
+}
+
+pub fn step_of(layout: &Layout) -> u32 {
+    match layout.spread {
+        Spread::OneHost => layout.slots,
+        Spread::PerHost(slots) | Spread::Anywhere(slots) => slots,
+    }
+    .max(1)
+}
+
+/// A host, or a new node of some shape.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    /// A node that is yet to be launched has none.
+    pub name: Option<&'a str>,
+    pub offer: &'a Offer,
+    /// Each with its slots here.
+    pub reservations: &'a [(&'a Reservation, u32)],
+    pub used_slots: u32,
+    /// Judge it as if no job ran there.
+    pub as_if_empty: bool,
+}
+
+impl<'a> Site<'a> {
+    pub fn new_node(offer: &'a Offer) -> Self {
+        Self { name: None, offer, reservations: &[], used_slots: 0, as_if_empty: true }
+    }
+
+    pub fn emptied(host: &'a Host) -> Self {
+        Self { name: Some(&host.name), ..Self::new_node(&host.offer) }
+    }
+
+    /// Whether `pattern` matches its name, its first label, or one of its groups.
+    pub fn is_called(&self, pattern: &Pattern) -> bool {
+        pattern.holds(&|word| {
+            let matches = |text: &str| wildcard_matches(word, text);
+            word == "*"
+                || self
+                    .name
+                    .is_some_and(|name| matches(name) || name.split_once('.').is_some_and(|(label, _)| matches(label)))
+                || self.offer.traits.groups.iter().any(|group| matches(group))
+        })
+    }
+
+    fn amount(&self, stock: &Stock) -> f64 {
+        if self.as_if_empty { stock.total } else { stock.free }
+    }
+
+    fn is_in(&self, places: &[Place], seat: &Seat) -> bool {
+        let covers = |place: &Place| {
+            place.queue.matches(&seat.queue) && place.host.as_ref().is_none_or(|host| self.is_called(host))
+        };
+        places.is_empty() || places.iter().any(covers)
+    }
+
+    /// Whether it may be the first host of a multi-host job.
+    pub fn can_lead(&self, terms: &Terms) -> bool {
+        self.offer.seats.iter().any(|seat| self.is_in(&terms.leader_places, seat))
+    }
+}
+
+/// The room that one seat has for a need.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Berth {
+    pub seat: usize,
+    /// How many separate tasks can each have one step of slots.
+    pub tasks: u32,
+    /// The most slots that one task can have.
+    pub slots: u32,
+}
+
+pub struct Fitter<'a> {
+    cluster: &'a Cluster,
+    now: Time,
+    required: Vec<ResourceId>,
+}
+
+impl<'a> Fitter<'a> {
+    pub fn new(cluster: &'a Cluster, now: Time) -> Self {
+        let required = cluster.resources.iter().enumerate().filter(|(_, resource)| resource.required);
+        Self { cluster, now, required: required.map(|(index, _)| ResourceId(index as u16)).collect() }
+    }
+
+    /// The roomiest seat, or the objection of the seat that came nearest.
+    pub fn fit(&self, need: Need<'_>, site: Site<'_>) -> Result<Berth, Misfit> {
+        let seats = (0..site.offer.seats.len()).map(|seat| self.fit_seat(need, site, seat));
+        nearest(seats, |berth| berth.slots).unwrap_or(Err(Misfit::WrongQueue))
+    }
+
+    pub fn fit_seat(&self, need: Need<'_>, site: Site<'_>, index: usize) -> Result<Berth, Misfit> {
+        let seat = &site.offer.seats[index];
+        self.admit(need, site, seat)?;
+        self.compare(need, site, seat)?;
+        let berth = self.count(need, site, seat, index)?;
+        if seat.state != SeatState::Open {
+            return Err(Misfit::QueueClosed { queue: seat.queue.clone(), state: seat.state });
+        }
+        Ok(berth)
+    }
+
+    /// Whether the job may use the seat at all.
+    fn admit(&self, need: Need<'_>, site: Site<'_>, seat: &Seat) -> Result<(), Misfit> {
+        let (terms, rules) = (need.terms, &*seat.rules);
+        let alone = need.step() >= need.layout.slots;
+        if !site.is_in(&terms.places, seat) || (alone && !site.is_in(&terms.leader_places, seat)) {
+            let elsewhere = terms.places.iter().any(|place| place.host.is_some() && place.queue.matches(&seat.queue));
+            return Err(if elsewhere { Misfit::WrongHost } else { Misfit::WrongQueue });
+        }
+        if terms.host.as_ref().is_some_and(|host| !site.is_called(host)) {
+            return Err(Misfit::WrongHost);
+        }
+        let environment = match &need.layout.environment {
+            None if rules.parallel_only => return Err(Misfit::ParallelOnly { queue: seat.queue.clone() }),
+            None => None,
+            Some(name) => match rules.environments.iter().find(|offered| offered.name == *name) {
+                Some(offered) => offered.access.as_ref(),
+                None => return Err(Misfit::NoEnvironment { queue: seat.queue.clone() }),
+            },
+        };
+        let mut lists = site.offer.traits.access.iter().chain(&rules.access).chain(environment);
+        match lists.find(|list: &&Access| !list.admits(need.owner)) {
+            Some(list) => Err(Misfit::AccessDenied { list: list.name.clone() }),
+            None => Ok(()),
+        }
+    }
+
+    /// The requests that use nothing up. Each must hold wherever its resource is defined.
+    fn compare(&self, need: Need<'_>, site: Site<'_>, seat: &Seat) -> Result<(), Misfit> {
+        let name = |resource: ResourceId| self.cluster[resource].name.clone();
+        let labels = |resource| {
+            site.offer
+                .traits
+                .labels
+                .iter()
+                .chain(&seat.rules.labels)
+                .filter(move |label: &&Label| label.resource == resource)
+        };
+        let bounds =
+            |resource| seat.rules.bounds.iter().filter(move |(it, _)| *it == resource).map(|(_, bound)| *bound);
+        let stocks = |resource| {
+            [&site.offer.stock[..], &seat.stock, &self.cluster.shared]
+                .into_iter()
+                .filter_map(move |all| Stock::find(all, resource))
+        };
+        for &resource in &self.required {
+            let offered = labels(resource).next().is_some()
+                || stocks(resource).next().is_some()
+                || bounds(resource).next().is_some();
+            let asked = need.ask(resource).is_some_and(|ask| !ask.implied)
+                || need.terms.labels.iter().any(|(it, _)| *it == resource);
+            if offered && !asked {
+                return Err(Misfit::ResourceRequired { resource: name(resource) });
+            }
+        }
+        for (resource, pattern) in &need.terms.labels {
+            let wanted = self.cluster[*resource].relation != Relation::Unequal;
+            if labels(*resource).next().is_none() {
+                return Err(Misfit::ResourceMissing { resource: name(*resource) });
+            }
+            if let Some(label) = labels(*resource).find(|label| pattern.matches_set(&label.values) != wanted) {
+                let offered = match &label.values[..] {
+                    [] => Name::new_static("empty"),
+                    [only] => only.clone(),
+                    several => several.join(",").into(),
+                };
+                return Err(Misfit::LabelDiffers { resource: name(*resource), offered });
+            }
+        }
+        for ask in need.asks {
+            let resource = ask.resource;
+            let compared = stocks(resource).filter(|_| ask.charge == Charge::Compared).map(|stock| site.amount(stock));
+            let relation = self.cluster[resource].relation;
+            if let Some(offered) =
+                bounds(resource).chain(compared).find(|&offered| !relation.holds(ask.amount, offered))
+            {
+                let [asked, offered] = [ask.amount, offered].map(|amount| self.cluster.quantity(resource, amount));
+                return Err(Misfit::ValueDiffers { resource: name(resource), asked, offered });
+            }
+            let optional = ask.implied || resource == ResourceId::TIME;
+            if !optional && stocks(resource).next().is_none() && bounds(resource).next().is_none() {
+                return Err(Misfit::ResourceMissing { resource: name(resource) });
+            }
+        }
+        Ok(())
+    }
+
+    /// The arithmetic of what the job uses up.
+    fn count(&self, need: Need<'_>, site: Site<'_>, seat: &Seat, index: usize) -> Result<Berth, Misfit> {
+        let step = need.step();
+        let slots = Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot);
+        let (mut tasks, mut steps) = (f64::from(u32::MAX), f64::from(u32::MAX / step));
+        for ask in std::iter::once(&slots).chain(need.asks) {
+            let needed = ask.used(step, true);
+            if needed <= 0.0 {
+                continue;
+            }
+            if let Some(shared) = Stock::find(&self.cluster.shared, ask.resource) {
+                let whole = if ask.charge == Charge::PerSlot { need.layout.slots } else { step };
+                if ask.used(whole, true) > shared.total * ROUNDING {
+                    return Err(self.shortage(ask, whole, shared.total));
+                }
+            }
+            let local =
+                [&site.offer.stock[..], &seat.stock].into_iter().filter_map(|all| Stock::find(all, ask.resource));
+            let Some(mut offered) = local.map(|stock| site.amount(stock)).reduce(f64::min) else { continue };
+            if ask.resource == ResourceId::SLOTS && !site.as_if_empty && !site.reservations.is_empty() {
+                offered = self.beside_reservations(need, site, seat, offered);
+            }
+            let times = (offered / needed * ROUNDING).floor();
+            if times < 1.0 {
+                return Err(self.shortage(ask, step, offered.max(0.0)));
+            }
+            tasks = tasks.min(times);
+            if ask.charge == Charge::PerSlot {
+                steps = steps.min(times);
+            }
+        }
+        if need.terms.exclusive {
+            if !site.as_if_empty && site.used_slots > 0 {
+                return Err(Misfit::NotEmpty);
+            }
+            tasks = 1.0;
+        }
+        let slots = if matches!(need.layout.spread, Spread::Anywhere(_)) { steps as u32 * step } else { step };
+        Ok(Berth { seat: index, tasks: tasks as u32, slots })
+    }
+
+    /// A job cannot have slots that it would still hold when another's reservation begins, and can
+    /// have those of an active one that takes it in unasked.
+    fn beside_reservations(&self, need: Need<'_>, site: Site<'_>, seat: &Seat, free: f64) -> f64 {
+        let end = need.ask(ResourceId::TIME).map(|ask| self.now + Span::from_seconds(ask.amount));
+        let changes = site.reservations.iter().map(|&(reservation, slots)| {
+            let welcome = reservation.automatic
+                && (reservation.access.admits(need.owner) || reservation.queues.contains(&seat.queue));
+            match reservation.start <= self.now {
+                true if welcome => f64::from(slots),
+                false if !welcome && end.is_none_or(|end| end > reservation.start) => -f64::from(slots),
+                _ => 0.0,
+            }
+        });
+        let changes: SmallVec<[f64; 4]> = changes.collect();
+        let (gained, lost) =
+            (changes.iter().filter(|it| **it > 0.0).sum::<f64>(), changes.iter().copied().fold(0.0, f64::min));
+        (free + gained).min(site.offer.slots().total - f64::from(site.used_slots)).max(free) + lost
+    }
+
+    fn shortage(&self, ask: &Ask, slots: u32, offered: f64) -> Misfit {
+        let quantity = |amount| self.cluster.quantity(ask.resource, amount);
+        let (resource, needed) = (self.cluster[ask.resource].name.clone(), quantity(ask.used(slots, true)));
+        if ask.charge == Charge::PerSlot && slots > 1 && ask.resource != ResourceId::SLOTS {
+            let (each, would_fit) = (quantity(ask.amount), quantity(offered / f64::from(slots)));
+            Misfit::TooLittlePerSlot { resource, slots, each, needed, offered: quantity(offered), would_fit }
+        } else {
+            Misfit::TooLittle { resource, needed, offered: quantity(offered) }
+        }
+    }
+}
+
+/// The best success by `room`, or else the misfit that came nearest to fitting.
+pub fn nearest<T>(
+    results: impl IntoIterator<Item = Result<T, Misfit>>,
+    room: impl Fn(&T) -> u32,
+) -> Option<Result<T, Misfit>> {
+    let merit =
+        |result: &Result<T, Misfit>| result.as_ref().map_or_else(nearness, |found| 100.0 + f64::from(room(found)));
+    results.into_iter().reduce(|best, next| if merit(&next) > merit(&best) { next } else { best })
+}
+
+/// Later checks rank higher, and among shortages the smaller ones.
+pub fn nearness(misfit: &Misfit) -> f64 {
+    match misfit {
+        Misfit::WrongQueue => 0.0,
+        Misfit::WrongHost => 1.0,
+        Misfit::NoEnvironment { .. } | Misfit::ParallelOnly { .. } => 2.0,
+        Misfit::AccessDenied { .. } => 3.0,
+        Misfit::ResourceRequired { .. } | Misfit::ResourceMissing { .. } => 4.0,
+        Misfit::LabelDiffers { .. } | Misfit::ValueDiffers { .. } => 5.0,
+        Misfit::TooLittle { resource, needed, offered } => {
+            (if resource == "slots" { 6.0 } else { 7.0 }) + offered.amount / needed.amount
+        }
+        Misfit::TooLittlePerSlot { needed, offered, .. } => 7.0 + offered.amount / needed.amount,
+        Misfit::NotEmpty => 8.0,
+        Misfit::QueueClosed { .. } | Misfit::Unreachable | Misfit::Closed => 9.0,
+    }
+}

@@ -1,0 +1,304 @@
+//! Joining instances, hosts and recorded launches into one view of our nodes.
+
+use std::borrow::Cow;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::context::Context;
+use super::holds::Ties;
+use crate::config::Pool;
+use crate::model::{
+    Action, Gate, Goal, Host, Instance, InstanceId, InstanceState, Market, Name, NodeMemory, Order, Reason, Snapshot,
+    Span, Stage, Tags, Time, WishKind,
+};
+
+/// The least time that a node gets to join while gridtide is watching.
+const LAST_CHANCE: Span = Span::minutes(2);
+const DEFAULT_BOOT_TIMEOUT: Span = Span::minutes(15);
+const FEWEST_SUSPECT_ORPHANS: usize = 3;
+
+pub struct Fleet<'a> {
+    pub nodes: Vec<Node<'a>>,
+    pub statics: Vec<&'a Host>,
+    /// Launched or perhaps launched, and not listed yet. They count as supply and against caps.
+    pub unlisted: Vec<Order>,
+    pub ties: Ties<'a>,
+}
+
+pub struct Node<'a> {
+    /// Made up from its host when the cloud does not know it.
+    pub instance: Cow<'a, Instance>,
+    pub host: Option<&'a Host>,
+    /// The name that it has or would have.
+    pub name: Option<Name>,
+    /// `None` once the pool or the type has left the configuration.
+    pub pool: Option<&'a Pool>,
+    pub shape: Option<usize>,
+    pub stage: Stage,
+    /// The cloud did not answer for its id.
+    pub unknown: bool,
+    /// It had joined, and its host has been deleted by someone else.
+    pub orphaned: bool,
+    pub joined_just_now: bool,
+    pub busy: bool,
+    /// Why it must go, however much it is needed.
+    pub doom: Option<Reason>,
+    /// While it boots: when it is given up.
+    pub deadline: Option<Time>,
+    pub cores: u32,
+    pub price: Option<f64>,
+}
+
+impl Node<'_> {
+    pub fn id(&self) -> &InstanceId {
+        &self.instance.id
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.instance.state == InstanceState::Alive
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.instance.state == InstanceState::Gone
+    }
+
+    pub fn is_booting(&self) -> bool {
+        matches!(self.stage, Stage::Launching | Stage::Joining) && self.doom.is_none()
+    }
+
+    /// Jobs can run on it, at once or after it is opened.
+    pub fn is_usable(&self) -> bool {
+        matches!(self.stage, Stage::Ready | Stage::Draining) && self.doom.is_none()
+    }
+
+    pub fn in_pool(&self, pool: &Name) -> bool {
+        self.instance.tags.pool == *pool
+    }
+}
+
+pub fn survey<'a>(tick: &mut Context<'a>) -> Fleet<'a> {
+    let snapshot = tick.snapshot;
+    let installation = tick.memory.installation.as_ref().map(|ours| ours.id.clone()).unwrap_or_default();
+    let ties = Ties::of(&snapshot.cluster, &snapshot.exits);
+    let mut statics = Vec::new();
+    let mut hosts: FxHashMap<&InstanceId, &Host> = FxHashMap::default();
+    for host in &snapshot.cluster.hosts {
+        match &host.instance {
+            Some(id) => drop(hosts.insert(id, host)),
+            None => statics.push(host),
+        }
+    }
+
+    let mut nodes = Vec::with_capacity(snapshot.instances.len());
+    let mut foreign = 0;
+    for instance in &snapshot.instances {
+        let host = hosts.remove(&instance.id);
+        let gone = instance.state == InstanceState::Gone;
+        if instance.tags.installation == installation || (gone && host.is_some()) {
+            if !gone || host.is_some() || tick.memory.nodes.contains_key(&instance.id) {
+                nodes.push(node(tick, &ties, Cow::Borrowed(instance), host, false));
+            }
+        } else if let Some(host) = host {
+            tick.alert(Reason::NotOurs { host: host.name.clone(), instance: instance.id.clone() });
+            statics.push(host);
+        } else {
+            foreign += u32::from(!gone);
+        }
+    }
+    if foreign > 0 {
+        tick.alert(Reason::ForeignInstances { instances: foreign });
+    }
+    for (id, host) in hosts {
+        let stand_in = missing_instance(tick, id, host);
+        nodes.push(node(tick, &ties, Cow::Owned(stand_in), Some(host), true));
+    }
+    nodes.sort_by(|a, b| (a.instance.launched, a.id()).cmp(&(b.instance.launched, b.id())));
+    if tick.memory.nodes.len() > nodes.len() {
+        let present: FxHashSet<&InstanceId> = nodes.iter().map(Node::id).collect();
+        tick.memory.nodes.retain(|id, _| present.contains(id));
+    }
+    Fleet { unlisted: settle_launches(tick), nodes, statics, ties }
+}
+
+/// The cloud forgets an instance an hour after its end, but may not know a new one yet. So it is
+/// gone only once it has been unknown for the whole listing lag, and its host is silent too.
+fn missing_instance(tick: &mut Context<'_>, id: &InstanceId, host: &Host) -> Instance {
+    let gap = tick.trusted_gap();
+    let memory = tick.memory.nodes.entry(id.clone()).or_default();
+    if tick.snapshot.unknown.contains(id) {
+        memory.unknown_for = memory.unknown_for + gap;
+    }
+    tick.timers.stay_awake();
+    let gone = memory.unknown_for > tick.config.cloud.listing_lag && !host.reachable;
+    let launch = tick.memory.launches.iter().find(|launch| launch.instances.iter().flatten().any(|known| known == id));
+    Instance {
+        id: id.clone(),
+        instance_type: Name::default(),
+        zone: Name::default(),
+        market: Market::OnDemand,
+        state: if gone { InstanceState::Gone } else { InstanceState::Alive },
+        state_reason: Some("it no longer knows the id".into()),
+        launched: launch.map_or(tick.snapshot.now, |launch| launch.first_sent),
+        dns_name: None,
+        address: None,
+        interrupted: false,
+        tags: Tags { pool: memory.pool.clone(), ..Tags::default() },
+    }
+}
+
+fn node<'a>(
+    tick: &mut Context<'a>,
+    ties: &Ties<'a>,
+    instance: Cow<'a, Instance>,
+    host: Option<&'a Host>,
+    unknown: bool,
+) -> Node<'a> {
+    let Context { config, snapshot, .. } = *tick;
+    let pool = config.pool(&instance.tags.pool);
+    let shape = snapshot.shape_index(&instance.tags.pool, &instance.instance_type);
+    let name = match host {
+        Some(host) => Some(host.name.clone()),
+        None => instance.dns_name.as_ref().map(|dns_name| config.scheduler.host_names.of(dns_name).into()),
+    };
+    let wished = wished_away(tick, &instance);
+    let last_failed_read = tick.memory.last_failed_read.unwrap_or_default().min(snapshot.now);
+    let timers = &tick.timers;
+    let memory = tick.memory.nodes.entry(instance.id.clone()).or_default();
+
+    let reachable = host.is_some_and(|host| host.reachable);
+    let busy = host.is_some_and(|host| ties.is_busy(host));
+    let joined_just_now = !memory.joined && reachable;
+    memory.watched_boot |= !memory.joined && !reachable && !busy;
+    memory.joined |= reachable || busy;
+    memory.retired |= instance.tags.retired;
+    if !unknown {
+        memory.unknown_for = Span::ZERO;
+        memory.pool = instance.tags.pool.clone();
+    }
+    note_cost(memory, tick.snapshot, &instance, shape, host);
+    let worked = host.is_some_and(|host| ties.saw_exit(host));
+    if worked {
+        memory.idle_since = None;
+    }
+    timers.track(&mut memory.idle_since, memory.joined && !busy);
+    timers.track(&mut memory.unreachable_since, memory.joined && host.is_some() && !reachable);
+
+    let stage = match host {
+        _ if instance.state != InstanceState::Alive => Stage::Gone,
+        None => Stage::Launching,
+        Some(_) if !memory.joined => Stage::Joining,
+        Some(_) if !reachable => Stage::Unreachable,
+        Some(host) if host.half_registered && !busy && !memory.retired => Stage::Joining,
+        Some(host) if host.gate == Gate::Open => Stage::Ready,
+        Some(_) => Stage::Draining,
+    };
+    let timeout = pool.map_or(DEFAULT_BOOT_TIMEOUT, |pool| pool.boot_timeout);
+    let booting = matches!(stage, Stage::Launching | Stage::Joining);
+    // A node is not to blame for the time in which gridtide could not register it.
+    let deadline = timers.track(&mut memory.expected_since, booting).map(|since| {
+        (instance.launched.min(since) + timeout).max(since.max(last_failed_read) + timeout.min(LAST_CHANCE))
+    });
+    let orphaned = stage == Stage::Launching && memory.joined && !memory.retired;
+
+    let doom = if stage == Stage::Gone {
+        Some(Reason::InstanceGone { detail: instance.state_reason.clone().unwrap_or("no reason given".into()) })
+    } else if memory.retired {
+        Some(Reason::Retired)
+    } else if instance.interrupted {
+        Some(Reason::Interrupted)
+    } else if wished.is_some() {
+        wished
+    } else if !unknown && deadline.is_some_and(|deadline| timers.passed(deadline)) {
+        Some(if orphaned { Reason::Orphan } else { Reason::BootTimeout { timeout } })
+    } else {
+        let lost = memory.unreachable_since.filter(|&since| timers.passed(since + config.lost_nodes.grace));
+        lost.map(|since| Reason::Unreachable { silent_for: snapshot.now - since })
+    };
+    let (cores, price) = (memory.cores, memory.price);
+    Node {
+        instance,
+        host,
+        name,
+        pool,
+        shape,
+        stage,
+        unknown,
+        orphaned,
+        joined_just_now,
+        busy,
+        doom,
+        deadline,
+        cores,
+        price,
+    }
+}
+
+fn wished_away(tick: &Context<'_>, instance: &Instance) -> Option<Reason> {
+    let drain = tick.wish(|kind| match kind {
+        WishKind::Drain { instance: id } | WishKind::ForceRemove { instance: id } => *id == instance.id,
+        _ => false,
+    });
+    let emptying = (tick.snapshot.goal == Goal::Empty).then_some(Reason::Emptying);
+    drain.map(|wish| Reason::Drained { by: wish.signature() }).or(emptying)
+}
+
+fn note_cost(
+    memory: &mut NodeMemory,
+    snapshot: &Snapshot,
+    instance: &Instance,
+    shape: Option<usize>,
+    host: Option<&Host>,
+) {
+    if let Some(shape) = shape.map(|index| &snapshot.shapes[index]) {
+        memory.cores = shape.hardware.vcpus;
+        memory.price = snapshot.catalogue.price(shape, instance.market, Some(&instance.zone));
+    } else if memory.cores == 0 {
+        memory.cores = host.map_or(0, |host| host.offer.slots().total as u32);
+    }
+}
+
+/// Drops the records whose instances are listed or overdue, and has unanswered ones sent again.
+fn settle_launches(tick: &mut Context<'_>) -> Vec<Order> {
+    let (gap, lag, now) = (tick.trusted_gap(), tick.config.cloud.listing_lag, tick.now());
+    tick.memory.amnesia = tick.memory.amnesia.less(gap);
+    if tick.memory.launches.is_empty() && tick.memory.amnesia == Span::ZERO {
+        return Vec::new();
+    }
+    tick.timers.stay_awake();
+    let mut listed: FxHashMap<&Name, u32> = FxHashMap::default();
+    for instance in &tick.snapshot.instances {
+        *listed.entry(&instance.tags.launch).or_default() += 1;
+    }
+    let mut unlisted = Vec::new();
+    let mut launches = std::mem::take(&mut tick.memory.launches);
+    launches.retain_mut(|launch| {
+        launch.missed_for = launch.missed_for + gap;
+        let expected = launch.instances.as_ref().map_or(launch.order.count, |ids| ids.len() as u32);
+        let count = expected.saturating_sub(listed.get(&launch.token).copied().unwrap_or(0));
+        if count == 0 || launch.missed_for > lag {
+            return false;
+        }
+        unlisted.push(Order { count, ..launch.order.clone() });
+        let configured = tick.snapshot.shape_index(&launch.order.pool, &launch.order.instance_type).is_some();
+        let wanted = configured && super::outlets::embargo(tick, &launch.order.pool).is_none();
+        if launch.instances.is_none() && !launch.spent && wanted && now - launch.first_sent < lag {
+            tick.act(Action::Resend { token: launch.token.clone() }, Reason::Unanswered);
+        }
+        true
+    });
+    tick.memory.launches = launches;
+    unlisted
+}
+
+/// Many orphans at once are likelier a wrong view, such as a restored scheduler, than real.
+pub fn view_is_suspect(tick: &mut Context<'_>, fleet: &Fleet<'_>) -> bool {
+    let orphans = fleet.nodes.iter().filter(|node| node.orphaned || node.unknown).count();
+    let many = orphans >= FEWEST_SUSPECT_ORPHANS && orphans * 2 > fleet.nodes.len();
+    let since = tick.timers.track(&mut tick.memory.many_orphans_since, many);
+    let suspect = since.is_some_and(|since| !tick.resumed_since(None, since));
+    if suspect {
+        tick.plan.actions.clear();
+        tick.alert(Reason::ManyOrphans { orphans: orphans as u32, nodes: fleet.nodes.len() as u32 });
+    }
+    suspect
+}

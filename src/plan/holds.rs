@@ -1,0 +1,241 @@
+//! What depends on a node. The planner and the second read before a removal ask the same code.
+
+use std::cell::OnceCell;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::context::{Timers, latest_wish};
+use crate::config::Config;
+use crate::model::{
+    Cluster, Exit, Gate, Host, InstanceId, JobId, Manner, Memory, Name, NodeMemory, OwnerId, PastJob, Predecessor,
+    Reason, Removal, Reservation, Run, RunState, Time, Wish, WishKind, wildcard_matches,
+};
+
+/// How many past jobs a node remembers for dependents that are yet to be submitted.
+const PAST_JOBS_KEPT: usize = 1000;
+
+/// What one reading of the scheduler has on each host, by host name.
+pub struct Ties<'a> {
+    cluster: &'a Cluster,
+    runs: FxHashMap<&'a str, Vec<&'a Run>>,
+    exits: FxHashMap<&'a str, Vec<&'a Exit>>,
+    reservations: FxHashMap<&'a str, Vec<(&'a Reservation, u32)>>,
+    named_by: FxHashMap<&'a str, JobId>,
+    dependents: OnceCell<Dependents>,
+}
+
+/// For each predecessor, an unfinished job that depends on it.
+#[derive(Default)]
+struct Dependents {
+    by_id: FxHashMap<JobId, JobId>,
+    by_name: FxHashMap<(Name, Name), JobId>,
+    by_wildcard: FxHashMap<(Name, Name), JobId>,
+}
+
+impl<'a> Ties<'a> {
+    pub fn of(cluster: &'a Cluster, exits: &'a [Exit]) -> Self {
+        let mut ties = Self {
+            cluster,
+            runs: FxHashMap::with_capacity_and_hasher(cluster.hosts.len(), Default::default()),
+            exits: FxHashMap::default(),
+            reservations: FxHashMap::default(),
+            named_by: FxHashMap::default(),
+            dependents: OnceCell::new(),
+        };
+        for run in &cluster.running {
+            run.shares.iter().for_each(|share| ties.runs.entry(&share.host).or_default().push(run));
+        }
+        exits.iter().for_each(|exit| ties.exits.entry(&exit.host).or_default().push(exit));
+        for reservation in &cluster.reservations {
+            for part in &reservation.hosts {
+                ties.reservations.entry(&part.host).or_default().push((reservation, part.slots));
+            }
+        }
+        if cluster.tables.terms.iter().any(|terms| !terms.named_hosts.is_empty()) {
+            for job in &cluster.waiting {
+                for host in &cluster.terms_of(job.request).named_hosts {
+                    ties.named_by.entry(host).or_insert(job.id);
+                }
+            }
+        }
+        ties
+    }
+
+    pub fn runs(&self, host: &Host) -> &[&'a Run] {
+        self.runs.get(host.name.as_str()).map_or(&[], |runs| runs)
+    }
+
+    pub fn exits(&self, host: &Host) -> impl Iterator<Item = &'a Exit> {
+        self.exits.get(host.name.as_str()).into_iter().flatten().copied()
+    }
+
+    /// Each with its slots on this host.
+    pub fn reservations(&self, host: &Host) -> &[(&'a Reservation, u32)] {
+        self.reservations.get(host.name.as_str()).map_or(&[], |reservations| reservations)
+    }
+
+    pub fn is_busy(&self, host: &Host) -> bool {
+        host.occupied || !self.runs(host).is_empty()
+    }
+
+    /// A job may have come and gone between two ticks.
+    pub fn saw_exit(&self, host: &Host) -> bool {
+        self.exits(host).next().is_some()
+    }
+
+    pub fn used_slots(&self, host: &Host) -> u32 {
+        let mut runs: SmallVec<[&Run; 8]> = self.runs(host).into();
+        // A task in two queues of one host is listed for each.
+        runs.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        runs.iter().flat_map(|run| &run.shares).filter(|share| share.host == host.name).map(|share| share.slots).sum()
+    }
+
+    /// What the scheduler has on the host itself.
+    pub fn in_scheduler(&self, host: &Host) -> Vec<Reason> {
+        let runs = self.runs(host);
+        let running = || runs.iter().filter(|run| run.state == RunState::Running);
+        let mut holds = Vec::new();
+        holds.extend(running().next().map(|run| Reason::RunningJob { job: run.job, tasks: running().count() as u32 }));
+        holds.extend(
+            runs.iter().find(|run| run.state != RunState::Running).map(|run| Reason::SuspendedJob { job: run.job }),
+        );
+        holds.extend(self.reservations(host).iter().map(|(it, _)| Reason::Reservation { name: it.name.clone() }));
+        if holds.is_empty() && host.occupied {
+            holds.push(Reason::Occupied);
+        }
+        holds
+    }
+
+    /// All that would be hurt if the host went.
+    pub fn on_host(
+        &self,
+        host: &Host,
+        memory: &NodeMemory,
+        config: &Config,
+        timers: &Timers,
+        now: Time,
+    ) -> Vec<Reason> {
+        let mut holds = self.in_scheduler(host);
+        holds.extend(self.named_by.get(host.name.as_str()).map(|&job| Reason::NamedByJob { job }));
+        if !host.clients.is_empty() {
+            let until = memory.idle_since.unwrap_or(now) + config.scale_down.client_hold;
+            holds.extend((!timers.passed(until)).then_some(Reason::Client { until }));
+        }
+        let dependent = |past: &PastJob| Some(Reason::Dependent { job: self.dependent_of(past)?, ran: past.id });
+        holds.extend(memory.ran.iter().find_map(dependent));
+        holds
+    }
+
+    /// Adds the host's present and just finished jobs to those that ran there.
+    pub fn remember_jobs(&self, host: &Host, memory: &mut NodeMemory) {
+        let running = self.runs(host).iter().map(|run| (run.job, &self.cluster[run.owner].user, &run.name));
+        for (id, user, name) in running.chain(self.exits(host).map(|exit| (exit.job, &exit.user, &exit.name))) {
+            if !memory.ran.iter().rev().any(|past| past.id == id) {
+                memory.ran.push_back(PastJob { id, user: user.clone(), name: name.clone() });
+            }
+        }
+        let mut surplus = memory.ran.len().saturating_sub(PAST_JOBS_KEPT);
+        memory.ran.retain(|past| {
+            let forgotten = surplus > 0 && self.dependent_of(past).is_none();
+            surplus -= usize::from(forgotten);
+            !forgotten
+        });
+    }
+
+    fn dependent_of(&self, past: &PastJob) -> Option<JobId> {
+        let dependents = self.dependents.get_or_init(|| Dependents::of(self.cluster));
+        let PastJob { user, name, .. } = past;
+        let by_wildcard = || {
+            let matching =
+                dependents.by_wildcard.iter().filter(|(key, _)| key.0 == *user && wildcard_matches(&key.1, name));
+            matching.map(|(_, job)| job).min()
+        };
+        let by_name = || {
+            dependents.by_name.get(&(user.clone(), name.clone())).or_else(by_wildcard).filter(|&&job| job != past.id)
+        };
+        dependents.by_id.get(&past.id).or_else(by_name).copied()
+    }
+}
+
+impl Dependents {
+    fn of(cluster: &Cluster) -> Self {
+        let mut dependents = Self::default();
+        let waiting = cluster.waiting.iter().filter_map(|job| Some((job.id, job.owner, &job.extra.as_ref()?.after)));
+        for (job, owner, after) in waiting.chain(cluster.running.iter().map(|run| (run.job, run.owner, &run.after))) {
+            after.iter().for_each(|predecessor| dependents.add(cluster, job, owner, predecessor));
+        }
+        dependents
+    }
+
+    fn add(&mut self, cluster: &Cluster, job: JobId, owner: OwnerId, predecessor: &Predecessor) {
+        match predecessor {
+            Predecessor::Id(id) => self.by_id.entry(*id).or_insert(job),
+            Predecessor::Named(name) => {
+                let table = if name.contains(['*', '?', '[']) { &mut self.by_wildcard } else { &mut self.by_name };
+                table.entry((cluster[owner].user.clone(), name.clone())).or_insert(job)
+            }
+        };
+    }
+}
+
+/// What an administrator has put in the way of a removal.
+pub fn by_wish(wishes: &[Wish], id: &InstanceId, pool: &Name, pinned_by_tag: Option<&Name>) -> Vec<Reason> {
+    let pin = latest_wish(wishes, |kind| matches!(kind, WishKind::Pin { instance } if instance == id));
+    let pin = pin.map(Wish::signature).or(pinned_by_tag.cloned()).map(|by| Reason::Pinned { by });
+    let covers = |named: &Option<Name>| named.as_ref().is_none_or(|named| named == pool);
+    let pause = latest_wish(wishes, |kind| matches!(kind, WishKind::PauseRemovals { pool } if covers(pool)));
+    pin.into_iter().chain(pause.map(|wish| Reason::RemovalsPaused { by: wish.signature() })).collect()
+}
+
+/// What was read after the hosts were closed.
+pub struct SecondRead<'a> {
+    config: &'a Config,
+    ties: Ties<'a>,
+    wishes: &'a [Wish],
+    now: Time,
+}
+
+impl<'a> SecondRead<'a> {
+    pub fn new(config: &'a Config, cluster: &'a Cluster, exits: &'a [Exit], wishes: &'a [Wish], now: Time) -> Self {
+        Self { config, ties: Ties::of(cluster, exits), wishes, now }
+    }
+
+    /// Why the removal must stop, if it must.
+    pub fn objection(&self, removal: &Removal, memory: &Memory) -> Option<Reason> {
+        let wished = || by_wish(self.wishes, &removal.instance, &removal.pool, None).into_iter().next();
+        let Some(host) = removal.host.as_ref().and_then(|name| self.ties.cluster.host(name)) else {
+            // A host that vanished between the reads was deleted by someone else, perhaps under a job.
+            let vanished = removal.registered && removal.manner != Manner::HostOnly;
+            return if vanished {
+                Some(Reason::Changed)
+            } else {
+                wished().filter(|_| removal.manner != Manner::HostOnly)
+            };
+        };
+        if removal.registered != (host.instance.as_ref() == Some(&removal.instance)) {
+            return Some(Reason::Changed);
+        }
+        if !removal.registered {
+            // Its daemon may be working under a namesake's entry.
+            return self.ties.in_scheduler(host).into_iter().next().filter(|_| host.reachable).or_else(wished);
+        }
+        let hold = match removal.manner {
+            Manner::Forced => host.reachable.then_some(Reason::Changed),
+            Manner::HostOnly => self.ties.in_scheduler(host).into_iter().next(),
+            Manner::Optional if !host.reachable => Some(Reason::Changed),
+            Manner::Optional | Manner::Due => {
+                let mut node = memory.nodes.get(&removal.instance).cloned().unwrap_or_default();
+                if self.config.pool(&removal.pool).is_some_and(|pool| pool.keep_for_dependents) {
+                    self.ties.remember_jobs(host, &mut node);
+                }
+                self.ties
+                    .on_host(host, &node, self.config, &Timers::at(self.now), self.now)
+                    .into_iter()
+                    .next()
+                    .or_else(wished)
+            }
+        };
+        hold.or((host.gate != Gate::Closed).then_some(Reason::NotClosedYet))
+    }
+}

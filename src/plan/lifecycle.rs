@@ -1,0 +1,306 @@
+//! Moving each node one step along its life, and saying why it stays or goes.
+
+use rustc_hash::FxHashMap;
+
+use super::context::Context;
+use super::fleet::{Fleet, Node};
+use super::holds;
+use super::supply::Claims;
+use crate::config::Billing;
+use crate::model::{
+    Action, Gate, Host, Instance, InstanceState, Manner, Name, Reason, Removal, Span, Stage, Time, WishKind,
+    names_agree,
+};
+
+const DEFAULT_IDLE_AFTER: Span = Span::minutes(1);
+/// The longest that a veto stands before the site's command is asked again.
+const VETO_STANDS: Span = Span::minutes(1);
+/// A node billed by the hour is removed this long before its next hour, to be safely ahead of it.
+const END_OF_HOUR: Span = Span::minutes(5);
+/// A wish that only takes effect once is kept this long, in case no controller is running.
+const WISH_KEPT: Span = Span::hours(24 * 7);
+
+pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims) {
+    let mut serving: FxHashMap<&Name, u32> = FxHashMap::default();
+    for node in fleet.nodes.iter().filter(|node| node.is_usable()) {
+        *serving.entry(&node.instance.tags.pool).or_default() += 1;
+    }
+    let mut inspected = Vec::new();
+    let mut reasons = vec![Vec::new(); fleet.nodes.len()];
+    // The dearest go first, so that a pool's minimum is made of its cheapest nodes.
+    let mut order: Vec<usize> = (0..fleet.nodes.len()).collect();
+    let cost = |index: &usize| fleet.nodes[*index].price.unwrap_or(fleet.nodes[*index].cores.into());
+    order.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
+    for index in order {
+        let node = &fleet.nodes[index];
+        if let (Some(host), Some(memory)) = (node.host, tick.memory.nodes.get_mut(node.id())) {
+            if node.pool.is_some_and(|pool| pool.keep_for_dependents) {
+                fleet.ties.remember_jobs(host, memory);
+            } else {
+                memory.ran.clear();
+            }
+        }
+        let mut step = NodeStep { tick, fleet, node };
+        reasons[index] = match (&node.doom, node.host) {
+            (Some(doom), _) if node.stage == Stage::Gone => step.bury(doom),
+            _ if node.unknown => vec![Reason::NotListed],
+            (Some(doom), _) => step.see_out(doom, &mut inspected),
+            (None, _) if node.is_booting() => step.boot(),
+            (None, Some(host)) if node.is_usable() => {
+                step.serve(host, claims.of(index).map(|claim| Reason::Awaited { job: claim.job }), &mut serving)
+            }
+            (None, _) => step.wait_for_return(),
+        };
+    }
+    super::summary::report_nodes(tick, fleet, reasons);
+    forget_spent_wishes(tick, fleet);
+}
+
+struct NodeStep<'t, 'a, 'f> {
+    tick: &'t mut Context<'a>,
+    fleet: &'f Fleet<'f>,
+    node: &'f Node<'f>,
+}
+
+impl<'f> NodeStep<'_, '_, 'f> {
+    fn boot(&mut self) -> Vec<Reason> {
+        let node = self.node;
+        if let Some(name) = node.name.clone().filter(|_| node.shape.is_some()) {
+            match node.host {
+                Some(host) if !host.half_registered => self.open(host, Reason::Booted),
+                None if self.tick.cluster().host(&name).is_some() => {
+                    self.tick.alert(Reason::NameTaken { host: name, instance: node.id().clone() });
+                }
+                _ => self.tick.act(Action::Register { host: name, instance: node.id().clone() }, Reason::Booted),
+            }
+        }
+        node.deadline.map(|until| Reason::Booting { until }).into_iter().collect()
+    }
+
+    /// A healthy node stays for as long as anything holds it.
+    fn serve(&mut self, host: &Host, awaited: Option<Reason>, serving: &mut FxHashMap<&'f Name, u32>) -> Vec<Reason> {
+        let node = self.node;
+        let mut holds = self.holds();
+        let starving = self.tick.memory.starving;
+        let memory = self.tick.memory.nodes.entry(node.id().clone()).or_default();
+        memory.making_room &= starving.is_some();
+        if let Some(job) = starving.filter(|_| memory.making_room) {
+            return self.see_out(&Reason::MakingRoom { job }, &mut Vec::new());
+        }
+        memory.veto.take_if(|_| node.busy);
+        let idle_since = memory.idle_since.unwrap_or(self.tick.snapshot.now);
+        holds.extend(awaited);
+        let count = serving.entry(&node.instance.tags.pool).or_default();
+        let min_nodes = node.pool.map_or(0, |pool| pool.min_nodes);
+        if holds.is_empty() {
+            holds.extend(
+                (*count <= min_nodes).then_some(Reason::MinNodes { min_nodes }).or_else(|| self.too_early(idle_since)),
+            );
+        }
+        if let Some(hold) = holds.first() {
+            if host.half_registered {
+                self.tick
+                    .act(Action::Register { host: host.name.clone(), instance: node.id().clone() }, Reason::Booted);
+            }
+            self.open(host, hold.clone());
+            return holds;
+        }
+        let reasons =
+            self.remove_unless_vetoed(Manner::Optional, Reason::Idle { idle_for: self.tick.now() - idle_since });
+        match reasons.first() {
+            Some(veto @ Reason::Veto { .. }) if reasons.len() == 1 => self.open(host, veto.clone()),
+            _ => *count -= 1,
+        }
+        reasons
+    }
+
+    fn idle_after(&self) -> Span {
+        self.tick.config.scale_down.idle_after.unwrap_or(DEFAULT_IDLE_AFTER)
+    }
+
+    fn too_early(&self, idle_since: Time) -> Option<Reason> {
+        let until = idle_since + self.idle_after();
+        if !self.tick.timers.passed(until) {
+            return Some(Reason::IdleUntil { until });
+        }
+        let billing = self.node.pool.map(|pool| pool.billing).filter(|billing| *billing == Billing::Hourly)?;
+        let launched = self.node.instance.launched;
+        let margin = END_OF_HOUR.max(self.tick.config.interval * 2);
+        let until = launched + billing.billed(self.tick.now() - launched) - margin;
+        (!self.tick.timers.passed(until)).then_some(Reason::PaidUntil { until })
+    }
+
+    fn wait_for_return(&mut self) -> Vec<Reason> {
+        let since = self.tick.memory.nodes.get(self.node.id()).and_then(|memory| memory.unreachable_since);
+        let grace = since.map(|since| Reason::Grace { until: since + self.tick.config.lost_nodes.grace });
+        grace.into_iter().chain(self.holds()).collect()
+    }
+
+    /// A doomed node takes no new work, and goes once nothing holds it.
+    fn see_out(&mut self, doom: &Reason, inspected: &mut Vec<Name>) -> Vec<Reason> {
+        let node = self.node;
+        let forced = self.tick.wish(|kind| matches!(kind, WishKind::ForceRemove { instance } if instance == node.id()));
+        if let Some(wish) = forced.filter(|_| node.host.is_some_and(|host| !host.reachable)) {
+            return vec![self.remove(Manner::Forced, Reason::Forced { by: wish.signature() })];
+        }
+        let mut holds = self.holds();
+        holds.extend(self.inspection(doom, inspected));
+        let retired = self.tick.memory.nodes.get(node.id()).is_some_and(|memory| memory.retired);
+        let in_grace = node.stage == Stage::Unreachable && !retired && !self.grace_is_over();
+        if holds.is_empty() && !in_grace {
+            return match retired || !self.has_joined() {
+                true => vec![self.remove(Manner::Due, doom.clone())],
+                false => self.remove_unless_vetoed(Manner::Due, doom.clone()),
+            };
+        }
+        if let Some(host) = node.host {
+            // Work that can run nowhere else would wait for ever on a closed host, and keep it for ever.
+            let patient = matches!(doom, Reason::Drained { .. } | Reason::Emptying | Reason::MakingRoom { .. });
+            let bound = |hold: &&Reason| matches!(hold, Reason::NamedByJob { .. } | Reason::Reservation { .. });
+            match holds.iter().find(bound).filter(|_| patient && node.stage != Stage::Quarantined) {
+                Some(hold) => self.open(host, hold.clone()),
+                None => self.close(host, doom),
+            }
+            let since = self.tick.memory.nodes.get(node.id()).and_then(|memory| memory.unreachable_since);
+            if let Some(since) = since.filter(|_| node.busy && self.grace_is_over()) {
+                self.tick.alert(Reason::BusyAndUnreachable { host: host.name.clone(), since });
+            }
+        }
+        if holds.is_empty() {
+            holds = self.wait_for_return();
+        }
+        holds.push(doom.clone());
+        holds
+    }
+
+    fn has_joined(&self) -> bool {
+        self.tick.memory.nodes.get(self.node.id()).is_some_and(|memory| memory.joined)
+    }
+
+    fn grace_is_over(&self) -> bool {
+        let since = self.tick.memory.nodes.get(self.node.id()).and_then(|memory| memory.unreachable_since);
+        since.is_some_and(|since| self.tick.timers.passed(since + self.tick.config.lost_nodes.grace))
+    }
+
+    /// A broken node is kept for a while, so that someone can look at it.
+    fn inspection(&self, doom: &Reason, inspected: &mut Vec<Name>) -> Option<Reason> {
+        let (node, tick) = (self.node, &self.tick);
+        match doom {
+            Reason::Quarantined { until } => (!tick.timers.passed(*until)).then(|| doom.clone()),
+            Reason::BootTimeout { .. } => {
+                let pool = node.pool.filter(|pool| !inspected.contains(&pool.name))?;
+                let until = node.deadline? + pool.keep_failed_boot?;
+                (!tick.timers.passed(until)).then(|| {
+                    inspected.push(pool.name.clone());
+                    Reason::KeptForInspection { until }
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// The instance is gone or stopped: its jobs are freed, and then its host goes.
+    fn bury(&mut self, doom: &Reason) -> Vec<Reason> {
+        let node = self.node;
+        let stopped = !node.is_gone();
+        let mut holds = node.host.map(|host| self.fleet.ties.in_scheduler(host)).unwrap_or_default();
+        if stopped {
+            holds.extend(self.wished());
+        }
+        match node.host {
+            None if !stopped => drop(self.tick.memory.nodes.remove(node.id())),
+            _ if holds.is_empty() => {
+                drop(self.remove(if stopped { Manner::Due } else { Manner::HostOnly }, doom.clone()))
+            }
+            None => {}
+            Some(host) => {
+                self.close(host, doom);
+                if node.busy && !self.has_lodger(host) {
+                    self.tick.act(Action::Evict { host: host.name.clone() }, doom.clone());
+                }
+            }
+        }
+        holds.insert(0, doom.clone());
+        holds
+    }
+
+    /// A newer instance with the same name may have taken jobs under the dead one's entry.
+    fn has_lodger(&self, host: &Host) -> bool {
+        let is_namesake = |other: &&Node<'_>| other.name.as_ref().is_some_and(|name| names_agree(name, &host.name));
+        let mut namesakes = self.fleet.nodes.iter().filter(|other| other.is_alive()).filter(is_namesake);
+        host.reachable
+            && namesakes
+                .any(|other| self.fleet.ties.runs(host).iter().any(|run| run.started >= other.instance.launched))
+    }
+
+    fn holds(&self) -> Vec<Reason> {
+        let (node, tick) = (self.node, &self.tick);
+        let on_host = node.host.zip(tick.memory.nodes.get(node.id()));
+        let on_host =
+            on_host.map(|(host, memory)| self.fleet.ties.on_host(host, memory, tick.config, &tick.timers, tick.now()));
+        let mut holds = on_host.unwrap_or_default();
+        holds.extend(self.wished());
+        holds
+    }
+
+    fn wished(&self) -> Vec<Reason> {
+        let tags = &self.node.instance.tags;
+        holds::by_wish(&self.tick.snapshot.wishes, self.node.id(), &tags.pool, tags.pinned.as_ref())
+    }
+
+    fn remove_unless_vetoed(&mut self, manner: Manner, reason: Reason) -> Vec<Reason> {
+        let Some(veto) = self.tick.memory.nodes.get(self.node.id()).and_then(|memory| memory.veto.clone()) else {
+            return vec![self.remove(manner, reason)];
+        };
+        let mut reasons = vec![Reason::Veto { said: veto.said }];
+        if veto.at > self.tick.now() || self.tick.timers.passed(veto.at + self.idle_after().min(VETO_STANDS)) {
+            reasons.push(self.remove(manner, reason));
+        }
+        reasons
+    }
+
+    fn remove(&mut self, manner: Manner, reason: Reason) -> Reason {
+        let node = self.node;
+        let removal = Removal {
+            instance: node.id().clone(),
+            pool: node.instance.tags.pool.clone(),
+            host: node.name.clone(),
+            registered: node.host.is_some(),
+            manner,
+        };
+        self.tick.act(Action::Remove(removal), reason.clone());
+        reason
+    }
+
+    fn open(&mut self, host: &Host, reason: Reason) {
+        if host.gate != Gate::Open {
+            self.tick.act(Action::Open { host: host.name.clone() }, reason);
+        }
+    }
+
+    fn close(&mut self, host: &Host, reason: &Reason) {
+        let quarantining =
+            |action: &Action| matches!(action, Action::Quarantine { host: name, .. } if *name == host.name);
+        if host.gate != Gate::Closed && !self.tick.plan.actions.iter().any(|step| quarantining(&step.action)) {
+            self.tick.act(Action::Close { host: host.name.clone() }, reason.clone());
+        }
+    }
+}
+
+fn forget_spent_wishes(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
+    for wish in &tick.snapshot.wishes {
+        let old = tick.now() - wish.at > WISH_KEPT;
+        let spent = match &wish.kind {
+            WishKind::Pin { instance } | WishKind::Drain { instance } | WishKind::ForceRemove { instance } => {
+                let gone = |it: &Instance| it.id == *instance && it.state == InstanceState::Gone;
+                (old || tick.snapshot.instances.iter().any(gone))
+                    && fleet.nodes.iter().all(|node| node.id() != instance)
+            }
+            WishKind::Release { .. } | WishKind::Resume { .. } => old,
+            WishKind::PauseLaunches { .. } | WishKind::PauseRemovals { .. } => false,
+        };
+        if spent {
+            tick.act(Action::ForgetWish { wish: wish.clone() }, Reason::WishSpent);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Every decision. Nothing here does I/O, reads a clock or knows a scheduler's dialect.
+
+mod backoff;
+mod calibration;
+mod caps;
+mod context;
+mod demand;
+mod eligibility;
+mod explain;
+mod fit;
+mod fleet;
+mod health;
+mod holds;
+mod identity;
+mod kinds;
+mod lifecycle;
+mod limits;
+mod outlets;
+mod packing;
+mod pools;
+mod purchase;
+mod spend;
+mod stalls;
+mod summary;
+mod supply;
+
+pub use backoff::{note_refusal, refused_just_now};
+pub use explain::*;
+pub use holds::SecondRead;
+pub use identity::{Identity, identify};
+pub use pools::forget_changed_pools;
+
+use crate::config::Config;
+use crate::model::{Action, Catalogue, Goal, Memory, Plan, Reason, Shape, Snapshot};
+use context::Context;
+
+/// Decides one tick, and brings `memory` up to it.
+pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
+    let mut tick = Context::new(config, snapshot, memory);
+
+    let mut fleet = fleet::survey(&mut tick);
+    spend::accrue(&mut tick, &fleet);
+    if fleet::view_is_suspect(&mut tick, &fleet) {
+        summary::report_nodes(&mut tick, &fleet, vec![Vec::new(); fleet.nodes.len()]);
+        return summary::finish(tick, &fleet);
+    }
+    backoff::review(&mut tick, &fleet);
+    health::review(&mut tick, &mut fleet);
+    pools::review(&mut tick, &fleet);
+    calibration::learn(&mut tick, &fleet);
+    keep_queues_open(&mut tick);
+
+    let prospects = calibration::prospects(snapshot, tick.memory);
+    let mut demand = demand::assess(&mut tick, &fleet, &prospects);
+    purchase::buy(&mut tick, &fleet, &mut demand);
+    stalls::watch(&mut tick, &fleet, &demand.claims);
+    lifecycle::advance(&mut tick, &fleet, &demand.claims);
+
+    eligibility::remember(&mut tick);
+    summary::finish(tick, &fleet)
+}
+
+/// Every configured shape that the cloud knows. Sorted, so that the file's order does not matter.
+pub fn shapes(config: &Config, catalogue: &Catalogue) -> Vec<Shape> {
+    let of_pools = config.pools.iter().flat_map(|pool| {
+        pool.instance_types.iter().filter_map(|kind| Some(pool.shape(kind, *catalogue.types.get(&kind.name)?)))
+    });
+    let mut shapes: Vec<Shape> = of_pools.collect();
+    shapes.sort_by(|a, b| (&a.pool, &a.instance_type).cmp(&(&b.pool, &b.instance_type)));
+    shapes
+}
+
+fn keep_queues_open(tick: &mut Context<'_>) {
+    let cluster = tick.cluster();
+    let mut changes = cluster.chores.clone();
+    if changes.is_empty() && cluster.installation != tick.memory.installation {
+        changes.push("record the installation".into());
+    }
+    if !changes.is_empty() && tick.snapshot.goal == Goal::Serve {
+        tick.act(Action::SetUp { changes }, Reason::SetUpDiffers);
+    }
+    for text in &cluster.warnings {
+        tick.alert(Reason::SchedulerWarning { text: text.clone() });
+    }
+}

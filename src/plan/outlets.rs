@@ -1,0 +1,115 @@
+//! Where each shape can be bought just now, and at what price; or why it cannot.
+
+use super::context::Context;
+use super::{backoff, pools};
+use crate::config::{MarketChoice, Pool};
+use crate::model::{Backoff, Cause, Goal, JobId, Market, Name, Order, Shape, Span, WishKind};
+
+/// Where cost is counted in cores, a spot core counts as this much of one.
+const SPOT_CORE: f64 = 0.4;
+
+#[derive(Debug, Clone)]
+pub struct Outlet {
+    pub shape: usize,
+    pub subnet: Option<Name>,
+    pub market: Market,
+    /// For an hour, if it is known.
+    pub price: Option<f64>,
+    /// What the packer minimises: the price, or else cores.
+    pub cost: f64,
+}
+
+impl Outlet {
+    pub fn order(&self, shapes: &[Shape], count: u32, job: Option<JobId>) -> Order {
+        let Shape { pool, instance_type, .. } = &shapes[self.shape];
+        Order {
+            pool: pool.clone(),
+            instance_type: instance_type.clone(),
+            subnet: self.subnet.clone(),
+            market: self.market,
+            count,
+            job,
+        }
+    }
+}
+
+/// What keeps a whole pool from launching.
+pub fn embargo(tick: &Context<'_>, pool: &Name) -> Option<Cause> {
+    let covers = |named: &Option<Name>| named.as_ref().is_none_or(|named| named == pool);
+    if tick.snapshot.goal == Goal::Empty {
+        return Some(Cause::Emptying);
+    }
+    if let Some(wish) = tick.wish(|kind| matches!(kind, WishKind::PauseLaunches { pool } if covers(pool))) {
+        return Some(Cause::LaunchesPaused { by: wish.signature() });
+    }
+    if tick.memory.amnesia > Span::ZERO {
+        return Some(Cause::StateLost);
+    }
+    let trouble = tick.memory.pools.get(pool)?.trouble.as_ref()?;
+    match pools::rests_until(trouble) {
+        None => Some(Cause::PoolHalted { pool: pool.clone() }),
+        Some(until) => {
+            (!tick.timers.passed(until)).then(|| Cause::BackingOff { until, why: trouble.kind.to_string().into() })
+        }
+    }
+}
+
+/// What narrows the choice of an outlet.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Wanted<'a> {
+    pub zone: Option<&'a Name>,
+    /// So many nodes at once, for this job.
+    pub together: Option<(u32, JobId)>,
+}
+
+/// The best outlet of one shape.
+pub fn best(tick: &Context<'_>, index: usize, wanted: Wanted<'_>) -> Result<Outlet, Cause> {
+    let (shapes, catalogue) = (&tick.snapshot.shapes, &*tick.snapshot.catalogue);
+    let shape = &shapes[index];
+    let pool = tick.config.pool(&shape.pool).ok_or(Cause::NoPool)?;
+    if let Some(cause) = embargo(tick, &pool.name) {
+        return Err(cause);
+    }
+    let in_money = shapes.iter().all(|shape| shape.price.is_some() || is_quoted_spot(tick, shape));
+    let mut obstacle = Cause::NoPool;
+    for &market in markets(pool) {
+        let subnets = pool.subnets.iter().map(Some).chain(pool.subnets.is_empty().then_some(None));
+        let in_zone = subnets
+            .filter(|&subnet| wanted.zone.is_none() || subnet.is_none() || catalogue.zone_of(subnet) == wanted.zone);
+        let outlets = in_zone.map(|subnet| {
+            let price = catalogue.price(shape, market, catalogue.zone_of(subnet));
+            let cores = f64::from(shape.hardware.vcpus) * if market == Market::Spot { SPOT_CORE } else { 1.0 };
+            // Even a free node costs something, so that no more of them are launched than needed.
+            let cost = price.filter(|_| in_money).unwrap_or(cores).max(1e-6 * cores);
+            Outlet { shape: index, subnet: subnet.cloned(), market, price, cost }
+        });
+        let open = outlets.filter(|outlet| {
+            let order = outlet.order(shapes, wanted.together.map_or(1, |it| it.0), wanted.together.map(|it| it.1));
+            let resting = |it: &&Backoff| {
+                backoff::reaches(it, &order, Some(catalogue)) && !tick.timers.passed(backoff::until(it))
+            };
+            let refused = tick.memory.backoffs.iter().find(resting);
+            refused
+                .inspect(|it| obstacle = Cause::BackingOff { until: backoff::until(it), why: it.said.clone() })
+                .is_none()
+        });
+        // Among equals the first subnet wins, which keeps a cluster in one zone.
+        if let Some(outlet) = open.min_by(|a, b| a.price.unwrap_or(a.cost).total_cmp(&b.price.unwrap_or(b.cost))) {
+            return Ok(outlet);
+        }
+    }
+    Err(obstacle)
+}
+
+fn markets(pool: &Pool) -> &'static [Market] {
+    match pool.market {
+        MarketChoice::OnDemand => &[Market::OnDemand],
+        MarketChoice::PreferSpot => &[Market::Spot, Market::OnDemand],
+        MarketChoice::Spot => &[Market::Spot],
+    }
+}
+
+fn is_quoted_spot(tick: &Context<'_>, shape: &Shape) -> bool {
+    tick.config.pool(&shape.pool).is_some_and(|pool| pool.market == MarketChoice::Spot)
+        && tick.snapshot.catalogue.spot_prices.contains_key(&shape.instance_type)
+}

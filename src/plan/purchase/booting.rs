@@ -1,0 +1,85 @@
+//! Nodes that are on their way are supply.
+
+use super::Buyer;
+use crate::model::{JobId, Name};
+use crate::plan::packing::{self, Load, Vessel};
+
+/// So many booting nodes of one shape.
+pub struct Coming {
+    pub shape: usize,
+    pub nodes: u64,
+    /// The multi-host job that they were bought for.
+    pub job: Option<JobId>,
+    pub zone: Option<Name>,
+}
+
+impl Buyer<'_, '_> {
+    pub(super) fn count_on_booting_nodes(&mut self) {
+        let snapshot = self.tick.snapshot;
+        let listed = self.fleet.nodes.iter().filter(|node| node.is_booting()).filter_map(|node| {
+            Some(Coming {
+                shape: node.shape?,
+                nodes: 1,
+                job: node.instance.tags.job,
+                zone: Some(node.instance.zone.clone()),
+            })
+        });
+        let unlisted = self.fleet.unlisted.iter().filter_map(|order| {
+            let zone = snapshot.catalogue.zone_of(order.subnet.as_ref()).cloned();
+            Some(Coming {
+                shape: snapshot.shape_index(&order.pool, &order.instance_type)?,
+                nodes: order.count.into(),
+                job: order.job,
+                zone,
+            })
+        });
+        let mut coming: Vec<Coming> = listed.chain(unlisted).collect();
+        if coming.is_empty() {
+            return;
+        }
+        self.give_gangs(&mut coming, true);
+        let mut by_shape = vec![0; snapshot.shapes.len()];
+        coming.iter().for_each(|it| by_shape[it.shape] += it.nodes);
+        for load in self.fill(&by_shape) {
+            self.serve(&load, &[], |progress| &mut progress.booting);
+            let mut taken = load.nodes;
+            for it in coming.iter_mut().filter(|it| it.shape == load.shape) {
+                let part = taken.min(it.nodes);
+                (it.nodes, taken) = (it.nodes - part, taken - part);
+            }
+        }
+        self.give_gangs(&mut coming, false);
+    }
+
+    /// Filling node by node can leave over tasks that the last tick's packing had room for, and buy
+    /// for them twice. So where it does, that packing is tried too.
+    fn fill(&self, by_shape: &[u64]) -> Vec<Load> {
+        let (plain, left) = self.fill_after(Vec::new(), by_shape);
+        if left == 0.0 || plain.is_empty() {
+            return plain;
+        }
+        let vessels = self.vessels(self.outlets.iter().flatten());
+        let (as_bought, left_as_bought) =
+            self.fill_after(packing::pack(&self.demand.items, &self.counts, &vessels), by_shape);
+        if left_as_bought < left { as_bought } else { plain }
+    }
+
+    /// Follows `loads` as far as the nodes go, and fills the rest. Also returns the slots left over.
+    fn fill_after(&self, mut loads: Vec<Load>, by_shape: &[u64]) -> (Vec<Load>, f64) {
+        let (mut counts, mut by_shape) = (self.counts.clone(), by_shape.to_vec());
+        for load in &mut loads {
+            load.nodes = load.nodes.min(by_shape[load.shape]);
+            by_shape[load.shape] -= load.nodes;
+            load.serve(&mut counts);
+        }
+        let mut shapes: Vec<usize> =
+            (0..by_shape.len()).filter(|&shape| by_shape[shape] > 0 && !counts.is_empty()).collect();
+        // Small nodes first: what fits them fits the large ones too, but not the other way round.
+        shapes.sort_by_key(|&shape| self.tick.snapshot.shapes[shape].slots);
+        for shape in shapes {
+            let vessel = Vessel { shape, room: &self.demand.rooms[shape], price: 1.0 };
+            loads.extend(packing::fill_paid(&self.demand.items, &mut counts, vessel, by_shape[shape]));
+        }
+        (loads, packing::total(&self.demand.items, &counts, 0))
+    }
+}

@@ -1,0 +1,249 @@
+//! Turning demand into launches: booting nodes first, then the cheapest new ones within every cap.
+
+mod booting;
+mod gangs;
+mod sharing;
+mod starvation;
+mod thresholds;
+mod top_up;
+
+use std::collections::BTreeMap;
+
+use super::caps::Caps;
+use super::context::Context;
+use super::demand::Demand;
+use super::fleet::Fleet;
+use super::outlets::{self, Outlet, Wanted};
+use super::packing::{self, Load, Vessel};
+use super::supply::Claim;
+use crate::model::{Action, Cause, Name, Reason};
+
+/// Added to each node's cost in turn, as a share of the cheapest, while a pool would get too many.
+const SURCHARGES: [f64; 4] = [0.05, 0.5, 5.0, 1000.0];
+
+/// How far the tasks of one want or gang have been served.
+#[derive(Debug, Clone, Default)]
+struct Progress {
+    left: u32,
+    booting: u32,
+    bought: u32,
+}
+
+struct Buyer<'b, 'a> {
+    tick: &'b mut Context<'a>,
+    fleet: &'b Fleet<'b>,
+    demand: &'b mut Demand,
+    caps: Caps<'a>,
+    /// For each shape.
+    outlets: Vec<Result<Outlet, Cause>>,
+    /// For each shape, the threshold that its pool's demand has not passed.
+    unripe: Vec<Option<Cause>>,
+    /// Parallel to the demand's wants.
+    wants: Vec<Progress>,
+    /// For each item: its wants, the earliest last, and its tasks that are not served yet.
+    queues: Vec<Vec<u32>>,
+    counts: Vec<u64>,
+    gangs: Vec<gangs::GangProgress>,
+    gang_options: gangs::Options,
+    /// By shape: the nodes that one-host tasks get, and the slots that they are for.
+    bought: BTreeMap<usize, (Outlet, u64, u64)>,
+    /// By pool, for whatever reason.
+    launched: BTreeMap<Name, u64>,
+}
+
+pub fn buy(tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &mut Demand) {
+    if demand.wants.is_empty() && demand.gangs.is_empty() && !top_up::is_due(tick, fleet) {
+        tick.memory.starving = None;
+        return;
+    }
+    let mut buyer = Buyer::new(tick, fleet, demand);
+    buyer.count_on_booting_nodes();
+    buyer.apply_thresholds();
+    buyer.serve_the_starving_job();
+    while buyer.buy_a_round() {}
+    buyer.order_for_one_host_tasks();
+    buyer.top_up();
+    buyer.make_room();
+    buyer.give_verdicts();
+}
+
+impl<'b, 'a> Buyer<'b, 'a> {
+    fn new(tick: &'b mut Context<'a>, fleet: &'b Fleet<'b>, demand: &'b mut Demand) -> Self {
+        let (mut queues, mut counts) = (vec![Vec::new(); demand.items.len()], vec![0; demand.items.len()]);
+        for (index, want) in demand.wants.iter().enumerate().rev() {
+            queues[want.item as usize].push(index as u32);
+            counts[want.item as usize] += u64::from(want.tasks);
+        }
+        let shapes = tick.snapshot.shapes.len();
+        Self {
+            caps: Caps::of(tick, fleet),
+            outlets: (0..shapes).map(|shape| outlets::best(tick, shape, Wanted::default())).collect(),
+            unripe: vec![None; shapes],
+            wants: demand.wants.iter().map(|want| Progress { left: want.tasks, ..Progress::default() }).collect(),
+            queues,
+            counts,
+            gangs: demand.gangs.iter().map(|gang| gangs::GangProgress::new(gang, fleet)).collect(),
+            gang_options: gangs::Options::default(),
+            bought: BTreeMap::new(),
+            launched: BTreeMap::new(),
+            tick,
+            fleet,
+            demand,
+        }
+    }
+
+    /// One node from the outlet, or what stops it.
+    fn available(&self, shape: usize) -> Result<&Outlet, Cause> {
+        let outlet = self.outlets[shape].as_ref().map_err(Cause::clone)?;
+        self.unripe[shape].clone().map_or(Ok(()), Err)?;
+        self.caps.check(&[(outlet.clone(), 1)], false).map(|()| outlet)
+    }
+
+    fn vessels<'o>(&'o self, outlets: impl Iterator<Item = &'o Outlet>) -> Vec<Vessel<'o>> {
+        outlets
+            .map(|outlet| Vessel { shape: outlet.shape, room: &self.demand.rooms[outlet.shape], price: outlet.cost })
+            .collect()
+    }
+
+    fn basket(&self, loads: &[Load]) -> Vec<(Outlet, u64)> {
+        loads.iter().filter_map(|load| Some((self.outlets[load.shape].clone().ok()?, load.nodes))).collect()
+    }
+
+    /// The cheapest nodes for `counts`; or larger ones, where `max_nodes` would cut those short.
+    fn pack(&self, counts: &[u64]) -> Vec<Load> {
+        if counts.iter().all(|&count| count == 0) {
+            return Vec::new();
+        }
+        let vessels = self.vessels((0..self.outlets.len()).filter_map(|shape| self.available(shape).ok()));
+        let cheapest = vessels.iter().map(|vessel| vessel.price).fold(f64::MAX, f64::min);
+        let with_surcharge = |share: f64| {
+            let dearer: Vec<Vessel<'_>> =
+                vessels.iter().map(|it| Vessel { price: it.price + share * cheapest, ..*it }).collect();
+            packing::pack(&self.demand.items, counts, &dearer)
+        };
+        let too_many = |loads: &[Load]| self.caps.has_too_many_nodes(&self.basket(loads));
+        let loads = with_surcharge(0.0);
+        if vessels.len() < 2 || !too_many(&loads) {
+            return loads;
+        }
+        let [gentle @ .., harshest] = SURCHARGES;
+        let fewest = with_surcharge(harshest);
+        if too_many(&fewest) {
+            return fewest;
+        }
+        gentle.into_iter().map(with_surcharge).find(|loads| !too_many(loads)).unwrap_or(fewest)
+    }
+
+    /// Buys what the caps allow of one packing. True if another, of other shapes, may get further.
+    fn buy_a_round(&mut self) -> bool {
+        let loads = self.pack(&self.counts);
+        let mut everything = self.basket(&loads);
+        for gang in 0..self.gangs.len() {
+            let tasks = u64::from(self.gangs[gang].progress.left);
+            everything.extend(
+                self.choose_for_gang(gang).into_iter().flatten().map(|(outlet, nodes)| (outlet, nodes * tasks)),
+            );
+        }
+        if self.caps.check(&everything, false).is_err() {
+            return self.share_out(loads);
+        }
+        for gang in 0..self.gangs.len() {
+            while self.buy_for_gang(gang).is_some() {}
+        }
+        loads.iter().for_each(|load| self.buy_load(load, &[]));
+        false
+    }
+
+    /// `favoured` wants are served before the earlier ones of their items.
+    fn buy_load(&mut self, load: &Load, favoured: &[u32]) {
+        let Ok(outlet) = self.outlets[load.shape].clone() else { return };
+        self.take(&[(outlet.clone(), load.nodes)]);
+        let slots = self.serve(load, favoured, |progress| &mut progress.bought);
+        let (_, nodes, for_slots) = self.bought.entry(load.shape).or_insert((outlet, 0, 0));
+        *nodes += load.nodes;
+        *for_slots += slots;
+    }
+
+    fn take(&mut self, basket: &[(Outlet, u64)]) {
+        self.caps.take(basket);
+        for (outlet, nodes) in basket {
+            *self.launched.entry(self.tick.snapshot.shapes[outlet.shape].pool.clone()).or_default() += nodes;
+        }
+    }
+
+    /// Credits the load's tasks to wants, and returns their slots.
+    fn serve(&mut self, load: &Load, favoured: &[u32], credit: fn(&mut Progress) -> &mut u32) -> u64 {
+        let mut slots = 0;
+        for &(item, each) in &load.tasks {
+            let mut tasks = (u64::from(each) * load.nodes).min(self.counts[item]);
+            self.counts[item] -= tasks;
+            slots += tasks * self.demand.items[item].size[0] as u64;
+            let mut favoured = favoured.iter().filter(|&&want| self.demand.wants[want as usize].item as usize == item);
+            while tasks > 0 {
+                let queue = &mut self.queues[item];
+                while queue.pop_if(|want| self.wants[*want as usize].left == 0).is_some() {}
+                let Some(&want) = favoured.next().or(queue.last()) else { break };
+                let progress = &mut self.wants[want as usize];
+                let served = tasks.min(progress.left.into()) as u32;
+                progress.left -= served;
+                *credit(progress) += served;
+                tasks -= u64::from(served);
+            }
+        }
+        slots
+    }
+
+    fn order_for_one_host_tasks(&mut self) {
+        for (outlet, nodes, slots) in std::mem::take(&mut self.bought).into_values() {
+            let order = outlet.order(&self.tick.snapshot.shapes, nodes as u32, None);
+            self.tick.act(Action::Launch(order), Reason::Demand { slots });
+        }
+    }
+
+    /// Why no node is bought for an item: what stops the cheapest shape that fits it.
+    fn obstacle(&self, item: usize) -> Cause {
+        let fitting = (0..self.outlets.len()).filter(|&shape| self.demand.items[item].most[shape] > 0);
+        let cost = |shape: &usize| self.outlets[*shape].as_ref().map_or(f64::MAX, |outlet| outlet.cost);
+        let cheapest = fitting.min_by(|a, b| cost(a).total_cmp(&cost(b)));
+        cheapest.and_then(|shape| self.available(shape).err()).unwrap_or(Cause::NoPool)
+    }
+
+    fn give_verdicts(mut self) {
+        let obstacles: Vec<Option<Cause>> =
+            (0..self.counts.len()).map(|item| (self.counts[item] > 0).then(|| self.obstacle(item))).collect();
+        let of_gangs: Vec<Option<Cause>> = (0..self.gangs.len()).map(|gang| self.choose_for_gang(gang).err()).collect();
+        let wants = self
+            .demand
+            .wants
+            .iter()
+            .zip(&self.wants)
+            .map(|(want, progress)| (want.job as usize, progress, &obstacles[want.item as usize]));
+        let gangs = self
+            .demand
+            .gangs
+            .iter()
+            .zip(&self.gangs)
+            .zip(&of_gangs)
+            .map(|((gang, it), obstacle)| (gang.job, &it.progress, obstacle));
+        let verdicts = &mut self.tick.plan.verdicts;
+        for (job, progress, obstacle) in wants.chain(gangs) {
+            verdicts.record(job, progress.booting, &Cause::NodeBooting);
+            verdicts.record(job, progress.bought, &Cause::NodeLaunching);
+            verdicts.record(job, progress.left, obstacle.as_ref().unwrap_or(&Cause::NoPool));
+        }
+        // A multi-host job keeps its first nodes only while the rest are really coming.
+        for (gang, _) in self.demand.gangs.iter().zip(&self.gangs).filter(|(_, it)| it.progress.left == 0) {
+            let claim = Claim { job: self.tick.cluster().waiting[gang.job].id, ready: false };
+            gang.nodes.iter().for_each(|&node| self.demand.claims.add(Some(node), claim));
+        }
+        for cause in obstacles.iter().chain(&of_gangs).flatten() {
+            let limit = match cause {
+                Cause::MaxCores => "budget.max_cores",
+                Cause::HourlyBudget => "budget.per_hour",
+                Cause::MonthlyBudget => "budget.per_month",
+                _ => continue,
+            };
+            self.tick.alert(Reason::BudgetReached { limit: limit.into() });
+        }
+    }
+}

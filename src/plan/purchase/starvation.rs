@@ -1,0 +1,128 @@
+//! A flood can keep every node under a cap busy for days. A job that none of those nodes can run
+//! would wait as long, so after a while one is drained for it, and the freed room is kept for it.
+
+use super::Buyer;
+use crate::model::{Cause, Job, Reason};
+use crate::plan::eligibility;
+use crate::plan::fit::{Fitter, Need, Site};
+use crate::plan::fleet::Node;
+use crate::plan::holds;
+
+/// How many different jobs one tick examines, since each is tried on every host.
+const MOST_EXAMINED: usize = 32;
+
+#[derive(Clone, Copy)]
+enum Hungry {
+    Want(usize),
+    Gang(usize),
+}
+
+impl<'a> Buyer<'_, 'a> {
+    fn unserved(&self) -> impl Iterator<Item = (Hungry, &'a Job)> {
+        let waiting = &self.tick.cluster().waiting;
+        let wants = self.demand.wants.iter().enumerate().filter(|(index, want)| self.wants[*index].left == want.tasks);
+        let gangs =
+            self.demand.gangs.iter().enumerate().filter(|(index, gang)| self.gangs[*index].progress.left == gang.tasks);
+        wants
+            .map(move |(index, want)| (Hungry::Want(index), &waiting[want.job as usize]))
+            .chain(gangs.map(move |(index, gang)| (Hungry::Gang(index), &waiting[gang.job])))
+    }
+
+    /// The cap that stops it, if draining other nodes would help.
+    fn binding_cap(&mut self, hungry: Hungry) -> Option<Cause> {
+        let baskets = match hungry {
+            Hungry::Gang(gang) => self.options_for_gang(gang).ok()?,
+            Hungry::Want(want) => {
+                let most = &self.demand.items[self.demand.wants[want].item as usize].most;
+                let fitting =
+                    self.outlets.iter().flatten().filter(|it| most[it.shape] > 0 && self.unripe[it.shape].is_none());
+                fitting.map(|outlet| vec![(outlet.clone(), 1)]).collect()
+            }
+        };
+        let causes = baskets
+            .iter()
+            .filter(|basket| self.caps.could_hold(basket))
+            .filter_map(|basket| self.caps.check(basket, true).err());
+        causes.into_iter().find(|cause| matches!(cause, Cause::MaxNodes { .. } | Cause::MaxCores | Cause::HourlyBudget))
+    }
+
+    pub(super) fn serve_the_starving_job(&mut self) {
+        let Some(starving) = self.tick.memory.starving.take() else { return };
+        let Some((hungry, job)) = self.unserved().find(|(_, job)| job.id == starving) else { return };
+        let served = match hungry {
+            Hungry::Gang(gang) => self.buy_for_gang(gang).is_some(),
+            Hungry::Want(want) => {
+                let mut counts = vec![0; self.counts.len()];
+                counts[self.demand.wants[want].item as usize] = 1;
+                self.pack(&counts).first().map(|load| self.buy_load(load, &[want as u32])).is_some()
+            }
+        };
+        if let Some(cap) = self.binding_cap(hungry).filter(|_| !served && !self.could_run_on_present_hosts(job)) {
+            self.caps.reserve(&cap);
+            self.drain_one(&cap);
+            self.tick.memory.starving = Some(starving);
+        }
+    }
+
+    pub(super) fn make_room(&mut self) {
+        if self.tick.memory.starving.is_some() {
+            return;
+        }
+        let mut seen = vec![false; self.counts.len()];
+        let first_of_item = |(hungry, _): &(Hungry, &Job)| match *hungry {
+            Hungry::Want(want) => !std::mem::replace(&mut seen[self.demand.wants[want].item as usize], true),
+            Hungry::Gang(_) => true,
+        };
+        let overdue = |(_, job): &(Hungry, &Job)| {
+            let since = eligibility::since(&self.tick.memory.eligibility, job, self.tick.now());
+            self.tick.timers.passed(since + self.tick.config.scale_up.make_room_after)
+        };
+        let candidates: Vec<_> = self.unserved().filter(first_of_item).filter(overdue).take(MOST_EXAMINED).collect();
+        for (hungry, job) in candidates {
+            if let Some(cap) = self.binding_cap(hungry).filter(|_| !self.could_run_on_present_hosts(job)) {
+                self.tick.memory.starving = Some(job.id);
+                return self.drain_one(&cap);
+            }
+        }
+    }
+
+    fn could_run_on_present_hosts(&self, job: &Job) -> bool {
+        let cluster = self.tick.cluster();
+        let fitter = Fitter::new(cluster, self.tick.now());
+        let (owner, terms, asks) = (&cluster[job.owner], cluster.terms_of(job.request), &cluster[job.request].asks[..]);
+        terms.layouts.iter().any(|layout| {
+            let staying = self.fleet.nodes.iter().filter(|node| node.doom.is_none());
+            let of_nodes = staying.filter_map(|node| match node.host {
+                Some(host) => Some(Site::emptied(host)),
+                None => cluster.prospects.get(node.shape?).map(Site::new_node),
+            });
+            let sites =
+                self.fleet.statics.iter().filter(|host| host.reachable).map(|host| Site::emptied(host)).chain(of_nodes);
+            let berths = sites.filter_map(|site| fitter.fit(Need { owner, terms, asks, layout }, site).ok());
+            berths.map(|berth| u64::from(berth.slots)).sum::<u64>() >= layout.slots.into()
+        })
+    }
+
+    /// One at a time, the emptiest first, and never one that an administrator is keeping.
+    fn drain_one(&mut self, cap: &Cause) {
+        let counts =
+            |node: &&Node<'_>| node.is_alive() && !matches!(cap, Cause::MaxNodes { pool } if !node.in_pool(pool));
+        let under_cap = || self.fleet.nodes.iter().filter(counts);
+        let memory = &mut self.tick.memory.nodes;
+        if under_cap()
+            .any(|node| node.doom == Some(Reason::Retired) || memory.get(node.id()).is_some_and(|it| it.making_room))
+        {
+            return;
+        }
+        let free_to_go = |node: &&Node<'_>| {
+            let tags = &node.instance.tags;
+            node.is_usable()
+                && holds::by_wish(&self.tick.snapshot.wishes, node.id(), &tags.pool, tags.pinned.as_ref()).is_empty()
+        };
+        if let Some(node) =
+            under_cap().filter(free_to_go).min_by_key(|node| node.host.map(|host| self.fleet.ties.used_slots(host)))
+        {
+            memory.entry(node.id().clone()).or_default().making_room = true;
+        }
+    }
+}

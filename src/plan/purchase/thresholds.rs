@@ -1,0 +1,53 @@
+//! A pool grows only once enough slots wait for it, and have waited long enough.
+
+use super::Buyer;
+use crate::model::{Cause, Name, RunState, Span, Time};
+use crate::plan::eligibility;
+
+impl Buyer<'_, '_> {
+    pub(super) fn apply_thresholds(&mut self) {
+        let settings = &self.tick.config.scale_up;
+        if settings.min_pending_slots <= 1 && settings.min_wait == Span::ZERO {
+            return;
+        }
+        for pool in &self.tick.config.pools {
+            let shapes = &self.tick.snapshot.shapes;
+            let own: Vec<usize> = (0..shapes.len()).filter(|&shape| shapes[shape].pool == pool.name).collect();
+            let (slots, Some(oldest)) = self.waiting_for(&own) else { continue };
+            let until = self.oldest_suspended(&pool.name).map_or(oldest, |since| since.min(oldest)) + settings.min_wait;
+            let cause = match slots < settings.min_pending_slots.into() {
+                true => Some(Cause::BelowMinPendingSlots { slots }),
+                false => (!self.tick.timers.passed(until)).then_some(Cause::BelowMinWait { until }),
+            };
+            own.into_iter().for_each(|shape| self.unripe[shape].clone_from(&cause));
+        }
+    }
+
+    /// The unserved slots that these shapes could take, and since when the oldest has been eligible.
+    fn waiting_for(&self, shapes: &[usize]) -> (u64, Option<Time>) {
+        let (cluster, demand) = (self.tick.cluster(), &*self.demand);
+        let fits = |capacity: &[u32]| shapes.iter().any(|&shape| capacity[shape] > 0);
+        let wants = demand
+            .wants
+            .iter()
+            .zip(&self.wants)
+            .map(|(want, it)| (want.job as usize, it.left, &demand.items[want.item as usize].most));
+        let gangs = demand.gangs.iter().zip(&self.gangs).map(|(gang, it)| (gang.job, it.progress.left, &gang.slots_on));
+        let (mut slots, mut oldest) = (0, None::<Time>);
+        for (job, tasks, _) in wants.chain(gangs).filter(|(_, tasks, capacity)| *tasks > 0 && fits(capacity)) {
+            let job = &cluster.waiting[job];
+            let since = eligibility::since(&self.tick.memory.eligibility, job, self.tick.now());
+            slots += u64::from(tasks) * u64::from(cluster.terms_of(job.request).fewest_slots());
+            oldest = Some(oldest.map_or(since, |oldest| oldest.min(since)));
+        }
+        (slots, oldest)
+    }
+
+    /// A suspended job ages like a waiting one: new work must not go on being squeezed in beside it.
+    fn oldest_suspended(&self, pool: &Name) -> Option<Time> {
+        let queues = &self.tick.config.pool(pool)?.queues;
+        let suspended = self.tick.cluster().running.iter().filter(|run| run.state != RunState::Running);
+        let here = suspended.filter(|run| run.shares.iter().any(|share| queues.contains(&share.queue)));
+        here.map(|run| eligibility::suspended_since(self.tick, run.job)).min()
+    }
+}

@@ -1,0 +1,51 @@
+//! Adding up what the nodes cost.
+
+use chrono::Datelike;
+
+use super::context::Context;
+use super::fleet::Fleet;
+use crate::config::Billing;
+use crate::model::{Order, Snapshot, Spend, SpendReport};
+
+pub fn accrue(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
+    let now = tick.now();
+    let date = now.utc();
+    let month = date.year() * 100 + date.month() as i32;
+    let spend = &mut tick.memory.spend;
+    // A clock that is set back must not wipe the month.
+    if month > spend.month {
+        *spend = Spend { month, incomplete: spend.incomplete && spend.month == 0, ..Spend::default() };
+    }
+    let mut report = SpendReport::default();
+    for node in fleet.nodes.iter().filter(|node| !node.unknown) {
+        let Some(memory) = tick.memory.nodes.get_mut(node.id()).filter(|memory| !memory.settled) else { continue };
+        // An instance is billed up to the tick that first sees it gone, which errs on the dear side.
+        memory.settled = !node.is_alive();
+        let billing = node.pool.map_or(Billing::PerSecond, |pool| pool.billing);
+        let billed = billing.billed(now - node.instance.launched).max(memory.billed);
+        let hours = billed.less(memory.billed).as_hours();
+        memory.billed = billed;
+        spend.money += hours * node.price.unwrap_or(0.0);
+        spend.core_hours += hours * f64::from(node.cores);
+    }
+    let alive =
+        fleet.nodes.iter().filter(|node| node.is_alive()).map(|node| (node.cores.into(), node.price.unwrap_or(0.0)));
+    for (cores, per_hour) in alive.chain(fleet.unlisted.iter().map(|order| cost_of(tick.snapshot, order))) {
+        report.cores += cores;
+        report.per_hour += per_hour;
+    }
+    tick.plan.spend = SpendReport {
+        this_month: spend.money,
+        core_hours_this_month: spend.core_hours,
+        incomplete: spend.incomplete,
+        ..report
+    };
+}
+
+/// Its cores, and its price for an hour.
+fn cost_of(snapshot: &Snapshot, order: &Order) -> (u64, f64) {
+    let Some(index) = snapshot.shape_index(&order.pool, &order.instance_type) else { return (0, 0.0) };
+    let (shape, catalogue) = (&snapshot.shapes[index], &snapshot.catalogue);
+    let price = catalogue.price(shape, order.market, catalogue.zone_of(order.subnet.as_ref())).unwrap_or(0.0);
+    (u64::from(shape.hardware.vcpus) * u64::from(order.count), price * f64::from(order.count))
+}

@@ -1,0 +1,192 @@
+//! The free room on hosts that exist, as waiting jobs take it one after another.
+
+use rustc_hash::FxHashMap;
+
+use super::context::Context;
+use super::fit::{Berth, Fitter, Need, Site};
+use super::fleet::Fleet;
+use super::limits::{Allowance, Ledger, Spot, Usage};
+use crate::model::{Ask, Charge, Gate, Host, JobId, Offer, Reservation, ResourceId, Span, Stage};
+
+/// After the scheduler restarts every host is silent for a moment, which is no reason to buy.
+const BRIEF_SILENCE: Span = Span::minutes(2);
+
+/// A host with room.
+pub struct Bin<'a> {
+    host: &'a Host,
+    /// An index into the fleet's nodes; `None` for a static host.
+    pub node: Option<usize>,
+    offer: Offer,
+    reservations: &'a [(&'a Reservation, u32)],
+    used_slots: u32,
+}
+
+impl Bin<'_> {
+    fn site(&self) -> Site<'_> {
+        let Self { host, offer, reservations, used_slots, .. } = self;
+        Site { name: Some(&host.name), offer, reservations, used_slots: *used_slots, as_if_empty: false }
+    }
+
+    fn spot(&self, seat: usize) -> Spot<'_> {
+        Spot { queue: &self.offer.seats[seat].queue, site: self.site() }
+    }
+
+    fn take(&mut self, need: Need<'_>, seat: usize, slots: u32, tasks: u32, leader: bool) {
+        let slots = if need.terms.exclusive { self.offer.slots().total as u32 } else { slots };
+        self.used_slots = self.used_slots.saturating_add(slots.saturating_mul(tasks));
+        let Offer { stock, seats, .. } = &mut self.offer;
+        let per_slot = Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot);
+        for stock in stock.iter_mut().chain(&mut seats[seat].stock) {
+            let ask = need.asks.iter().chain([&per_slot]).find(|ask| ask.resource == stock.resource);
+            stock.free -= ask.map_or(0.0, |ask| ask.used(slots, leader)) * f64::from(tasks);
+        }
+        if need.terms.exclusive {
+            seats.clear();
+        }
+    }
+}
+
+/// A part of a multi-host job on one bin.
+#[derive(Debug, Clone, Copy)]
+pub struct Piece {
+    pub bin: usize,
+    seat: usize,
+    pub slots: u32,
+}
+
+/// A waiting job that can use a node.
+#[derive(Debug, Clone, Copy)]
+pub struct Claim {
+    pub job: JobId,
+    /// The job has all that it needs, so it should start there by itself.
+    pub ready: bool,
+}
+
+/// By index into the fleet's nodes. The first job to claim a node speaks for it.
+#[derive(Debug, Default)]
+pub struct Claims(FxHashMap<usize, Claim>);
+
+impl Claims {
+    pub fn add(&mut self, node: Option<usize>, claim: Claim) {
+        node.map(|node| self.0.entry(node).or_insert(claim));
+    }
+
+    pub fn of(&self, node: usize) -> Option<Claim> {
+        self.0.get(&node).copied()
+    }
+}
+
+pub struct Supply<'a> {
+    pub bins: Vec<Bin<'a>>,
+    pub claims: Claims,
+}
+
+impl<'a> Supply<'a> {
+    /// Static hosts come first, then open nodes, then closed ones; and the fullest of each first.
+    pub fn of(tick: &Context<'_>, fleet: &'a Fleet<'a>) -> Self {
+        let statics = fleet.statics.iter().filter(|host| host.reachable && host.gate == Gate::Open);
+        let statics =
+            statics.filter(|host| !tick.memory.quarantines.contains_key(&host.name)).map(|&host| (0, host, None));
+        let nodes = fleet.nodes.iter().enumerate().filter_map(|(index, node)| {
+            let memory =
+                tick.memory.nodes.get(node.id()).filter(|memory| node.doom.is_none() && !memory.making_room)?;
+            let tier = match node.stage {
+                Stage::Ready => 1,
+                Stage::Draining => 2,
+                Stage::Unreachable if !tick.timers.passed(memory.unreachable_since? + BRIEF_SILENCE) => 3,
+                _ => return None,
+            };
+            Some((tier, node.host?, Some(index)))
+        });
+        let mut hosts: Vec<_> =
+            statics.chain(nodes).map(|(tier, host, node)| (tier, host.offer.slots().free as u32, host, node)).collect();
+        hosts.retain(|(_, free, host, _)| *free > 0 || !fleet.ties.reservations(host).is_empty());
+        hosts.sort_by_key(|&(tier, free, host, _)| (tier, !fleet.ties.is_busy(host), free));
+        let bin = |(_, _, host, node): (u8, u32, &'a Host, Option<usize>)| Bin {
+            host,
+            node,
+            offer: host.offer.clone(),
+            reservations: fleet.ties.reservations(host),
+            used_slots: fleet.ties.used_slots(host).max(host.occupied.into()),
+        };
+        Self { bins: hosts.into_iter().map(bin).collect(), claims: Claims::default() }
+    }
+}
+
+/// One job in one layout, looking for room.
+pub struct Search<'s, 'a> {
+    pub fitter: &'s Fitter<'a>,
+    pub ledger: &'s mut Ledger<'a>,
+    pub job: JobId,
+    pub need: Need<'s>,
+    pub usage: Usage<'s>,
+    /// The local limit that last kept it off a host with room.
+    pub barred: Option<Allowance<'a>>,
+}
+
+impl<'s> Search<'s, '_> {
+    /// Places up to `tasks` one-host tasks, and says how many. Room only shrinks, so `cursor` passes
+    /// for good over the bins that cannot take this need.
+    pub fn place(&mut self, supply: &mut Supply<'_>, cursor: &mut usize, tasks: u32) -> u32 {
+        let mut left = tasks;
+        while let Some(bin) = supply.bins.get_mut(*cursor).filter(|_| left > 0) {
+            let Some(berth) = self.berth(bin) else {
+                *cursor += 1;
+                continue;
+            };
+            let placed = berth.tasks.min(left);
+            self.ledger.charge(self.part(self.need.step(), true), Some(bin.spot(berth.seat)), placed);
+            bin.take(self.need, berth.seat, self.need.step(), placed, true);
+            supply.claims.add(bin.node, Claim { job: self.job, ready: true });
+            left -= placed;
+        }
+        tasks - left
+    }
+
+    /// Room for as much of one multi-host task as there is. Nothing is taken yet.
+    pub fn gather(&mut self, supply: &Supply<'_>, cursor: &mut usize) -> Vec<Piece> {
+        let (mut pieces, mut missing) = (Vec::new(), self.need.layout.slots);
+        for (index, bin) in supply.bins.iter().enumerate().skip(*cursor) {
+            match self.berth(bin) {
+                _ if missing == 0 => break,
+                Some(berth) => {
+                    pieces.push(Piece { bin: index, seat: berth.seat, slots: berth.slots.min(missing) });
+                    missing = missing.saturating_sub(berth.slots);
+                }
+                None if pieces.is_empty() => *cursor = index + 1,
+                None => {}
+            }
+        }
+        pieces
+    }
+
+    pub fn take(&mut self, supply: &mut Supply<'_>, pieces: &[Piece]) {
+        for (index, piece) in pieces.iter().enumerate() {
+            let bin = &mut supply.bins[piece.bin];
+            self.ledger.charge(self.part(piece.slots, index == 0), Some(bin.spot(piece.seat)), 1);
+            bin.take(self.need, piece.seat, piece.slots, 1, index == 0);
+        }
+    }
+
+    fn part(&self, slots: u32, leader: bool) -> Usage<'s> {
+        Usage { slots, hosts: 1, leader, ..self.usage }
+    }
+
+    /// The first seat with room, narrowed to what the local limits allow.
+    fn berth(&mut self, bin: &Bin<'_>) -> Option<Berth> {
+        let step = self.need.step();
+        (0..bin.offer.seats.len()).find_map(|seat| {
+            let berth = self.fitter.fit_seat(self.need, bin.site(), seat).ok()?;
+            let allowance = self.ledger.allowance(Usage { slots: step, hosts: 1, ..self.usage }, Some(bin.spot(seat)));
+            if allowance.tasks == 0 {
+                self.barred = Some(allowance);
+                return None;
+            }
+            Some(Berth {
+                seat,
+                tasks: berth.tasks.min(allowance.tasks),
+                slots: berth.slots.min(allowance.tasks.saturating_mul(step)),
+            })
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! Why a job waits or a host stays, in words.
+
+use std::fmt::{self, Display, Formatter};
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::plan::step;
+use super::text::{count, section, some_of};
+use crate::plan::{Explanation, HostExplanation, JobExplanation, Verdict};
+
+#[derive(Serialize)]
+pub struct ExplainReport<'a>(pub &'a Explanation);
+
+impl Display for ExplainReport<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Explanation::Job(explanation) => job(f, explanation),
+            Explanation::Host(explanation) => host(f, explanation),
+        }
+    }
+}
+
+fn job(f: &mut Formatter<'_>, job: &JobExplanation) -> fmt::Result {
+    let subject = format!("Job {} of {}", job.job, job.user);
+    match &job.waiting[..] {
+        [] => writeln!(f, "{subject} runs on {}.", some_of(&job.running_on))?,
+        [only] if only.tasks == 1 && job.running_tasks == 0 => writeln!(f, "{subject} waits: {}.", only.cause)?,
+        parts => {
+            writeln!(f, "{subject} has {} running.", count(job.running_tasks, "task"))?;
+            parts.iter().try_for_each(|part| writeln!(f, "{} waiting: {}.", count(part.tasks, "task"), part.cause))?;
+        }
+    }
+    writeln!(f, "It asks for {}.", job.request.join(", "))?;
+    if let Some(since) = job.waiting_since {
+        writeln!(f, "It has waited since {since}.")?;
+    }
+    let hosts = job.hosts.iter().map(|group| {
+        let hosts = count(group.names.len(), if group.idle { "idle host" } else { "busy host" });
+        format!("{hosts} of {} ({}): {}", count(group.slots, "slot"), some_of(&group.names), fit(group))
+    });
+    section(f, "Hosts:", hosts)?;
+    let shapes = job
+        .shapes
+        .iter()
+        .map(|shape| format!("{}, {}: {}", some_of(&shape.names), count(shape.slots, "slot"), fit(shape)));
+    section(f, "Shapes:", shapes)?;
+    section(f, "The next tick will:", job.actions.iter().map(step))?;
+    match job.expected_start {
+        Some(start) => writeln!(f, "\nIt is expected to start at about {start}."),
+        None if job.waiting.is_empty() => Ok(()),
+        None => writeln!(f, "\nNothing is being bought for it, so no start can be named."),
+    }
+}
+
+fn fit(verdict: &Verdict) -> String {
+    if verdict.misfits.is_empty() {
+        return format!("it can have {} there", count(verdict.room, "slot"));
+    }
+    let later = if verdict.fits_when_empty && !verdict.idle { "; it would fit an empty one" } else { "" };
+    format!("{}{later}", verdict.misfits.iter().join("; "))
+}
+
+fn host(f: &mut Formatter<'_>, host: &HostExplanation) -> fmt::Result {
+    match &host.node {
+        Some(node) => writeln!(
+            f,
+            "{} is {}: instance {}, {}{} in pool {}, launched at {}, with {} of {} in use.",
+            host.host,
+            node.stage,
+            node.instance,
+            node.instance_type,
+            node.market.suffix(),
+            node.pool,
+            node.launched,
+            node.used_slots,
+            count(node.slots, "slot"),
+        )?,
+        None => writeln!(f, "{} stays.", host.host)?,
+    }
+    section(f, "Why:", &host.reasons)?;
+    section(f, "It swallowed:", (!host.swallowed.is_empty()).then(|| host.swallowed.iter().join(" ")))?;
+    section(f, "The next tick will:", host.actions.iter().map(step))?;
+    host.goes_at.map_or(Ok(()), |at| writeln!(f, "\nUnless it is needed first, it goes at {at}."))
+}

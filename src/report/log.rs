@@ -1,0 +1,88 @@
+//! Ticks as lines of the log. What has not changed since the last tick is not said again, so a quiet
+//! cluster logs nothing.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use tracing::{debug, error, info, warn};
+
+use super::plan::{headline, step};
+use super::text::count;
+use crate::control::{Fate, Outcome, Tick};
+use crate::model::{Plan, Reason};
+
+#[derive(Debug, Default)]
+pub struct TickLog {
+    /// What the last tick had to say, and what this one has so far.
+    before: HashSet<String>,
+    now: HashSet<String>,
+    failure: Option<String>,
+}
+
+impl TickLog {
+    pub fn tick(&mut self, tick: &Tick) {
+        self.before = std::mem::take(&mut self.now);
+        if self.failure.take().is_some() {
+            info!("ticks succeed again");
+        }
+        debug!("{}", headline(&tick.plan));
+        for alert in &tick.new_alerts {
+            warn!(alert = alert.code(), "{alert}");
+        }
+        tick.outcomes.iter().for_each(|outcome| self.outcome(outcome));
+        for group in tick.plan.waiting.iter().filter(|group| group.cause.is_eligible() && !group.cause.is_served()) {
+            if self.is_news(group.cause.code().into()) {
+                let (tasks, jobs) = (count(group.tasks, "task"), group.examples.iter().join(", "));
+                info!(cause = group.cause.code(), "nothing is bought for {tasks} (job {jobs}): {}", group.cause);
+            }
+        }
+    }
+
+    pub fn failure(&mut self, error: &anyhow::Error) {
+        let message = format!("{error:#}");
+        if self.failure.as_ref() != Some(&message) {
+            error!("nothing is done until this ends: {message}");
+            self.failure = Some(message);
+        }
+    }
+
+    /// What a drain to zero is waiting for. It follows [`tick`](Self::tick).
+    pub fn still_draining(&mut self, plan: &Plan) {
+        for node in &plan.nodes {
+            let hold = node.reasons.first().filter(|reason| !matches!(reason, Reason::Emptying | Reason::Retired));
+            if let Some(hold) = hold.filter(|hold| self.is_news(format!("{} {}", node.instance, hold.code()))) {
+                info!("waiting for {}: {hold}", node.host.as_ref().unwrap_or(&node.instance.0));
+            }
+        }
+        if plan.nodes.is_empty() && self.is_news("unlisted".into()) {
+            info!("waiting for instances that the cloud may not have listed yet");
+        }
+    }
+
+    fn outcome(&mut self, Outcome { step: taken, result }: &Outcome) {
+        let (action, reason, what) = (taken.action.name(), taken.reason.code(), step(taken));
+        match result {
+            Fate::Done => info!(action, reason, "{what}"),
+            Fate::Launched { instances } => info!(action, reason, "{what}; got {}", instances.iter().join(", ")),
+            _ if !self.is_news(format!("{} {}", taken.action, gist(result))) => {}
+            Fate::Stopped { objection } => info!(action, reason, "did not {}: {objection}", taken.action),
+            Fate::Failed { error } => error!(action, reason, "could not {}: {error}", taken.action),
+            Fate::NotTried => info!(action, reason, "would {what}"),
+        }
+    }
+
+    fn is_news(&mut self, topic: String) -> bool {
+        let news = !self.before.contains(&topic);
+        self.now.insert(topic);
+        news
+    }
+}
+
+/// The part of an outcome that stays the same while its cause does.
+fn gist(result: &Fate) -> &str {
+    match result {
+        Fate::Stopped { objection } => objection.code(),
+        Fate::Failed { error } => error,
+        _ => "",
+    }
+}

@@ -1,0 +1,15 @@
+//! Results as people and programs read them. A report's `Display` is its text, and its `Serialize` its JSON.
+
+mod explain;
+mod history;
+mod log;
+mod plan;
+mod status;
+mod text;
+
+pub use explain::ExplainReport;
+pub use history::HistoryReport;
+pub use log::TickLog;
+pub use plan::{PlanReport, TickReport};
+pub use status::StatusReport;
+pub use text::printable;

@@ -1,0 +1,93 @@
+//! A plan, and the parts of it that `status` shows too.
+
+use std::fmt::{self, Display, Formatter};
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::text::{count, section, table};
+use crate::control::Tick;
+use crate::model::{Plan, Span, Step};
+
+#[derive(Serialize)]
+pub struct PlanReport<'a>(pub &'a Plan);
+
+impl Display for PlanReport<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let plan = self.0;
+        writeln!(f, "{}", headline(plan))?;
+        alerts(f, plan)?;
+        section(f, "A tick would:", plan.actions.iter().map(step))?;
+        if plan.actions.is_empty() {
+            writeln!(f, "\nA tick would do nothing.")?;
+        }
+        waiting(f, plan)?;
+        nodes(f, plan)
+    }
+}
+
+/// One tick that was carried out. Its actions are in the log, so its text is one line.
+#[derive(Serialize)]
+pub struct TickReport<'a>(pub &'a Tick);
+
+impl Display for TickReport<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}.", headline(&self.0.plan), count(self.0.outcomes.len(), "action"))
+    }
+}
+
+pub fn step(step: &Step) -> String {
+    format!("{}, because {}", step.action, step.reason)
+}
+
+pub fn headline(plan: &Plan) -> String {
+    let totals = &plan.totals;
+    let statics = if totals.static_hosts > 0 {
+        format!(" and {}", count(totals.static_hosts, "static host"))
+    } else {
+        String::new()
+    };
+    let booting =
+        if totals.booting_slots > 0 { format!(", {} more booting", totals.booting_slots) } else { String::new() };
+    format!(
+        "{}{statics}; {} of {} in use{booting}; {} running, {} waiting.",
+        count(plan.nodes.len(), "node"),
+        totals.running_slots,
+        count(totals.slots, "slot"),
+        count(totals.running_tasks, "task"),
+        totals.waiting_tasks,
+    )
+}
+
+pub fn alerts(f: &mut Formatter<'_>, plan: &Plan) -> fmt::Result {
+    section(f, "Needs attention:", &plan.alerts)
+}
+
+pub fn waiting(f: &mut Formatter<'_>, plan: &Plan) -> fmt::Result {
+    let rows = plan.waiting.iter().map(|group| {
+        let (tasks, slots) = (group.tasks.to_string(), group.slots.to_string());
+        [tasks, slots, age(plan.at - group.oldest), group.examples.iter().join(", "), group.cause.to_string()]
+    });
+    table(f, ["WAITING", "SLOTS", "OLDEST", "JOBS SUCH AS", "WHY"], rows)
+}
+
+pub fn nodes(f: &mut Formatter<'_>, plan: &Plan) -> fmt::Result {
+    let rows = plan.nodes.iter().map(|node| {
+        [
+            node.host.as_deref().unwrap_or("-").into(),
+            node.instance.to_string(),
+            node.pool.to_string(),
+            format!("{}{}", node.instance_type, node.market.suffix()),
+            node.stage.to_string(),
+            format!("{}/{}", node.used_slots, node.slots),
+            age(plan.at - node.launched),
+            node.reasons.iter().join("; "),
+        ]
+    });
+    table(f, ["HOST", "INSTANCE", "POOL", "TYPE", "STAGE", "SLOTS", "AGE", "WHY"], rows)
+}
+
+/// Its two largest units.
+pub fn age(span: Span) -> String {
+    span.to_string().split(' ').take(2).join(" ")
+}

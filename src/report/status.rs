@@ -1,0 +1,76 @@
+//! How the cluster stands.
+
+use std::fmt::{self, Display, Formatter};
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::plan::{self, age};
+use super::text::{count, section, table};
+use crate::config::Budget;
+use crate::model::{Name, Plan, Span, Time, Wish, WishKind};
+use crate::plan::Planned;
+
+#[derive(Serialize)]
+pub struct StatusReport<'a> {
+    cluster: &'a Name,
+    /// Of the acting controller.
+    last_tick: Option<Time>,
+    budget: &'a Budget,
+    wishes: &'a [Wish],
+    #[serde(flatten)]
+    plan: &'a Plan,
+}
+
+impl<'a> StatusReport<'a> {
+    pub fn new(Planned { config, snapshot, plan, .. }: Planned<'a>, last_tick: Option<Time>) -> Self {
+        Self { cluster: &config.cluster, last_tick, budget: &config.budget, wishes: &snapshot.wishes, plan }
+    }
+
+    fn spend(&self) -> String {
+        let (spend, budget) = (&self.plan.spend, self.budget);
+        let of = |limit: Option<f64>| limit.map(|limit| format!(" of {limit}")).unwrap_or_default();
+        format!(
+            "Now {}{} and {:.2}{} an hour. This month {:.1} core-hours and {:.2}{}{}.",
+            count(spend.cores, "core"),
+            of(budget.max_cores.map(f64::from)),
+            spend.per_hour,
+            of(budget.per_hour),
+            spend.core_hours_this_month,
+            spend.this_month,
+            of(budget.per_month),
+            if spend.incomplete { ", without the part that was lost with the state" } else { "" },
+        )
+    }
+}
+
+fn pause(wish: &Wish) -> Option<String> {
+    let (what, pool) = match &wish.kind {
+        WishKind::PauseLaunches { pool } => ("launches", pool),
+        WishKind::PauseRemovals { pool } => ("removals", pool),
+        _ => return None,
+    };
+    let pools = pool.as_ref().map_or("all pools".into(), |pool| format!("pool {pool}"));
+    Some(format!("{what} in {pools}, since {}, by {}", wish.at, wish.signature()))
+}
+
+impl Display for StatusReport<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let plan = self.plan;
+        writeln!(f, "Cluster {}: {}\n{}", self.cluster, plan::headline(plan), self.spend())?;
+        match self.last_tick {
+            Some(at) => writeln!(f, "The last tick was {} ago.", age(plan.at - at))?,
+            None => writeln!(f, "There has been no tick yet; `gridtide run` starts them.")?,
+        }
+        plan::alerts(f, plan)?;
+        section(f, "Paused:", self.wishes.iter().filter_map(pause))?;
+        let pools = plan.pools.iter().map(|pool| {
+            let [nodes, min, max] = [pool.nodes, pool.min_nodes, pool.max_nodes].map(|nodes| nodes.to_string());
+            let launches = if pool.obstacles.is_empty() { "open".into() } else { pool.obstacles.iter().join("; ") };
+            [pool.name.to_string(), nodes, min, max, age(Span::from_seconds(pool.boot_time_s)), launches]
+        });
+        table(f, ["POOL", "NODES", "MIN", "MAX", "BOOT", "LAUNCHES"], pools)?;
+        plan::nodes(f, plan)?;
+        plan::waiting(f, plan)
+    }
+}
