@@ -5,6 +5,7 @@ import copy
 from datetime import UTC, datetime
 from typing import Any
 
+from moto.core import DEFAULT_ACCOUNT_ID
 from moto.core.responses import ActionResult
 from moto.ec2.responses import EC2Response
 from moto.ec2.utils import filter_dict_attribute_mapping
@@ -17,6 +18,13 @@ from .shapes import shape_of
 from .spot import request_matches
 
 LARGEST_USER_DATA = 16 * 1024
+# The one call to STS, which shares the endpoint.
+CALLER_IDENTITY = (
+    "<GetCallerIdentityResponse><GetCallerIdentityResult>"
+    f"<Account>{DEFAULT_ACCOUNT_ID}</Account><UserId>lab</UserId>"
+    f"<Arn>arn:aws:iam::{DEFAULT_ACCOUNT_ID}:user/lab</Arn>"
+    "</GetCallerIdentityResult></GetCallerIdentityResponse>"
+)
 
 filter_dict_attribute_mapping.update(
     {"client-token": "client_token", "instance-lifecycle": "lifecycle"}
@@ -37,6 +45,9 @@ class Ec2(EC2Response):
         headers = {"Authorization": authorization}
         request = Request.from_values(method="POST", data=self.query, headers=headers)
         try:
+            if self.call.action == "GetCallerIdentity":
+                self._raise_injected_error()
+                return 200, CALLER_IDENTITY
             self.setup_class(request, request.url, request.headers)
             if not self._repeats_launch():
                 self._raise_injected_error()
