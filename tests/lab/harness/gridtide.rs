@@ -1,6 +1,6 @@
 //! The real binary, on the lab's head.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::process::Output;
 
@@ -11,16 +11,6 @@ use super::{Lab, Process, stdout_of};
 const BINARY: &str = env!("CARGO_BIN_EXE_gridtide");
 
 impl Lab {
-    /// Writes `gridtide.yaml`, filling in `${lab}`, `${repo}` and `${NAME}` for each cloud id.
-    pub fn configure(&self, yaml: &str) {
-        let mut values = self.cloud_ids();
-        values.insert("lab".into(), self.path("").components().as_path().display().to_string());
-        values.insert("repo".into(), env!("CARGO_MANIFEST_DIR").into());
-        let text =
-            values.iter().fold(yaml.to_owned(), |text, (name, value)| text.replace(&format!("${{{name}}}"), value));
-        fs::write(self.path("gridtide.yaml"), text).unwrap();
-    }
-
     #[track_caller]
     pub fn gridtide(&self, arguments: &str) -> String {
         stdout_of(self.try_gridtide(arguments))

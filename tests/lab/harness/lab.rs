@@ -10,25 +10,42 @@ use super::stdout_of;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/lab");
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scheduler {
+    GridEngine,
+    Slurm,
+}
+
+impl Scheduler {
+    /// As the lab and the configuration spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::GridEngine => "gridengine",
+            Self::Slurm => "slurm",
+        }
+    }
+}
+
 /// A scheduler with no nodes and an empty cloud. It goes down when dropped.
 pub struct Lab {
+    pub scheduler: Scheduler,
     dir: TempDir,
 }
 
 impl Lab {
     pub fn gridengine() -> Self {
-        Self::up("gridengine")
+        Self::up(Scheduler::GridEngine)
     }
 
     pub fn slurm() -> Self {
-        Self::up("slurm")
+        Self::up(Scheduler::Slurm)
     }
 
-    fn up(scheduler: &str) -> Self {
+    fn up(scheduler: Scheduler) -> Self {
         // Not TMPDIR: the lab's users must reach it, and socket paths must be short.
         let dir = TempDir::with_prefix_in("gridtide-lab-", "/tmp").unwrap();
-        let lab = Self { dir };
-        lab.control(&format!("up {scheduler}"));
+        let lab = Self { scheduler, dir };
+        lab.control(&format!("up {}", scheduler.name()));
         lab
     }
 

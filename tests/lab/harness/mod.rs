@@ -1,10 +1,15 @@
 //! Drives `tests/lab/lab` and the gridtide binary from a test.
 
 mod cloud;
+mod config;
 mod gridtide;
+mod jobs;
 mod lab;
+mod nodes;
 mod process;
 
 pub use cloud::Instance;
-pub use lab::Lab;
+pub use jobs::Job;
+pub use lab::{Lab, Scheduler};
+pub use nodes::{Node, each, short_name};
 pub use process::{Process, stdout_of, wait_until};
