@@ -64,7 +64,8 @@ write_shepherd() {
 if [[ -e "$LAB_DIR/nodes/\$(</proc/sys/kernel/hostname)/black-hole" ]]; then
     sed -i 's|^starter_method=.*|starter_method=/bin/false|' config
 fi
-exec $binaries/sge_shepherd "\$@"
+# execd passes -bg only to its own shepherd. Without it the trace goes to the job, and qrsh fails.
+exec $binaries/sge_shepherd -bg
 EOF
 }
 
