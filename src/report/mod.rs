@@ -1,7 +1,9 @@
 //! Results as people and programs read them. A report's `Display` is its text, and its `Serialize` its JSON.
 
+pub mod chart;
 mod explain;
 mod history;
+pub mod html;
 mod log;
 mod plan;
 mod status;
