@@ -23,6 +23,8 @@ mod spend;
 mod stalls;
 mod summary;
 mod supply;
+#[cfg(test)]
+mod tests;
 
 pub use backoff::{note_refusal, refused_just_now};
 pub use explain::*;

@@ -47,6 +47,11 @@ pub struct Load {
 }
 
 impl Load {
+    /// What its tasks use on each node.
+    pub fn slots(&self, items: &[Item]) -> f64 {
+        self.tasks.iter().map(|&(item, tasks)| items[item].size[0] * f64::from(tasks)).sum()
+    }
+
     /// Takes its tasks off `counts`.
     pub fn serve(&self, counts: &mut [u64]) {
         for &(item, tasks) in &self.tasks {

@@ -29,6 +29,9 @@ struct Queue {
 impl Buyer<'_, '_> {
     /// Buys the loads node by node for as long as the caps allow. True if it bought anything.
     pub(super) fn share_out(&mut self, mut loads: Vec<Load>) -> bool {
+        // Not all of them can be had, so the fullest go first.
+        let fullness = |load: &Load| load.slots(&self.demand.items) / self.demand.rooms[load.shape][0];
+        loads.sort_by(|a, b| fullness(b).total_cmp(&fullness(a)));
         let mut turns = self.turns();
         let mut queues = self.standings();
         let mut holding: Vec<Vec<usize>> = vec![Vec::new(); self.counts.len()];

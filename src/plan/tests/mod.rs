@@ -1,0 +1,13 @@
+//! Tests of the planner. Each builds a [`World`], plans it, and reads the [`Outcome`].
+
+mod jobs;
+mod outcome;
+mod resources;
+mod world;
+
+mod buying;
+
+use crate::model::*;
+use jobs::{JobSpec, job};
+use outcome::Outcome;
+use world::World;
