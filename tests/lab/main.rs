@@ -1,4 +1,6 @@
 //! Tests of the real binary against a real scheduler and moto. See `docs/testing.md`.
 
+mod gridengine;
 pub mod harness;
 mod smoke;
+mod stories;

@@ -30,8 +30,8 @@ public class SleepJobs {
 
     private static String submit(Session session, String seconds) throws DrmaaException {
         JobTemplate template = session.createJobTemplate();
-        template.setRemoteCommand("/bin/sleep");
-        template.setArgs(List.of(seconds));
+        template.setRemoteCommand("/bin/sh");
+        template.setArgs(List.of(System.getenv("JOB_SCRIPT"), seconds));
         template.setOutputPath(":/dev/null");
         template.setErrorPath(":/dev/null");
         String job = session.runJob(template);

@@ -1,5 +1,6 @@
 """Submits a sleep job for each length given, waits for all, and prints their exit statuses."""
 
+import os
 import sys
 
 import drmaa
@@ -7,8 +8,8 @@ import drmaa
 
 def submit(session: drmaa.Session, seconds: str) -> str:
     template = session.createJobTemplate()
-    template.remoteCommand = "/bin/sleep"
-    template.args = [seconds]
+    template.remoteCommand = "/bin/sh"
+    template.args = [os.environ["JOB_SCRIPT"], seconds]
     template.outputPath = template.errorPath = ":/dev/null"
     job: str = session.runJob(template)
     session.deleteJobTemplate(template)

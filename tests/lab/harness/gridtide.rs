@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Lab, Process, stdout_of};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_gridtide");
+pub const BINARY: &str = env!("CARGO_BIN_EXE_gridtide");
 
 impl Lab {
     #[track_caller]
@@ -19,6 +19,14 @@ impl Lab {
     #[track_caller]
     pub fn gridtide_json(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.gridtide(&format!("{arguments} --format json"))).unwrap()
+    }
+
+    /// The standard error of a command that must exit with `status`.
+    #[track_caller]
+    pub fn gridtide_fails(&self, status: i32, arguments: &str) -> String {
+        let output = self.try_gridtide(arguments);
+        assert_eq!(output.status.code(), Some(status), "gridtide {arguments}: {output:?}");
+        String::from_utf8(output.stderr).unwrap()
     }
 
     pub fn try_gridtide(&self, arguments: &str) -> Output {

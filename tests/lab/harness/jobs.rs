@@ -27,12 +27,17 @@ impl Lab {
         let directory = TempDir::with_prefix_in("job-", self.path("run")).unwrap().keep();
         fs::set_permissions(&directory, Permissions::from_mode(0o777)).unwrap();
         fs::write(directory.join("job.sh"), SCRIPT).unwrap();
-        let submit = match self.scheduler {
-            Scheduler::GridEngine => "qsub -terse -cwd -j y",
-            Scheduler::Slurm => "sbatch --parsable",
-        };
+        let submit = self.submit_command();
         let answer = self.run_as("alice", &format!("cd {}; {submit} {options} job.sh", directory.display()));
         Job { id: answer.chars().take_while(char::is_ascii_digit).collect(), directory }
+    }
+
+    /// It submits a script to run in the present directory, and prints the job's id.
+    pub fn submit_command(&self) -> &'static str {
+        match self.scheduler {
+            Scheduler::GridEngine => "qsub -terse -cwd -j y",
+            Scheduler::Slurm => "sbatch --parsable",
+        }
     }
 
     /// The job's state in the scheduler's own letters, such as `qw` or `PD`; empty once it has left.

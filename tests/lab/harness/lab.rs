@@ -54,6 +54,17 @@ impl Lab {
         self.dir.path().join(name)
     }
 
+    /// The text of a file in the lab's directory; empty if there is none.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Writes an executable bash script into the lab's directory.
+    pub fn write_script(&self, name: &str, body: &str) {
+        // Not from this process: a thread that forks meanwhile would keep the file busy.
+        self.run(&format!("install -m 755 /dev/stdin {name} <<'END_OF_SCRIPT'\n#!/bin/bash\n{body}\nEND_OF_SCRIPT"));
+    }
+
     /// Runs a verb of `tests/lab/lab`, such as `master freeze`.
     #[track_caller]
     pub fn control(&self, words: &str) -> String {

@@ -9,6 +9,7 @@ mod nodes;
 mod process;
 
 pub use cloud::Instance;
+pub use gridtide::BINARY;
 pub use jobs::Job;
 pub use lab::{Lab, Scheduler};
 pub use nodes::{Node, each, short_name};

@@ -76,6 +76,20 @@ impl Process<'_> {
         self.child.wait().unwrap()
     }
 
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        wait_until(&format!("the log says `{text}`"), || self.log().contains(text));
+    }
+
+    /// Has a gridtide daemon that is already ticking take up the configuration as it is now.
+    #[track_caller]
+    pub fn reload(&self) {
+        let reloads = || self.log().matches("reloaded the configuration").count();
+        let before = reloads();
+        self.signal("HUP");
+        wait_until("the configuration is reloaded", || reloads() > before);
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }

@@ -1,0 +1,6 @@
+//! Stories that are the same on every scheduler. A scheduler's own tests run them on its lab.
+
+pub mod dry_run;
+pub mod outage;
+pub mod race;
+pub mod second_installation;
