@@ -10,5 +10,6 @@ mod model;
 mod plan;
 mod report;
 mod scheduler;
+mod sim;
 
 pub use cli::main;

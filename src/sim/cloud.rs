@@ -1,0 +1,77 @@
+//! The world as a cloud shows it. Its listings are up to date, and it never runs out.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::Sim;
+use super::machines::Ender;
+use crate::cloud::{Cloud, Launch, LaunchError};
+use crate::model::{Catalogue, Instance, InstanceId, Span, Tag, Tags};
+
+/// How long after its end an instance can still be asked for by id.
+const KNOWN_AFTER_END: Span = Span::hours(1);
+
+impl Cloud for Sim {
+    fn catalogue(&mut self) -> Result<Arc<Catalogue>> {
+        Ok(self.world().catalogue.clone())
+    }
+
+    fn instances(&mut self) -> Result<Vec<Instance>> {
+        let world = &mut *self.world();
+        let horizon = world.now() - world.setup.listed_after_end;
+        world.listed.retain(|&index| world.machines[index].ended.is_none_or(|ended| ended > horizon));
+        Ok(world.listed.iter().map(|&index| world.machines[index].instance.clone()).collect())
+    }
+
+    fn look_up(&mut self, ids: &[InstanceId]) -> Result<Vec<Instance>> {
+        let world = self.world();
+        let machines = ids.iter().filter_map(|id| Some(&world.machines[world.machine_index(id)?]));
+        let known = machines.filter(|machine| machine.ended.is_none_or(|ended| world.now() - ended < KNOWN_AFTER_END));
+        Ok(known.map(|machine| machine.instance.clone()).collect())
+    }
+
+    fn launch(
+        &mut self,
+        Launch { token, installation, order, shape }: Launch<'_>,
+    ) -> Result<Vec<InstanceId>, LaunchError> {
+        let mut world = self.world();
+        let earlier = world.listed.iter().filter(|&&index| world.machines[index].instance.tags.launch == *token);
+        let mut launched: Vec<usize> = earlier.copied().collect();
+        if launched.is_empty() {
+            let zone = world.catalogue.zone_of(order.subnet.as_ref()).cloned();
+            let zone = zone.unwrap_or_else(|| format!("{}a", world.config.cloud.region).into());
+            let (installation, pool, launch) = (installation.clone(), order.pool.clone(), token.clone());
+            let tags = Tags { installation, pool, launch, job: order.job, ..Tags::default() };
+            launched.extend((0..order.count).map(|_| world.launch(shape, order.market, zone.clone(), tags.clone())));
+        }
+        Ok(launched.into_iter().map(|index| world.machines[index].instance.id.clone()).collect())
+    }
+
+    fn tag(&mut self, ids: &[InstanceId], tag: &Tag) -> Result<()> {
+        for id in ids {
+            let index = self.find(id)?;
+            let tags = &mut self.world().machines[index].instance.tags;
+            match tag {
+                Tag::Retired => tags.retired = true,
+                Tag::Pinned(by) => tags.pinned.clone_from(by),
+                Tag::Quarantined(since) => tags.quarantined = *since,
+            }
+        }
+        Ok(())
+    }
+
+    fn terminate(&mut self, ids: &[InstanceId]) -> Vec<Result<()>> {
+        ids.iter().map(|id| self.find(id).map(|index| self.world().end_machine(index, Ender::Autoscaler))).collect()
+    }
+
+    fn console_output(&mut self, id: &InstanceId) -> Result<String> {
+        self.find(id).map(|_| format!("{id} is simulated, and has no console"))
+    }
+}
+
+impl Sim {
+    fn find(&self, id: &InstanceId) -> Result<usize> {
+        self.world().machine_index(id).with_context(|| format!("there is no instance {id}"))
+    }
+}

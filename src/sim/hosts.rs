@@ -1,0 +1,62 @@
+//! The scheduler's execute hosts.
+
+use anyhow::{Result, ensure};
+use smallvec::SmallVec;
+
+use super::World;
+use crate::model::{Name, SeatState, Shape, Time};
+
+#[derive(Debug, Clone)]
+pub struct ExecHost {
+    /// An index into the machines. A host without one is static, and always up.
+    pub machine: Option<usize>,
+    pub queues: SmallVec<[Name; 1]>,
+    pub slots: u32,
+    pub free_slots: u32,
+    pub memory: u64,
+    pub free_memory: u64,
+    /// By the autoscaler.
+    pub closed: bool,
+    /// An administrator's doing, or an error.
+    pub state: SeatState,
+    /// When it last became empty, or ceased to be.
+    pub since: Time,
+}
+
+impl ExecHost {
+    pub fn is_empty(&self) -> bool {
+        self.free_slots == self.slots
+    }
+}
+
+impl World {
+    /// An empty host of that shape, in its pool's queues.
+    pub fn new_host(&self, shape: &Shape, machine: Option<usize>) -> ExecHost {
+        ExecHost {
+            machine,
+            queues: self.config.pool(&shape.pool).map(|pool| pool.queues[..].into()).unwrap_or_default(),
+            slots: shape.slots,
+            free_slots: shape.slots,
+            memory: shape.job_memory_bytes,
+            free_memory: shape.job_memory_bytes,
+            closed: false,
+            state: SeatState::Open,
+            since: machine.map_or(self.now(), |index| self.machines[index].ready.max(self.now())),
+        }
+    }
+
+    pub fn add_host(&mut self, name: Name, shape: &Shape, machine: Option<usize>) {
+        self.hosts.insert(name, self.new_host(shape, machine));
+        self.unsettled = true;
+    }
+
+    pub fn remove_host(&mut self, name: &Name) -> Result<()> {
+        ensure!(self.hosts.get(name).is_none_or(ExecHost::is_empty), "{name} still has jobs");
+        self.hosts.shift_remove(name);
+        Ok(())
+    }
+
+    pub fn is_reachable(&self, host: &ExecHost) -> bool {
+        host.machine.is_none_or(|index| self.machines[index].is_up)
+    }
+}

@@ -1,0 +1,89 @@
+//! The life of each instance.
+
+use std::net::Ipv4Addr;
+
+use smol_str::format_smolstr;
+
+use super::World;
+use super::world::Event;
+use crate::model::{Instance, InstanceId, InstanceState, Market, Name, Shape, Span, Tags, Time};
+
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 10);
+
+#[derive(Debug, Clone)]
+pub struct Machine {
+    /// As the cloud shows it.
+    pub instance: Instance,
+    /// When its daemon starts.
+    pub ready: Time,
+    /// Its daemon runs.
+    pub is_up: bool,
+    pub ended: Option<Time>,
+    /// For how long it has had any job, up to the last time that it fell empty.
+    pub occupied: Span,
+    /// Run time times slots, of the jobs that have left it.
+    pub slot_seconds: f64,
+}
+
+/// Who ended an instance.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ender {
+    Autoscaler,
+    /// A reclaim or a crash.
+    #[cfg(test)]
+    Cloud,
+}
+
+impl World {
+    /// Starts one instance, and returns its index among the machines.
+    pub fn launch(&mut self, shape: &Shape, market: Market, zone: Name, tags: Tags) -> usize {
+        let index = self.machines.len();
+        let instance = Instance {
+            id: InstanceId(format_smolstr!("i-{index:017x}")),
+            instance_type: shape.instance_type.clone(),
+            zone,
+            market,
+            state: InstanceState::Alive,
+            state_reason: None,
+            launched: self.now(),
+            dns_name: Some(format_smolstr!("node-{}", index + 1)),
+            address: Some(Ipv4Addr::from(FIRST_ADDRESS.to_bits() + index as u32).into()),
+            interrupted: false,
+            tags,
+        };
+        let ready = self.now() + self.setup.boot_time;
+        let machine = Machine { instance, ready, is_up: false, ended: None, occupied: Span::ZERO, slot_seconds: 0.0 };
+        self.machines.push(machine);
+        self.listed.push(index);
+        self.events.insert((ready, Event::DaemonStarts(index)));
+        index
+    }
+
+    pub fn machine_index(&self, id: &InstanceId) -> Option<usize> {
+        let index = usize::from_str_radix(id.0.strip_prefix("i-")?, 16).ok()?;
+        (index < self.machines.len()).then_some(index)
+    }
+
+    pub(super) fn start_daemon(&mut self, machine: usize) {
+        self.machines[machine].is_up = true;
+        self.unsettled = true;
+    }
+
+    /// Pulls the plug. The scheduler goes on listing the jobs that ran there, until they are evicted.
+    pub fn end_machine(&mut self, index: usize, by: Ender) {
+        let now = self.now();
+        let machine = &mut self.machines[index];
+        if machine.ended.is_some() {
+            return;
+        }
+        (machine.ended, machine.is_up) = (Some(now), false);
+        machine.instance.state = InstanceState::Gone;
+        machine.instance.state_reason = Some(Name::new_static(match by {
+            Ender::Autoscaler => "Client.UserInitiatedShutdown",
+            #[cfg(test)]
+            Ender::Cloud => "Server.InternalError",
+        }));
+        self.events.remove(&(machine.ready, Event::DaemonStarts(index)));
+        self.strand_jobs(index, by);
+    }
+}
