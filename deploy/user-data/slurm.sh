@@ -8,6 +8,7 @@
 #   vars.slurm_prefix   the directory that holds Slurm's bin and sbin (default: /usr)
 #   vars.slurm_conf     slurm.conf, where it is not in its usual place
 #   vars.rejoin_every   seconds between two checks that Slurm still knows the node
+#   vars.weight         Slurm fills lighter nodes first, and static ones weigh 1 (default: 1000)
 set -u
 
 # The here-document keeps the template valid shell before it is rendered.
@@ -20,6 +21,7 @@ FEATURES={{ ("gridtide-" ~ pool ~ " " ~ instance_type ~ " " ~ resources.Features
 READY_CHECK={{ vars.ready_check | default("true") | quote }}
 READY_TIMEOUT={{ vars.ready_timeout | default("600") | quote }}
 REJOIN_EVERY={{ vars.rejoin_every | default("30") | quote }}
+WEIGHT={{ vars.weight | default("1000") | quote }}
 PREFIX={{ vars.slurm_prefix | default("/usr") | quote }}
 {% if vars.slurm_conf is defined %}export SLURM_CONF={{ vars.slurm_conf | quote }}{% endif %}
 END_OF_TEMPLATE_VALUES
@@ -51,7 +53,7 @@ stop_slurmd() { ! slurmd_runs || { kill "$slurmd" && wait "$slurmd"; }; }
 restart_slurmd() {
     stop_slurmd
     say "starting slurmd"
-    "$PREFIX/sbin/slurmd" -D -Z --conf "$SIZE ${GRES:+Gres=$GRES} Features=$FEATURES,$mark State=DRAIN" >/dev/null &
+    "$PREFIX/sbin/slurmd" -D -Z --conf "$SIZE ${GRES:+Gres=$GRES} Weight=$WEIGHT Features=$FEATURES,$mark State=DRAIN" >/dev/null &
     slurmd=$!
 }
 

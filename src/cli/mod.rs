@@ -2,6 +2,7 @@
 
 mod explain;
 mod history;
+mod launch;
 mod logging;
 mod node_wishes;
 mod output;
@@ -85,6 +86,8 @@ enum Command {
     /// End a pause, and clear halts and back-offs
     Resume(pause::Args),
 
+    Launch(launch::Args),
+
     Teardown(teardown::Args),
 }
 
@@ -103,6 +106,7 @@ impl Command {
             Self::Release(args) => args.release(global),
             Self::Pause(args) => args.pause(global),
             Self::Resume(args) => args.resume(global),
+            Self::Launch(args) => args.execute(global),
             Self::Teardown(args) => args.execute(global),
         }
     }

@@ -1,11 +1,9 @@
 //! `gridtide pause` and `resume`. They need neither the scheduler nor the cloud.
 
 use anyhow::Result;
-use itertools::Itertools;
 
 use super::output::say;
 use super::{Global, Wiring};
-use crate::config::ConfigError;
 use crate::control::Store;
 use crate::model::{Name, WishKind};
 
@@ -61,10 +59,7 @@ impl Args {
 
     fn wiring(&self, global: &Global) -> Result<Wiring> {
         let wiring = global.wiring()?;
-        if let Some(pool) = self.pool.as_ref().filter(|pool| wiring.config.pool(pool).is_none()) {
-            let known = wiring.config.pools.iter().map(|pool| &pool.name).join(", ");
-            return Err(ConfigError(format!("there is no pool `{pool}`; use one of {known}")).into());
-        }
+        self.pool.as_ref().map(|pool| wiring.pool(pool)).transpose()?;
         Ok(wiring)
     }
 

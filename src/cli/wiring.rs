@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use itertools::Itertools;
 
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, Pool};
 use crate::control::{Clock, Controller, FileStore, HeadSite, Mode, Ports, Preview, SystemClock};
 use crate::head::{self, Command, Head, Lock};
 use crate::model::{Name, Wish, WishKind};
@@ -37,6 +38,12 @@ impl Wiring {
             }
             None => Ok(Self { config: Arc::new(new), head: self.head.clone() }),
         }
+    }
+
+    /// A pool that was named on the command line.
+    pub fn pool(&self, name: &str) -> Result<&Pool, ConfigError> {
+        let known = || self.config.pools.iter().map(|pool| &pool.name).join(", ");
+        self.config.pool(name).ok_or_else(|| ConfigError(format!("there is no pool `{name}`; use one of {}", known())))
     }
 
     pub fn store(&self) -> FileStore {

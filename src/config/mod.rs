@@ -4,6 +4,7 @@ mod load;
 mod locate;
 mod policy;
 mod pool;
+mod schedule;
 mod scheduler;
 mod user_data;
 mod validate;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use load::ConfigError;
 pub use policy::*;
 pub use pool::*;
+pub use schedule::Schedule;
 pub use scheduler::*;
 pub use user_data::NodeFacts;
 pub use values::*;
@@ -78,6 +80,11 @@ impl Default for CloudSettings {
 }
 
 impl Config {
+    /// `None` leaves it to gridtide.
+    pub fn idle_after(&self, pool: Option<&Pool>) -> Option<Span> {
+        pool.and_then(|pool| pool.idle_after).or(self.scale_down.idle_after)
+    }
+
     pub fn pool(&self, name: &str) -> Option<&Pool> {
         self.pools.iter().find(|pool| pool.name == name)
     }

@@ -44,6 +44,8 @@ pub struct ScaleDown {
     pub idle_after: Option<Span>,
     /// The longest that a connected DRMAA or `qsub -sync` client keeps a node that runs no job.
     pub client_hold: Span,
+    /// How many outdated nodes of one pool are closed for replacement at a time.
+    pub replace_at_once: u32,
     /// Asked before each removal. Any outcome but status 0 keeps the node.
     #[serde(skip_serializing)]
     pub veto_command: Option<SiteCommand>,
@@ -51,7 +53,7 @@ pub struct ScaleDown {
 
 impl Default for ScaleDown {
     fn default() -> Self {
-        Self { idle_after: None, client_hold: Span::hours(12), veto_command: None }
+        Self { idle_after: None, client_hold: Span::hours(12), replace_at_once: 1, veto_command: None }
     }
 }
 

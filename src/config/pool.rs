@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{RateOverride, Size};
-use crate::model::{Hardware, Name, Shape, Span};
+use super::{RateOverride, Schedule, Size};
+use crate::model::{Edition, Hardware, Name, Shape, Span, Time};
 
 const MIB: u64 = 1 << 20;
 
@@ -23,6 +23,8 @@ pub struct Pool {
     #[serde(default)]
     pub min_nodes: u32,
     pub max_nodes: u32,
+    /// Other minimums for parts of the week.
+    pub schedule: Option<Schedule>,
     /// The widest multi-host job that is accepted while the pool is empty. Left out, it is
     /// `max_nodes`, up to 64.
     pub max_job_nodes: Option<u32>,
@@ -43,6 +45,32 @@ pub struct Pool {
     #[serde(default)]
     pub billing: Billing,
 
+    /// Pools with a higher number are used first. Among equals the cheapest shapes win.
+    #[serde(default)]
+    pub priority: i32,
+    /// Overrides `scale_up.min_pending_slots`.
+    pub min_pending_slots: Option<u32>,
+    /// Overrides `scale_up.min_wait`.
+    pub min_wait: Option<Span>,
+    /// Overrides `scale_down.idle_after`.
+    pub idle_after: Option<Span>,
+    /// How long a job that a static host could run waits for one, before this pool buys for it.
+    pub wait_for_static: Option<Span>,
+    /// A node is replaced at this age, once it is empty.
+    pub max_age: Option<Span>,
+
+    /// Its nodes must be in no other queue. `users`, `projects` and `requires` imply this.
+    #[serde(default)]
+    pub strict_queues: bool,
+    /// Only their jobs may run on its nodes. `@NAME` is a user set in Grid Engine, and a Unix group elsewhere.
+    #[serde(default)]
+    pub users: Vec<Name>,
+    /// Only their jobs may run on its nodes; in Slurm, accounts.
+    #[serde(default)]
+    pub projects: Vec<Name>,
+    /// Only jobs that ask for this resource may run on its nodes.
+    pub requires: Option<Name>,
+
     pub image: Option<Name>,
     /// What the pool sets itself overrides the template.
     pub launch_template: Option<LaunchTemplate>,
@@ -55,6 +83,10 @@ pub struct Pool {
     pub key_name: Option<String>,
     /// For the nodes of multi-host jobs.
     pub placement_group: Option<String>,
+    /// The id of a capacity reservation, or the ARN of a group of them, that its nodes are launched into.
+    pub capacity_reservation: Option<String>,
+    /// Left out, the image's own.
+    pub root_volume: Option<RootVolume>,
     /// For instances and their volumes.
     #[serde(default, skip_serializing)]
     pub tags: BTreeMap<String, String>,
@@ -84,6 +116,10 @@ pub struct InstanceType {
     pub price: Option<f64>,
     /// Left out, its vCPUs.
     pub slots: Option<u32>,
+    /// Overrides the pool's, as for another processor architecture.
+    pub image: Option<Name>,
+    /// Overrides the pool's.
+    pub root_volume: Option<RootVolume>,
     /// In the scheduler's own names. They override what is derived from its memory and GPUs.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
@@ -98,6 +134,30 @@ pub struct LaunchTemplate {
     /// A number, `$Latest` or `$Default`. Left out, the default version.
     #[schemars(with = "Option<serde_json::Value>")]
     pub version: Option<String>,
+}
+
+impl LaunchTemplate {
+    /// `None` for a version that moves.
+    pub fn fixed_version(&self) -> Option<i64> {
+        self.version.as_ref()?.parse().ok()
+    }
+}
+
+/// It is always deleted with its instance.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RootVolume {
+    /// Rounded up to whole GiB.
+    pub size: Option<Size>,
+    /// Such as gp3.
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub iops: Option<u32>,
+    /// In MiB/s.
+    pub throughput: Option<u32>,
+    pub encrypted: Option<bool>,
+    /// Left out, it is read from the image, which needs the image's id.
+    pub device: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -132,6 +192,28 @@ impl Billing {
 }
 
 impl Pool {
+    pub fn min_nodes_at(&self, now: Time) -> u32 {
+        self.schedule.as_ref().and_then(|schedule| schedule.min_nodes_at(now)).unwrap_or(self.min_nodes)
+    }
+
+    /// The scheduler must keep all other work off its nodes.
+    pub fn is_fenced(&self) -> bool {
+        self.strict_queues || !self.users.is_empty() || !self.projects.is_empty() || self.requires.is_some()
+    }
+
+    pub fn instance_type(&self, name: &str) -> Option<&InstanceType> {
+        self.instance_types.iter().find(|kind| kind.name == name)
+    }
+
+    /// `None` leaves it to the launch template.
+    pub fn image_of(&self, instance_type: &str) -> Option<&Name> {
+        self.instance_type(instance_type).and_then(|kind| kind.image.as_ref()).or(self.image.as_ref())
+    }
+
+    pub fn root_volume_of(&self, instance_type: &str) -> Option<&RootVolume> {
+        self.instance_type(instance_type).and_then(|kind| kind.root_volume.as_ref()).or(self.root_volume.as_ref())
+    }
+
     pub fn widest_job(&self) -> u32 {
         self.max_job_nodes.unwrap_or(64).min(self.max_nodes)
     }
@@ -146,6 +228,7 @@ impl Pool {
             job_memory_bytes: hardware.memory_bytes.saturating_sub(reserve) / MIB * MIB,
             resources: instance_type.resources.clone(),
             price: instance_type.price,
+            edition: Edition::default(),
         }
     }
 }

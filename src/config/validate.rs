@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Config, NodeFacts, Pool, SchedulerKind};
+use super::{Config, MarketChoice, NodeFacts, Pool, RootVolume, SchedulerKind};
 use crate::model::Span;
 
 const MOST_NODES: u32 = 100_000;
@@ -52,10 +52,12 @@ pub fn faults(config: &Config) -> Vec<Fault> {
         let unique = config.pools[..index].iter().all(|earlier| !earlier.name.eq_ignore_ascii_case(&pool.name));
         checks.require(unique, "name", format!("another pool is called `{}`; rename one", pool.name));
         size_and_queues(config, pool, &mut checks);
+        fence(config, pool, &mut checks);
         launch_settings(config, pool, &mut checks);
         instance_types(config, pool, &mut checks);
     }
-    faults
+    // A pool's own key is met once for each of its instance types.
+    faults.into_iter().unique_by(|fault| (fault.key.clone(), fault.message.clone())).collect()
 }
 
 fn top_level(config: &Config, checks: &mut Checks<'_>) {
@@ -82,6 +84,7 @@ fn top_level(config: &Config, checks: &mut Checks<'_>) {
         "scale_up.max_launches_per_tick",
         "0 would never launch; raise it, or remove the key for no limit",
     );
+    checks.require(config.scale_down.replace_at_once > 0, "scale_down.replace_at_once", "write 1 or more");
     checks.amount(config.budget.per_hour, "budget.per_hour");
     checks.amount(config.budget.per_month, "budget.per_month");
     let share = config.black_hole.max_share;
@@ -104,6 +107,13 @@ fn size_and_queues(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
     checks.require(pool.max_nodes <= MOST_NODES, "max_nodes", format!("lower it to {MOST_NODES} or less"));
     checks.require(pool.max_job_nodes != Some(0), "max_job_nodes", "write 1 or more");
     checks.some_time(pool.boot_timeout, "boot_timeout");
+    let lives_to_join = pool.max_age.is_none_or(|age| age >= pool.boot_timeout);
+    checks.require(lives_to_join, "max_age", format!("it is less than boot_timeout ({}); raise it", pool.boot_timeout));
+    for (index, period) in pool.schedule.iter().flat_map(|schedule| &schedule.periods).enumerate() {
+        let key = format!("schedule.periods[{index}].min_nodes");
+        let message = format!("it is more than max_nodes ({}); lower it or raise max_nodes", pool.max_nodes);
+        checks.require(period.min_nodes <= pool.max_nodes, &key, message);
+    }
     if let Some(group) = &pool.hostgroup {
         let grid_engine = config.scheduler.kind == SchedulerKind::Gridengine;
         checks.require(grid_engine, "hostgroup", "only Grid Engine has host groups; remove the key");
@@ -112,9 +122,48 @@ fn size_and_queues(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
     }
 }
 
+/// A limit that the scheduler has no means to enforce is refused, rather than kept by halves.
+fn fence(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
+    let kind = config.scheduler.kind;
+    for (index, user) in pool.users.iter().enumerate() {
+        let key = format!("users[{index}]");
+        checks.name(user.strip_prefix('@').unwrap_or(user), &key, "-_.");
+        let mend = "Slurm's partitions admit Unix groups, not users; write a group such as \"@genomics\"";
+        checks.require(kind != SchedulerKind::Slurm || user.starts_with('@'), &key, mend);
+    }
+    for (index, project) in pool.projects.iter().enumerate() {
+        checks.name(project, &format!("projects[{index}]"), "-_.");
+    }
+    let mend = "Torque cannot keep a queue to accounts; list their users or groups under users";
+    checks.require(kind != SchedulerKind::Torque || pool.projects.is_empty(), "projects", mend);
+    if let Some(resource) = &pool.requires {
+        checks.name(resource, "requires", "-_.:/");
+    }
+    let mend = "a pool that admits only some work needs a host group of its own; remove the key";
+    checks.require(!pool.is_fenced() || pool.hostgroup.is_none(), "hostgroup", mend);
+}
+
+fn root_volume(volume: &RootVolume, image: Option<&str>, key: &str, checks: &mut Checks<'_>) {
+    let sized = volume.size.is_none_or(|size| (1 << 30..=64 << 40).contains(&size.0));
+    checks.require(sized, &format!("{key}.size"), "write a size from 1G to 64T, with its unit");
+    let named = volume.device.is_some() || image.is_none_or(|image| image.starts_with("ami-"));
+    checks.require(named, key, "the image is only known at launch; add its root device, such as device: /dev/xvda");
+}
+
 fn launch_settings(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
-    let bootable = pool.image.is_some() || pool.launch_template.is_some();
+    let has_image = |kind: &super::InstanceType| pool.image_of(&kind.name).is_some();
+    let bootable = pool.launch_template.is_some() || pool.instance_types.iter().all(has_image);
     checks.require(bootable, "image", "there is nothing to boot; add image or launch_template");
+    if let Some(target) = &pool.capacity_reservation {
+        let key = "capacity_reservation";
+        let is_target = target.starts_with("cr-") || target.starts_with("arn:");
+        checks.require(
+            is_target,
+            key,
+            format!("`{target}` is not one; write an id that starts with cr-, or a group's ARN"),
+        );
+        checks.require(pool.market == MarketChoice::OnDemand, key, "it holds on-demand capacity; remove market");
+    }
     if let Some(template) = &pool.launch_template {
         checks.require(template.id.is_some() != template.name.is_some(), "launch_template", "give either id or name");
     }
@@ -125,8 +174,15 @@ fn launch_settings(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
             format!("`{id}` is not an id; write one that starts with {prefix}"),
         );
     };
-    if let Some(image) = pool.image.as_ref().filter(|image| !image.starts_with("resolve:ssm:")) {
-        identifier(image, "image".into(), "ami-");
+    let of_types = pool
+        .instance_types
+        .iter()
+        .enumerate()
+        .map(|(index, kind)| (format!("instance_types[{index}].image"), &kind.image));
+    for (key, image) in of_types.chain([("image".into(), &pool.image)]) {
+        if let Some(image) = image.as_ref().filter(|image| !image.starts_with("resolve:ssm:")) {
+            identifier(image, key, "ami-");
+        }
     }
     for (key, ids, prefix) in [("subnets", &pool.subnets, "subnet-"), ("security_groups", &pool.security_groups, "sg-")]
     {
@@ -162,6 +218,10 @@ fn instance_types(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
         let unique = pool.instance_types[..index].iter().all(|earlier| earlier.name != instance_type.name);
         checks.require(unique, &key("name"), format!("`{}` is listed twice; keep only one", instance_type.name));
         checks.amount(instance_type.price, &key("price"));
+        if let Some(volume) = pool.root_volume_of(&instance_type.name) {
+            let key = if instance_type.root_volume.is_some() { key("root_volume") } else { "root_volume".into() };
+            root_volume(volume, pool.image_of(&instance_type.name).map(|image| image.as_str()), &key, checks);
+        }
         let priced = instance_type.price.is_some() || !needs_price;
         checks.require(priced, &key("price"), "it is missing, but a budget in money needs every price; add it");
         checks.require(instance_type.slots != Some(0), &key("slots"), "write 1 or more, or remove the key");

@@ -73,6 +73,7 @@ impl FileStore {
             WishKind::Drain { instance } => ("drain", instance.0.clone()),
             WishKind::ForceRemove { instance } => ("remove", instance.0.clone()),
             WishKind::Release { host } => ("release", host.clone()),
+            WishKind::Trial { pool, .. } => ("trial", pool.clone()),
             WishKind::PauseLaunches { pool } => ("pause-launches", of_pool(pool)),
             WishKind::PauseRemovals { pool } => ("pause-removals", of_pool(pool)),
             WishKind::Resume { pool } => ("resume", of_pool(pool)),

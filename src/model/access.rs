@@ -25,6 +25,11 @@ pub enum Principal {
 }
 
 impl Principal {
+    /// `alice`, or `@staff` for a group.
+    pub fn user_or_group(entry: &str) -> Self {
+        entry.strip_prefix('@').map_or_else(|| Self::User(entry.into()), |group| Self::Group(group.into()))
+    }
+
     pub fn covers(&self, owner: &Owner) -> bool {
         match self {
             Self::User(user) => *user == owner.user,

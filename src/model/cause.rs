@@ -17,10 +17,12 @@ pub enum Cause {
     NodeLaunching,
 
     // A node would help, but none is bought.
-    /// only {slots} slot(s) wait, fewer than scale_up.min_pending_slots
+    /// only {slots} slot(s) wait, fewer than min_pending_slots
     BelowMinPendingSlots { slots: u64 },
-    /// no job has waited for scale_up.min_wait yet, which lasts until {until}
+    /// no job has waited for min_wait yet, which lasts until {until}
     BelowMinWait { until: Time },
+    /// a static host can run it, so it waits for one until {until}
+    WaitsForStatic { until: Time },
     /// pool {pool} is at its max_nodes
     MaxNodes { pool: Name },
     /// another node would pass budget.max_cores
@@ -39,6 +41,8 @@ pub enum Cause {
     PoolOnTrial { pool: Name },
     /// pool {pool} is halted
     PoolHalted { pool: Name },
+    /// the scheduler would not keep other work off the nodes of pool {pool}
+    NotEnforced { pool: Name },
     /// the state was lost, so launches wait until the cloud must have listed earlier ones
     StateLost,
     /// the cluster is being emptied

@@ -1,5 +1,6 @@
 //! One reading of the scheduler.
 
+use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Index};
 use std::path::PathBuf;
@@ -37,6 +38,9 @@ pub struct Cluster {
     pub placeholder_names: Vec<Name>,
     /// What an administrator should know about this reading, a sentence each.
     pub warnings: Vec<String>,
+    /// By pool: why the scheduler would let work onto its nodes that the pool does not admit, and the mend.
+    #[serde(default)]
+    pub breaches: BTreeMap<Name, String>,
 }
 
 impl Cluster {

@@ -104,6 +104,8 @@ pub struct QueueRules {
     pub environments: Vec<Environment>,
     /// It takes no job without a parallel environment.
     pub parallel_only: bool,
+    /// It takes only jobs that ask for the resource or the feature of this name.
+    pub requires: Option<Name>,
     /// Fixed values, such as a time limit. An ask is compared with them as it stands.
     pub bounds: Vec<(ResourceId, f64)>,
     pub labels: Vec<Label>,

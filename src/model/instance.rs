@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{JobId, Name, Time};
+use super::{Edition, JobId, Name, Time};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct InstanceId(pub Name);
@@ -73,6 +73,7 @@ pub struct Tags {
     pub launch: Name,
     /// The multi-host job that it was bought for.
     pub job: Option<JobId>,
+    pub edition: Option<Edition>,
     /// It is on its way out, and is never registered or opened again.
     pub retired: bool,
     /// Who pinned it and why.
@@ -97,6 +98,9 @@ pub struct Catalogue {
     pub zones: BTreeMap<Name, Name>,
     /// The hourly price by instance type, then by zone.
     pub spot_prices: BTreeMap<Name, BTreeMap<Name, f64>>,
+    /// By pool: what a launch template's `$Latest` or `$Default` stands for.
+    #[serde(default)]
+    pub template_versions: BTreeMap<Name, i64>,
 }
 
 impl Catalogue {
@@ -144,6 +148,8 @@ pub struct Shape {
     pub resources: BTreeMap<Name, Name>,
     /// On demand, for an hour.
     pub price: Option<f64>,
+    #[serde(default)]
+    pub edition: Edition,
 }
 
 /// One request for instances. Sent again with the same token, it launches nothing more.
@@ -165,6 +171,8 @@ pub struct Order {
 pub enum Refusal {
     /// This type, in this zone and market, for now.
     Capacity,
+    /// This type in this pool's capacity reservation, for now.
+    Reservation,
     /// This type in this zone, for long.
     Unsupported,
     /// Any type in this subnet.

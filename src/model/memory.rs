@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Installation, InstanceId, JobId, Market, Name, Order, Refusal, Span, Time};
+use super::{Edition, Installation, InstanceId, JobId, Market, Name, Order, Refusal, Span, Time};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -33,6 +33,8 @@ pub struct Memory {
     pub tallies: BTreeMap<Name, Vec<Tally>>,
     /// By host.
     pub quarantines: BTreeMap<Name, Quarantine>,
+    /// By pool.
+    pub trials: BTreeMap<Name, Trial>,
     /// The alerts that have been announced and still stand.
     pub announced: BTreeSet<String>,
 }
@@ -72,6 +74,8 @@ pub struct NodeMemory {
     pub replaced: bool,
     /// It is being drained for the starving job.
     pub making_room: bool,
+    /// It is being drained because it is out of date.
+    pub superseded: bool,
     pub veto: Option<Veto>,
     /// Kept here for when its type leaves the configuration, or its instance the listing.
     pub pool: Name,
@@ -111,6 +115,22 @@ pub struct PoolMemory {
     pub trouble: Option<Trouble>,
     /// What nodes really offered, by instance type.
     pub reported: BTreeMap<Name, Reported>,
+    /// One for each image.
+    pub proofs: Vec<Proof>,
+}
+
+/// The latest launch of an edition whose node joined.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Proof {
+    pub edition: Edition,
+    pub launched: Time,
+}
+
+/// The node of a `gridtide launch --test`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub wished: Time,
+    pub instance: InstanceId,
 }
 
 /// Waves of nodes that failed, one after another.

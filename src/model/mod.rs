@@ -7,6 +7,7 @@
 mod access;
 mod cause;
 mod cluster;
+mod edition;
 mod host;
 mod instance;
 mod job;
@@ -24,6 +25,7 @@ mod wish;
 pub use access::*;
 pub use cause::*;
 pub use cluster::*;
+pub use edition::*;
 pub use host::*;
 pub use instance::*;
 pub use job::*;

@@ -3,7 +3,7 @@
 
 use serde::{Serialize, Serializer};
 
-use super::{InstanceId, JobId, Name, Span, Time};
+use super::{InstanceId, JobId, Name, Span, Staleness, Time};
 
 #[derive(Debug, Clone, PartialEq, Serialize, displaydoc::Display, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "code", rename_all = "snake_case")]
@@ -20,6 +20,10 @@ pub enum Reason {
     BelowMinNodes { min_nodes: u32 },
     /// it replaces {instance}, which the cloud is taking back
     Replacement { instance: InstanceId },
+    /// a node of the new kind must join before {instance} is replaced
+    Successor { instance: InstanceId },
+    /// it is for a test by {by}
+    OnTrial { by: Name },
     /// an earlier attempt at this launch got no answer
     Unanswered,
     /// its instance is up and is not a host yet
@@ -46,6 +50,10 @@ pub enum Reason {
     Emptying,
     /// it makes room for job {job}, which no existing node can run
     MakingRoom { job: JobId },
+    /// {why}, so it is being replaced
+    Outdated { why: Staleness },
+    /// the scheduler would let work onto it that its pool does not admit
+    Unguarded,
     /// it is retired
     Retired,
     /// it is a black hole: {swallowed} job(s) ended at once there, unlike on other hosts
@@ -80,6 +88,10 @@ pub enum Reason {
     Veto { said: Name },
     /// waiting job {job} can use it
     Awaited { job: JobId },
+    /// {why}, and it is replaced once a node of the new kind has joined
+    AwaitsSuccessor { why: Staleness },
+    /// {why}, and it waits for its turn to be replaced
+    AwaitsTurn { why: Staleness },
     /// the pool keeps min_nodes of {min_nodes}
     MinNodes { min_nodes: u32 },
     /// removals are paused by {by}
@@ -124,6 +136,12 @@ pub enum Reason {
     PoolHalted { pool: Name, why: Name },
     /// the cloud refuses launches for pool {pool}: {said}
     LaunchRefused { pool: Name, said: Name },
+    /// pool {pool} launches nothing, because the scheduler would not keep other work off its nodes: {detail}
+    NotEnforced { pool: Name, detail: String },
+    /// the outdated nodes of pool {pool} stay, because no new one can be launched to try: {why}
+    RolloutBlocked { pool: Name, why: Name },
+    /// no node can be launched to test pool {pool}: {why}
+    TrialBlocked { pool: Name, why: Name },
     /// {limit} is reached, so nothing more is bought
     BudgetReached { limit: Name },
     /// nodes sat idle while job {job} went on waiting, so none is bought for it or its like until {until}
@@ -156,6 +174,9 @@ impl Reason {
         match self {
             Self::PoolHalted { pool: subject, .. }
             | Self::LaunchRefused { pool: subject, .. }
+            | Self::NotEnforced { pool: subject, .. }
+            | Self::RolloutBlocked { pool: subject, .. }
+            | Self::TrialBlocked { pool: subject, .. }
             | Self::BudgetReached { limit: subject } => {
                 format!("{} {subject}", self.code())
             }

@@ -31,6 +31,8 @@ pub enum Goal {
     Serve,
     /// Launch nothing, and drain every node.
     Empty,
+    /// Look after the nodes on trial, and after no other.
+    Trial,
 }
 
 impl Snapshot {

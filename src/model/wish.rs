@@ -37,6 +37,11 @@ pub enum WishKind {
     PauseRemovals {
         pool: Option<Name>,
     },
+    /// Launch one node for a test, and keep it meanwhile.
+    Trial {
+        pool: Name,
+        instance_type: Name,
+    },
     /// Clear the halts and back-offs that began before this wish.
     Resume {
         pool: Option<Name>,

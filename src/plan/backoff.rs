@@ -14,7 +14,7 @@ pub fn note_refusal(memory: &mut Memory, order: &Order, refusal: Refusal, said: 
         instance_type: order.instance_type.clone(),
         subnet: order.subnet.clone(),
         market: order.market,
-        together: if matches!(refusal, Refusal::Capacity | Refusal::Quota | Refusal::Subnet) {
+        together: if matches!(refusal, Refusal::Capacity | Refusal::Reservation | Refusal::Quota | Refusal::Subnet) {
             together(order)
         } else {
             1
@@ -44,7 +44,7 @@ fn together(order: &Order) -> u32 {
 pub fn until(backoff: &Backoff) -> Time {
     let (first, longest) = match backoff.refusal {
         Refusal::Throttled => (Span::seconds(10), Span::minutes(2)),
-        Refusal::Capacity => (Span::minutes(1), Span::minutes(10)),
+        Refusal::Capacity | Refusal::Reservation => (Span::minutes(1), Span::minutes(10)),
         Refusal::Subnet | Refusal::Quota | Refusal::Account => (Span::minutes(2), Span::minutes(15)),
         Refusal::Configuration => (Span::minutes(5), Span::hours(1)),
         Refusal::Unsupported => (Span::hours(1), Span::hours(12)),
@@ -65,6 +65,7 @@ pub fn reaches(backoff: &Backoff, order: &Order, catalogue: Option<&Catalogue>) 
     together(order) >= backoff.together
         && match backoff.refusal {
             Refusal::Capacity => same_type && same_zone && same_market,
+            Refusal::Reservation => same_type && backoff.pool == order.pool,
             Refusal::Unsupported => same_type && same_zone && backoff.pool == order.pool,
             Refusal::Subnet => same_subnet,
             Refusal::Quota => same_market && quota_group(&backoff.instance_type) == quota_group(&order.instance_type),

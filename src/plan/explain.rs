@@ -225,9 +225,10 @@ impl Planned<'_> {
                     .filter(|node| fitting().any(|it| it.pool == node.pool && it.instance_type == node.instance_type));
                 Some(useful.map(|node| node.launched + boot_time(&node.pool)).max().unwrap_or(now + boot?).max(now))
             }
-            Cause::BelowMinWait { until } | Cause::BackingOff { until, .. } | Cause::StartTime { at: Some(until) } => {
-                Some(*until + boot?)
-            }
+            Cause::BelowMinWait { until }
+            | Cause::WaitsForStatic { until }
+            | Cause::BackingOff { until, .. }
+            | Cause::StartTime { at: Some(until) } => Some(*until + boot?),
             Cause::StateLost => Some(now + self.memory.amnesia + boot?),
             Cause::LaunchesPerTick => Some(now + self.config.interval + boot?),
             _ => None,

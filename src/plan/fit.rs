@@ -148,11 +148,21 @@ impl<'a> Fitter<'a> {
                 None => return Err(Misfit::NoEnvironment { queue: seat.queue.clone() }),
             },
         };
+        if let Some(resource) = rules.requires.as_ref().filter(|name| !self.asks_for(need, name)) {
+            return Err(Misfit::ResourceRequired { resource: resource.clone() });
+        }
         let mut lists = site.offer.traits.access.iter().chain(&rules.access).chain(environment);
         match lists.find(|list: &&Access| !list.admits(need.owner)) {
             Some(list) => Err(Misfit::AccessDenied { list: list.name.clone() }),
             None => Ok(()),
         }
+    }
+
+    /// For some of a resource, of any kind (`gpu:a100` is a `gpu`), or for a feature.
+    fn asks_for(&self, need: Need<'_>, name: &str) -> bool {
+        let is_it = |own: &str| own.strip_prefix(name).is_some_and(|kind| kind.is_empty() || kind.starts_with(':'));
+        need.asks.iter().any(|ask| !ask.implied && ask.amount > 0.0 && is_it(&self.cluster[ask.resource].name))
+            || need.terms.labels.iter().any(|(_, pattern)| pattern.literals().iter().any(|word| *word == name))
     }
 
     /// The requests that use nothing up. Each must hold wherever its resource is defined.

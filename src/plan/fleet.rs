@@ -9,7 +9,7 @@ use super::holds::Ties;
 use crate::config::Pool;
 use crate::model::{
     Action, Gate, Goal, Host, Instance, InstanceId, InstanceState, Market, Name, NodeMemory, Order, Reason, Snapshot,
-    Span, Stage, Tags, Time, WishKind,
+    Span, Stage, Staleness, Tags, Time, WishKind,
 };
 
 /// The least time that a node gets to join while gridtide is watching.
@@ -40,9 +40,17 @@ pub struct Node<'a> {
     /// It had joined, and its host has been deleted by someone else.
     pub orphaned: bool,
     pub joined_just_now: bool,
+    pub first_seen: bool,
     pub busy: bool,
     /// Why it must go, however much it is needed.
     pub doom: Option<Reason>,
+    pub outdated: Option<Staleness>,
+    /// It is outdated, and would stay for long unless a new node is launched to try.
+    pub needs_successor: bool,
+    /// Why a test keeps it.
+    pub on_trial: Option<Reason>,
+    /// Worth telling, although it keeps the node no longer.
+    pub remark: Option<Reason>,
     /// While it boots: when it is given up.
     pub deadline: Option<Time>,
     pub cores: u32,
@@ -69,6 +77,11 @@ impl Node<'_> {
     /// Jobs can run on it, at once or after it is opened.
     pub fn is_usable(&self) -> bool {
         matches!(self.stage, Stage::Ready | Stage::Draining) && self.doom.is_none()
+    }
+
+    /// It shows how the nodes that are launched now will fare.
+    pub fn is_of_present_edition(&self) -> bool {
+        matches!(self.outdated, None | Some(Staleness::Age))
     }
 
     pub fn in_pool(&self, pool: &Name) -> bool {
@@ -161,6 +174,8 @@ fn node<'a>(
         None => instance.dns_name.as_ref().map(|dns_name| config.scheduler.host_names.of(dns_name).into()),
     };
     let wished = wished_away(tick, &instance);
+    let outdated = super::rollout::staleness(tick, &instance, shape).filter(|_| !unknown);
+    let first_seen = !tick.memory.nodes.contains_key(&instance.id);
     let last_failed_read = tick.memory.last_failed_read.unwrap_or_default().min(snapshot.now);
     let timers = &tick.timers;
     let memory = tick.memory.nodes.entry(instance.id.clone()).or_default();
@@ -208,6 +223,8 @@ fn node<'a>(
         Some(Reason::Interrupted)
     } else if wished.is_some() {
         wished
+    } else if snapshot.cluster.breaches.contains_key(&instance.tags.pool) {
+        Some(Reason::Unguarded)
     } else if !unknown && deadline.is_some_and(|deadline| timers.passed(deadline)) {
         Some(if orphaned { Reason::Orphan } else { Reason::BootTimeout { timeout } })
     } else {
@@ -225,8 +242,13 @@ fn node<'a>(
         unknown,
         orphaned,
         joined_just_now,
+        first_seen,
         busy,
         doom,
+        outdated,
+        needs_successor: false,
+        on_trial: None,
+        remark: None,
         deadline,
         cores,
         price,

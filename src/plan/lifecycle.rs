@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::context::Context;
 use super::fleet::{Fleet, Node};
-use super::holds;
 use super::supply::Claims;
+use super::{holds, pools, trial};
 use crate::config::Billing;
 use crate::model::{
     Action, Gate, Host, Instance, InstanceState, Manner, Name, Reason, Removal, Span, Stage, Time, WishKind,
@@ -27,10 +27,11 @@ pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims) {
     }
     let mut inspected = Vec::new();
     let mut reasons = vec![Vec::new(); fleet.nodes.len()];
-    // The dearest go first, so that a pool's minimum is made of its cheapest nodes.
+    // The outdated and the dearest go first, so that a pool's minimum is made of the others.
     let mut order: Vec<usize> = (0..fleet.nodes.len()).collect();
     let cost = |index: &usize| fleet.nodes[*index].price.unwrap_or(fleet.nodes[*index].cores.into());
-    order.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
+    let is_current = |index: &usize| fleet.nodes[*index].outdated.is_none();
+    order.sort_by(|a, b| is_current(a).cmp(&is_current(b)).then(cost(b).total_cmp(&cost(a))));
     for index in order {
         let node = &fleet.nodes[index];
         if let (Some(host), Some(memory)) = (node.host, tick.memory.nodes.get_mut(node.id())) {
@@ -89,9 +90,9 @@ impl<'f> NodeStep<'_, '_, 'f> {
         }
         memory.veto.take_if(|_| node.busy);
         let idle_since = memory.idle_since.unwrap_or(self.tick.snapshot.now);
-        holds.extend(awaited);
+        holds.extend(awaited.into_iter().chain(node.on_trial.clone()));
         let count = serving.entry(&node.instance.tags.pool).or_default();
-        let min_nodes = node.pool.map_or(0, |pool| pool.min_nodes);
+        let min_nodes = node.pool.map_or(0, |pool| pools::min_nodes(self.tick, pool));
         if holds.is_empty() {
             holds.extend(
                 (*count <= min_nodes).then_some(Reason::MinNodes { min_nodes }).or_else(|| self.too_early(idle_since)),
@@ -115,7 +116,7 @@ impl<'f> NodeStep<'_, '_, 'f> {
     }
 
     fn idle_after(&self) -> Span {
-        self.tick.config.scale_down.idle_after.unwrap_or(DEFAULT_IDLE_AFTER)
+        self.tick.config.idle_after(self.node.pool).unwrap_or(DEFAULT_IDLE_AFTER)
     }
 
     fn too_early(&self, idle_since: Time) -> Option<Reason> {
@@ -155,7 +156,10 @@ impl<'f> NodeStep<'_, '_, 'f> {
         }
         if let Some(host) = node.host {
             // Work that can run nowhere else would wait for ever on a closed host, and keep it for ever.
-            let patient = matches!(doom, Reason::Drained { .. } | Reason::Emptying | Reason::MakingRoom { .. });
+            let patient = matches!(
+                doom,
+                Reason::Drained { .. } | Reason::Emptying | Reason::MakingRoom { .. } | Reason::Outdated { .. }
+            );
             let bound = |hold: &&Reason| matches!(hold, Reason::NamedByJob { .. } | Reason::Reservation { .. });
             match holds.iter().find(bound).filter(|_| patient && node.stage != Stage::Quarantined) {
                 Some(hold) => self.open(host, hold.clone()),
@@ -297,6 +301,7 @@ fn forget_spent_wishes(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
                     && fleet.nodes.iter().all(|node| node.id() != instance)
             }
             WishKind::Release { .. } | WishKind::Resume { .. } => old,
+            WishKind::Trial { pool, .. } => trial::is_over(tick, pool, wish.at),
             WishKind::PauseLaunches { .. } | WishKind::PauseRemovals { .. } => false,
         };
         if spent {

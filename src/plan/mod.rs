@@ -19,12 +19,14 @@ mod outlets;
 mod packing;
 mod pools;
 mod purchase;
+mod rollout;
 mod spend;
 mod stalls;
 mod summary;
 mod supply;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 pub use backoff::{note_refusal, refused_just_now};
 pub use explain::*;
@@ -50,13 +52,16 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
     health::review(&mut tick, &mut fleet);
     pools::review(&mut tick, &fleet);
     calibration::learn(&mut tick, &fleet);
+    rollout::review(&mut tick, &mut fleet);
+    let trials = trial::review(&mut tick, &mut fleet);
     keep_queues_open(&mut tick);
 
     let prospects = calibration::prospects(snapshot, tick.memory);
     let mut demand = demand::assess(&mut tick, &fleet, &prospects);
-    purchase::buy(&mut tick, &fleet, &mut demand);
+    purchase::buy(&mut tick, &fleet, &mut demand, trials);
     stalls::watch(&mut tick, &fleet, &demand.claims);
     lifecycle::advance(&mut tick, &fleet, &demand.claims);
+    trial::narrow(&mut tick, &fleet);
 
     eligibility::remember(&mut tick);
     summary::finish(tick, &fleet)
@@ -65,7 +70,9 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
 /// Every configured shape that the cloud knows. Sorted, so that the file's order does not matter.
 pub fn shapes(config: &Config, catalogue: &Catalogue) -> Vec<Shape> {
     let of_pools = config.pools.iter().flat_map(|pool| {
-        pool.instance_types.iter().filter_map(|kind| Some(pool.shape(kind, *catalogue.types.get(&kind.name)?)))
+        let bare =
+            pool.instance_types.iter().filter_map(|kind| Some(pool.shape(kind, *catalogue.types.get(&kind.name)?)));
+        bare.map(|shape| Shape { edition: rollout::edition(&config.cluster, pool, &shape, catalogue), ..shape })
     });
     let mut shapes: Vec<Shape> = of_pools.collect();
     shapes.sort_by(|a, b| (&a.pool, &a.instance_type).cmp(&(&b.pool, &b.instance_type)));
@@ -78,8 +85,11 @@ fn keep_queues_open(tick: &mut Context<'_>) {
     if changes.is_empty() && cluster.installation != tick.memory.installation {
         changes.push("record the installation".into());
     }
-    if !changes.is_empty() && tick.snapshot.goal == Goal::Serve {
+    if !changes.is_empty() && tick.snapshot.goal != Goal::Empty {
         tick.act(Action::SetUp { changes }, Reason::SetUpDiffers);
+    }
+    for (pool, detail) in &cluster.breaches {
+        tick.alert(Reason::NotEnforced { pool: pool.clone(), detail: detail.clone() });
     }
     for text in &cluster.warnings {
         tick.alert(Reason::SchedulerWarning { text: text.clone() });

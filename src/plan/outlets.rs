@@ -42,6 +42,9 @@ pub fn embargo(tick: &Context<'_>, pool: &Name) -> Option<Cause> {
     if let Some(wish) = tick.wish(|kind| matches!(kind, WishKind::PauseLaunches { pool } if covers(pool))) {
         return Some(Cause::LaunchesPaused { by: wish.signature() });
     }
+    if tick.cluster().breaches.contains_key(pool) {
+        return Some(Cause::NotEnforced { pool: pool.clone() });
+    }
     if tick.memory.amnesia > Span::ZERO {
         return Some(Cause::StateLost);
     }

@@ -6,7 +6,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::context::Context;
 use super::fleet::{Fleet, Node};
-use crate::config::Config;
+use crate::config::{Config, Pool};
 use crate::model::{
     Action, Ending, Memory, Name, PoolMemory, Reason, Refusal, Span, Stage, Time, Trouble, TroubleKind,
 };
@@ -33,6 +33,13 @@ pub fn forget_changed_pools(config: &Config, memory: &mut Memory, now: Time) {
     }
 }
 
+pub fn min_nodes(tick: &Context<'_>, pool: &Pool) -> u32 {
+    if let Some(schedule) = &pool.schedule {
+        tick.timers.wake_at(schedule.next_edge(tick.now()));
+    }
+    pool.min_nodes_at(tick.now())
+}
+
 pub fn boot_time(memory: &Memory, pool: &Name) -> Span {
     memory.pools.get(pool).and_then(|pool| pool.boot_time).unwrap_or(ASSUMED_BOOT_TIME)
 }
@@ -43,7 +50,7 @@ pub fn rests_until(trouble: &Trouble) -> Option<Time> {
 }
 
 pub fn review(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
-    for node in fleet.nodes.iter().filter(|node| node.joined_just_now) {
+    for node in fleet.nodes.iter().filter(|node| node.joined_just_now && node.is_of_present_edition()) {
         note_join(tick, node);
     }
     note_successes(tick, fleet);
@@ -83,7 +90,7 @@ fn note_join(tick: &mut Context<'_>, node: &Node<'_>) {
 }
 
 fn note_successes(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
-    for node in &fleet.nodes {
+    for node in fleet.nodes.iter().filter(|node| node.is_of_present_edition()) {
         let succeeded =
             node.host.is_some_and(|host| fleet.ties.exits(host).any(|exit| exit.ending == Ending::Succeeded));
         if let Some(pool) = tick.memory.pools.get_mut(&node.instance.tags.pool).filter(|_| succeeded) {
@@ -93,7 +100,7 @@ fn note_successes(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     }
 }
 
-/// Counts a failed node against its pool, unless its siblings do well or its wave is counted.
+/// Counts a failed node against its pool, unless it is outdated, its siblings do well or its wave is counted.
 pub fn note_failure(tick: &mut Context<'_>, node: &Node<'_>, kind: TroubleKind) {
     let (now, launched) = (tick.now(), node.instance.launched);
     let Some(pool) = tick.memory.pools.get_mut(&node.instance.tags.pool) else { return };
@@ -101,7 +108,10 @@ pub fn note_failure(tick: &mut Context<'_>, node: &Node<'_>, kind: TroubleKind) 
         TroubleKind::Boot => pool.last_good_launch.is_some_and(|good| good >= launched),
         TroubleKind::Jobs => pool.last_success.is_some_and(|success| now - success < ALIBI),
     };
-    if !siblings_do_well && pool.trouble.as_ref().is_none_or(|trouble| trouble.last < launched) {
+    if node.is_of_present_edition()
+        && !siblings_do_well
+        && pool.trouble.as_ref().is_none_or(|trouble| trouble.last < launched)
+    {
         let waves = pool.trouble.as_ref().map_or(1, |trouble| trouble.waves + 1);
         pool.trouble = Some(Trouble { kind, waves, last: now });
     }

@@ -30,7 +30,7 @@ pub fn report_nodes(tick: &mut Context<'_>, fleet: &Fleet<'_>, reasons: Vec<Vec<
             },
             slots: node.host.map_or(of_shape, |host| host.offer.slots().total as u32),
             used_slots: node.host.map_or(0, |host| fleet.ties.used_slots(host)),
-            reasons,
+            reasons: reasons.into_iter().chain(node.remark.clone()).collect(),
         }
     });
     tick.plan.nodes = reports.collect();
@@ -74,7 +74,7 @@ fn report_pool(tick: &Context<'_>, fleet: &Fleet<'_>, pool: &Pool) -> PoolReport
     PoolReport {
         name: pool.name.clone(),
         nodes: caps::nodes_in(fleet, &pool.name),
-        min_nodes: pool.min_nodes,
+        min_nodes: pools::min_nodes(tick, pool),
         max_nodes: pool.max_nodes,
         boot_time_s: pools::boot_time(tick.memory, &pool.name).as_seconds(),
         obstacles,

@@ -38,6 +38,12 @@ impl TickLog {
         }
     }
 
+    /// Only what a tick did, for one that does not serve the queue.
+    pub fn actions(&mut self, tick: &Tick) {
+        self.before = std::mem::take(&mut self.now);
+        tick.outcomes.iter().for_each(|outcome| self.outcome(outcome));
+    }
+
     pub fn failure(&mut self, error: &anyhow::Error) {
         let message = format!("{error:#}");
         if self.failure.as_ref() != Some(&message) {

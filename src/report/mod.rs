@@ -8,6 +8,7 @@ mod log;
 mod plan;
 mod status;
 mod text;
+mod trial;
 
 pub use explain::ExplainReport;
 pub use history::HistoryReport;
@@ -15,3 +16,4 @@ pub use log::TickLog;
 pub use plan::{PlanReport, TickReport};
 pub use status::StatusReport;
 pub use text::printable;
+pub use trial::{Milestone, TrialReport, TrialStage};

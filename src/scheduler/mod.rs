@@ -3,6 +3,7 @@
 #[cfg(test)]
 pub mod contract;
 pub mod gridengine;
+mod probe;
 pub mod slurm;
 mod tail;
 mod torque;
@@ -11,6 +12,8 @@ mod xml;
 use std::sync::Arc;
 
 use anyhow::Result;
+
+pub use self::probe::Probe;
 
 use crate::config::{Config, SchedulerKind};
 use crate::head::Head;

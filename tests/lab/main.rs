@@ -2,5 +2,6 @@
 
 mod gridengine;
 pub mod harness;
+mod site;
 mod smoke;
 mod stories;

@@ -35,8 +35,29 @@ impl Ec2 {
                 Ok(prices) => Arc::make_mut(&mut cached.catalogue).spot_prices = prices,
                 Err(failure) => tracing::warn!("spot prices were not refreshed: {failure}"),
             }
+            self.refresh_template_versions(&mut cached.catalogue);
         }
         Ok(self.cached.insert(cached).catalogue.clone())
+    }
+
+    /// A template that cannot be read keeps its last version, and a launch will say what is wrong.
+    fn refresh_template_versions(&self, catalogue: &mut Arc<Catalogue>) {
+        for pool in &self.config.pools {
+            let Some(template) = pool.launch_template.as_ref().filter(|it| it.fixed_version().is_none()) else {
+                continue;
+            };
+            let version = self.template_version(template).ok().and_then(|version| version.version_number);
+            if let Some(version) =
+                version.filter(|version| catalogue.template_versions.get(&pool.name) != Some(version))
+            {
+                Arc::make_mut(catalogue).template_versions.insert(pool.name.clone(), version);
+            }
+        }
+    }
+
+    /// The version that the pool's shapes stand for, so that a node is what its tag says.
+    pub(super) fn known_template_version(&self, pool: &Pool) -> Option<i64> {
+        self.cached.as_ref()?.catalogue.template_versions.get(&pool.name).copied()
     }
 
     fn lasting_facts(&self) -> Result<Catalogue> {
@@ -47,6 +68,7 @@ impl Ec2 {
             types: self.hardware(&type_names(pools))?,
             zones: self.subnets(pools.iter().flat_map(|pool| &pool.subnets))?.iter().filter_map(zone).collect(),
             spot_prices: BTreeMap::new(),
+            template_versions: BTreeMap::new(),
         })
     }
 

@@ -139,20 +139,24 @@ impl Ec2 {
             findings.test("the launch template suits a pool", template_suits(pool, &data), mend);
             template = Some(data);
         }
-        match pool.image.as_deref().or(template.as_ref().and_then(TemplateData::image_id)) {
-            Some(id) if id.starts_with("resolve:ssm:") => {
-                findings.untested("the image suits the instance types", "EC2 looks the image up at each launch");
-            }
-            id => {
-                if let Some(image) = findings.test("the image exists", self.image(id), &correct("image")) {
-                    let mend = "give each architecture a pool and an image of its own";
-                    findings.test("the image suits the instance types", image_suits(&image, &types), mend);
-                }
+        let image_of =
+            |kind: &str| pool.image_of(kind).map(Name::as_str).or(template.as_ref().and_then(TemplateData::image_id));
+        for id in type_names([pool]).into_iter().map(image_of).unique() {
+            let tested = "the image suits the instance types";
+            if id.is_some_and(|id| id.starts_with("resolve:ssm:")) {
+                findings.untested(tested, "EC2 looks the image up at each launch");
+            } else if let Some(image) = findings.test("the image exists", self.image(id), &correct("image")) {
+                let its_types = types.iter().filter(|(name, _)| image_of(name) == id);
+                findings.test(
+                    tested,
+                    image_suits(&image, its_types),
+                    "give those instance types an image of their own",
+                );
             }
         }
         for &market in markets(pool).iter().filter(|_| !types.is_empty()) {
             let mend = format!("correct what EC2 names; if the call was denied, {GRANT}, with iam:PassRole");
-            let dry_runs = self.rehearse_launches(pool, template.as_ref(), &types, market);
+            let dry_runs = self.rehearse_launches(pool, &types, market);
             findings.test(&format!("ec2:RunInstances is allowed ({market})"), dry_runs, &mend);
         }
     }
@@ -194,13 +198,7 @@ impl Ec2 {
     }
 
     /// Each type and each subnet at least once, since a policy may name either.
-    fn rehearse_launches(
-        &self,
-        pool: &Pool,
-        template: Option<&TemplateData>,
-        types: &BTreeMap<Name, Hardware>,
-        market: Market,
-    ) -> Result<()> {
+    fn rehearse_launches(&self, pool: &Pool, types: &BTreeMap<Name, Hardware>, market: Market) -> Result<()> {
         let shapes = pool.instance_types.iter().filter_map(|kind| Some(pool.shape(kind, *types.get(&kind.name)?)));
         let mut subnets = pool.subnets.iter().cycle();
         let token = Name::from("gridtide-check");
@@ -208,7 +206,8 @@ impl Ec2 {
             let (instance_type, subnet) = (shape.instance_type.clone(), subnets.next().cloned());
             let order = Order { pool: pool.name.clone(), instance_type, subnet, market, count: 1, job: None };
             let launch = Launch { token: &token, installation: &token, order: &order, shape: &shape };
-            let request = launch::request(&self.config.cluster, pool, template, launch)?.dry_run(true);
+            let (pool, template) = self.settle(pool, &shape.instance_type)?;
+            let request = launch::request(&self.config.cluster, &pool, template.as_ref(), launch)?.dry_run(true);
             // No right depends on the user data, and without it no reply can quote it.
             allowed(self.api.call(request.set_user_data(None).send_with(&self.api.ec2)))?;
         }
@@ -231,9 +230,9 @@ fn template_suits(pool: &Pool, template: &TemplateData) -> Result<()> {
     Ok(())
 }
 
-fn image_suits(image: &Image, types: &BTreeMap<Name, Hardware>) -> Result<()> {
+fn image_suits<'a>(image: &Image, types: impl Iterator<Item = (&'a Name, &'a Hardware)>) -> Result<()> {
     let built_for = image.architecture().map_or("an unknown architecture", |name| name.as_str());
-    let unfit = types.iter().filter(|(_, hardware)| Some(hardware.architecture) != architecture(built_for));
+    let unfit = types.filter(|(_, hardware)| Some(hardware.architecture) != architecture(built_for));
     let unfit = unfit.map(|(name, _)| name).join(", ");
     ensure!(unfit.is_empty(), "it is built for {built_for}, and cannot boot on {unfit}");
     Ok(())

@@ -69,9 +69,9 @@ pub fn refusal(code: &str, status: u16) -> Option<Refusal> {
         | "InsufficientCapacity"
         | "InsufficientHostCapacity"
         | "InsufficientReservedInstanceCapacity"
-        | "ReservationCapacityExceeded"
         | "UnfulfillableCapacity"
         | "SpotMaxPriceTooLow" => Refusal::Capacity,
+        "ReservationCapacityExceeded" => Refusal::Reservation,
         "Unsupported" => Refusal::Unsupported,
         // Volumes are short in the zone whatever the instance type, so only another subnet helps.
         "InsufficientFreeAddressesInSubnet" | "InsufficientVolumeCapacity" => Refusal::Subnet,

@@ -5,20 +5,21 @@ use aws_sdk_ec2::operation::describe_launch_template_versions::DescribeLaunchTem
 use aws_sdk_ec2::operation::run_instances::RunInstancesInput;
 use aws_sdk_ec2::operation::run_instances::builders::RunInstancesInputBuilder;
 use aws_sdk_ec2::types::{
-    ConnectionTrackingSpecificationRequest, EnaSrdSpecificationRequest, EnaSrdUdpSpecificationRequest, HttpTokensState,
-    IamInstanceProfileSpecification, InstanceInterruptionBehavior, InstanceMarketOptionsRequest,
+    BlockDeviceMapping, CapacityReservationSpecification, CapacityReservationTarget,
+    ConnectionTrackingSpecificationRequest, EbsBlockDevice, EnaSrdSpecificationRequest, EnaSrdUdpSpecificationRequest,
+    HttpTokensState, IamInstanceProfileSpecification, InstanceInterruptionBehavior, InstanceMarketOptionsRequest,
     InstanceMetadataOptionsRequest, InstanceNetworkInterfaceSpecification,
-    LaunchTemplateInstanceNetworkInterfaceSpecification as TemplateInterface, LaunchTemplateSpecification, MarketType,
-    Placement, ResourceType, ResponseLaunchTemplateData as TemplateData, ShutdownBehavior, SpotInstanceType,
-    SpotMarketOptions, TagSpecification,
+    LaunchTemplateInstanceNetworkInterfaceSpecification as TemplateInterface, LaunchTemplateSpecification,
+    LaunchTemplateVersion, MarketType, Placement, ResourceType, ResponseLaunchTemplateData as TemplateData,
+    ShutdownBehavior, SpotInstanceType, SpotMarketOptions, TagSpecification,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::failure::Failure;
 use super::{Ec2, tags, texts};
 use crate::cloud::{Launch, LaunchError};
-use crate::config::{LaunchTemplate, NodeFacts, Pool};
-use crate::model::{InstanceId, Market, Order, Refusal};
+use crate::config::{LaunchTemplate, NodeFacts, Pool, RootVolume};
+use crate::model::{InstanceId, Market, Name, Order, Refusal};
 
 impl Ec2 {
     pub(super) fn run_instances(&self, launch: Launch<'_>) -> Result<Vec<InstanceId>, LaunchError> {
@@ -49,22 +50,45 @@ impl Ec2 {
         let wrong = |message| LaunchError::Refused { refusal: Refusal::Configuration, message };
         let name = &launch.order.pool;
         let pool = self.config.pool(name).ok_or_else(|| wrong(format!("there is no pool `{name}`")))?;
-        // Read for each launch, since `$Latest` and `$Default` move.
-        let template = self.template(pool).map_err(|failure| LaunchError::Refused {
-            refusal: failure.refusal().unwrap_or(Refusal::Throttled),
-            message: failure.to_string(),
-        })?;
-        request(&self.config.cluster, pool, template.as_ref(), launch).map_err(|error| wrong(format!("{error:#}")))
+        let (pool, template) =
+            self.settle(pool, &launch.order.instance_type).map_err(|failure| LaunchError::Refused {
+                refusal: failure.refusal().unwrap_or(Refusal::Throttled),
+                message: failure.to_string(),
+            })?;
+        request(&self.config.cluster, &pool, template.as_ref(), launch).map_err(|error| wrong(format!("{error:#}")))
+    }
+
+    /// The pool with the template's version and the type's root volume filled in, and the template.
+    pub(super) fn settle(&self, pool: &Pool, instance_type: &str) -> Result<(Pool, Option<TemplateData>), Failure> {
+        let mut settled = Pool { root_volume: pool.root_volume_of(instance_type).cloned(), ..pool.clone() };
+        if let Some((template, version)) = settled.launch_template.as_mut().zip(self.known_template_version(pool)) {
+            template.version = Some(version.to_string());
+        }
+        let template = self.template(&settled)?;
+        let image =
+            pool.image_of(instance_type).map(Name::as_str).or(template.as_ref().and_then(TemplateData::image_id));
+        if let Some((volume, image)) = settled.root_volume.as_mut().filter(|it| it.device.is_none()).zip(image) {
+            let images = self.api.call(self.api.ec2.describe_images().image_ids(image).send())?.images;
+            volume.device = images.into_iter().flatten().find_map(|image| image.root_device_name);
+        }
+        Ok((settled, template))
     }
 
     pub(super) fn template(&self, pool: &Pool) -> Result<Option<TemplateData>, Failure> {
         let Some(template) = &pool.launch_template else { return Ok(None) };
+        let data = self.template_version(template)?.launch_template_data;
+        data.map(Some).ok_or_else(|| Failure::odd_reply::<DescribeLaunchTemplateVersionsError>("it is empty"))
+    }
+
+    pub(super) fn template_version(&self, template: &LaunchTemplate) -> Result<LaunchTemplateVersion, Failure> {
         let request = self.api.ec2.describe_launch_template_versions().versions(version(template));
         let request =
             request.set_launch_template_id(template.id.clone()).set_launch_template_name(template.name.clone());
         let versions = self.api.call(request.send())?.launch_template_versions.unwrap_or_default();
-        let data = versions.into_iter().find_map(|version| version.launch_template_data);
-        data.map(Some).ok_or_else(|| Failure::odd_reply::<DescribeLaunchTemplateVersionsError>("no such version"))
+        versions
+            .into_iter()
+            .next()
+            .ok_or_else(|| Failure::odd_reply::<DescribeLaunchTemplateVersionsError>("no such version"))
     }
 }
 
@@ -92,7 +116,9 @@ pub fn request(
         .instance_type(order.instance_type.as_str().into())
         .min_count(if order.job.is_some() { count } else { 1 })
         .max_count(count)
-        .set_image_id(pool.image.as_deref().map(str::to_owned))
+        .set_image_id(pool.image_of(&order.instance_type).map(Name::to_string))
+        .set_block_device_mappings(pool.root_volume.as_ref().map(root_mapping).transpose()?)
+        .set_capacity_reservation_specification(pool.capacity_reservation.as_deref().map(reservation))
         .set_launch_template(pool.launch_template.as_ref().map(template_reference))
         .set_iam_instance_profile(pool.instance_profile.as_deref().map(profile))
         .set_key_name(pool.key_name.clone())
@@ -112,6 +138,27 @@ fn template_reference(template: &LaunchTemplate) -> LaunchTemplateSpecification 
         .set_launch_template_name(template.name.clone())
         .version(version(template))
         .build()
+}
+
+fn root_mapping(volume: &RootVolume) -> Result<Vec<BlockDeviceMapping>> {
+    let number = |number: u64| i32::try_from(number).unwrap_or(i32::MAX);
+    let disk = EbsBlockDevice::builder()
+        .delete_on_termination(true)
+        .set_volume_size(volume.size.map(|size| number(size.0.div_ceil(1 << 30))))
+        .set_volume_type(volume.kind.as_deref().map(Into::into))
+        .set_iops(volume.iops.map(u64::from).map(number))
+        .set_throughput(volume.throughput.map(u64::from).map(number))
+        .set_encrypted(volume.encrypted);
+    let device = volume.device.as_ref().context("the image's root device is unknown; set root_volume.device")?;
+    Ok(vec![BlockDeviceMapping::builder().device_name(device).ebs(disk.build()).build()])
+}
+
+fn reservation(id_or_group: &str) -> CapacityReservationSpecification {
+    let target = match id_or_group.starts_with("arn:") {
+        true => CapacityReservationTarget::builder().capacity_reservation_resource_group_arn(id_or_group),
+        false => CapacityReservationTarget::builder().capacity_reservation_id(id_or_group),
+    };
+    CapacityReservationSpecification::builder().capacity_reservation_target(target.build()).build()
 }
 
 fn profile(name_or_arn: &str) -> IamInstanceProfileSpecification {

@@ -3,16 +3,18 @@
 use anyhow::{Result, ensure};
 use aws_sdk_ec2::types::Tag as Ec2Tag;
 use chrono::{DateTime, SecondsFormat};
+use itertools::Itertools;
 
 use crate::cloud::Launch;
 use crate::config::Pool;
-use crate::model::{JobId, Name, Tag, Tags};
+use crate::model::{Edition, JobId, Name, Tag, Tags};
 
 pub const CLUSTER: &str = "gridtide:cluster";
 const POOL: &str = "gridtide:pool";
 const INSTALLATION: &str = "gridtide:installation";
 const LAUNCH: &str = "gridtide:launch";
 const JOB: &str = "gridtide:job";
+const EDITION: &str = "gridtide:edition";
 const FORMAT: &str = "gridtide:format";
 const RETIRED: &str = "gridtide:retired";
 const PINNED: &str = "gridtide:pinned";
@@ -31,6 +33,7 @@ pub fn at_launch(cluster: &str, pool: &Pool, launch: Launch<'_>) -> Vec<Ec2Tag> 
         tag(POOL, &pool.name),
         tag(INSTALLATION, launch.installation),
         tag(LAUNCH, launch.token),
+        tag(EDITION, write_edition(launch.shape.edition)),
         tag(FORMAT, THIS_FORMAT),
     ];
     tags.extend(launch.order.job.map(|job| tag(JOB, job)));
@@ -39,6 +42,16 @@ pub fn at_launch(cluster: &str, pool: &Pool, launch: Launch<'_>) -> Vec<Ec2Tag> 
     }
     tags.extend(pool.tags.iter().map(|(key, value)| tag(key, value)));
     tags
+}
+
+fn write_edition(Edition { image, template, user_data }: Edition) -> String {
+    format!("{image:x}/{}/{user_data:x}", template.map(|digest| format!("{digest:x}")).unwrap_or_default())
+}
+
+fn read_edition(text: &str) -> Option<Edition> {
+    let (image, template, user_data) =
+        text.split('/').map(|digest| u32::from_str_radix(digest, 16).ok()).collect_tuple()?;
+    Some(Edition { image: image?, template, user_data: user_data? })
 }
 
 /// An empty value clears a tag, which spares the right to delete tags.
@@ -80,6 +93,7 @@ pub fn read(tags: &[Ec2Tag]) -> Result<Tags> {
         pool: name(POOL).unwrap_or_default(),
         launch: name(LAUNCH).unwrap_or_default(),
         job: value(JOB).and_then(|job| job.parse().ok()).map(JobId),
+        edition: value(EDITION).and_then(read_edition),
         retired: value(RETIRED).is_some(),
         pinned: name(PINNED),
         quarantined: value(QUARANTINED)

@@ -80,7 +80,14 @@ impl Applier<'_> {
             Err(LaunchError::Refused { refusal, message }) => {
                 // Had an earlier attempt launched, the cloud would have said so before it looked for capacity.
                 if first_time
-                    || matches!(refusal, Refusal::Capacity | Refusal::Unsupported | Refusal::Subnet | Refusal::Quota)
+                    || matches!(
+                        refusal,
+                        Refusal::Capacity
+                            | Refusal::Reservation
+                            | Refusal::Unsupported
+                            | Refusal::Subnet
+                            | Refusal::Quota
+                    )
                 {
                     memory.launches.remove(index);
                 }

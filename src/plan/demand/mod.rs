@@ -6,17 +6,18 @@ mod ways;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::context::Context;
+use super::context::{Context, Timers};
 use super::fit::{Fitter, Need, Site};
 use super::fleet::Fleet;
 use super::kinds::Kinds;
 use super::limits::{Ledger, Spot, Usage};
 use super::packing::Item;
 use super::supply::{Claim, Claims, Search, Supply};
-use super::{health, stalls};
+use super::{eligibility, health, stalls};
 use crate::config::Config;
 use crate::model::{
-    Action, Ask, Cause, Job, JobId, Name, Offer, OwnerId, Reason, ResourceId, Snapshot, Stock, UNLIMITED, Verdicts,
+    Action, Ask, Cause, Eligibility, Job, JobId, Name, Offer, OwnerId, Reason, ResourceId, Snapshot, Stock, Time,
+    UNLIMITED, Verdicts,
 };
 use ways::{Kind, Way};
 
@@ -103,6 +104,8 @@ type ItemKey = (usize, usize, SmallVec<[u32; 8]>);
 struct Triage<'a> {
     snapshot: &'a Snapshot,
     config: &'a Config,
+    eligibility: &'a Eligibility,
+    timers: &'a Timers,
     fleet: &'a Fleet<'a>,
     prospects: &'a [Offer],
     fitter: Fitter<'a>,
@@ -125,7 +128,7 @@ struct Triage<'a> {
 }
 
 impl<'a> Triage<'a> {
-    fn new<'t: 'a>(tick: &Context<'t>, fleet: &'a Fleet<'a>, prospects: &'a [Offer]) -> Self {
+    fn new<'t: 'a>(tick: &'a Context<'t>, fleet: &'a Fleet<'a>, prospects: &'a [Offer]) -> Self {
         let cluster = tick.cluster();
         let mut under_way = FxHashMap::default();
         for run in cluster.running.iter().filter(|run| run.task.is_some()) {
@@ -134,6 +137,8 @@ impl<'a> Triage<'a> {
         Self {
             snapshot: tick.snapshot,
             config: tick.config,
+            eligibility: &tick.memory.eligibility,
+            timers: &tick.timers,
             fleet,
             prospects,
             fitter: Fitter::new(cluster, tick.now()),
@@ -253,6 +258,10 @@ impl<'a> Triage<'a> {
         let mut capacity: SmallVec<[u32; 8]> = smallvec::smallvec![0; self.prospects.len()];
         let mut first: Option<Spot<'_>> = None;
         for &(shape, berth) in &way.berths {
+            if let Some(until) = self.waits_for_static(job, kind, way, shape) {
+                *bar = Some(Cause::WaitsForStatic { until });
+                continue;
+            }
             let offer = &self.prospects[shape];
             let spot = Spot { queue: &offer.seats[berth.seat].queue, site: Site::new_node(offer) };
             let mut steps = u32::MAX;
@@ -294,6 +303,16 @@ impl<'a> Triage<'a> {
         });
         self.demand.wants.push(Want { job: index as u32, tasks, item, flow });
         Some(tasks)
+    }
+
+    /// Until when the pool of `shape` leaves the job to the static hosts.
+    fn waits_for_static(&self, job: &Job, kind: &Kind<'_>, way: &Way<'_>, shape: usize) -> Option<Time> {
+        if self.fleet.statics.is_empty() {
+            return None;
+        }
+        let patience = self.config.pool(&self.snapshot.shapes[shape].pool)?.wait_for_static?;
+        let until = eligibility::since(self.eligibility, job, self.snapshot.now) + patience;
+        (kind.fits_static_hosts(way, self.fleet, &self.fitter) && !self.timers.passed(until)).then_some(until)
     }
 
     fn finish(mut self) -> (Demand, Verdicts, Vec<JobId>) {

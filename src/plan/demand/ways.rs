@@ -7,7 +7,7 @@ use smol_str::format_smolstr;
 
 use crate::config::Config;
 use crate::model::{
-    Ask, Cause, Cluster, Host, Layout, Misfit, Offer, Owner, OwnerId, Request, Snapshot, Spread, Terms,
+    Ask, Cause, Cluster, Gate, Host, Layout, Misfit, Offer, Owner, OwnerId, Request, Snapshot, Spread, Terms,
 };
 use crate::plan::fit::{Berth, Fitter, Need, Site, nearness, step_of};
 use crate::plan::fleet::Fleet;
@@ -33,6 +33,7 @@ pub struct Way<'a> {
     pub cursor: usize,
     /// The most slots that all hosts and pools together could give it.
     widest: OnceCell<u64>,
+    fits_static_hosts: OnceCell<bool>,
 }
 
 impl<'a> Way<'a> {
@@ -83,7 +84,7 @@ impl<'a> Kind<'a> {
             }
             let is_gang = berths.iter().all(|(_, berth)| berth.slots < layout.slots);
             berths.retain(|(_, berth)| is_gang || berth.slots >= layout.slots);
-            Way { layout, berths, is_gang, cursor: 0, widest: OnceCell::new() }
+            Way { layout, berths, is_gang, cursor: 0, widest: OnceCell::new(), fits_static_hosts: OnceCell::new() }
         };
         let ways = terms.layouts.iter().filter(|layout| layout.slots > 0).map(way).collect();
         Self { owner, terms, asks: request.asks.clone(), ways, without_shape: OnceCell::new() }
@@ -124,6 +125,15 @@ impl<'a> Kind<'a> {
             });
             // A job is launched from one pool, because only one request can be all or nothing.
             self.slots_on(way, fleet.statics.iter().copied(), fitter) + of_pools.max().unwrap_or(0)
+        })
+    }
+
+    /// Whether the static hosts that are in service could run it, were they empty.
+    pub fn fits_static_hosts(&self, way: &Way<'_>, fleet: &Fleet<'_>, fitter: &Fitter<'_>) -> bool {
+        *way.fits_static_hosts.get_or_init(|| {
+            let in_service = fleet.statics.iter().filter(|host| host.reachable && host.gate == Gate::Open);
+            let berths = in_service.filter_map(|host| fitter.fit(self.need(way), Site::emptied(host)).ok());
+            berths.map(|berth| u64::from(berth.slots)).sum::<u64>() >= way.layout.slots.into()
         })
     }
 

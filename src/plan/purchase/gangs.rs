@@ -1,5 +1,7 @@
 //! Jobs that need several hosts: they get all their nodes or none, from one pool and in one zone.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::booting::Coming;
@@ -97,7 +99,10 @@ impl Buyer<'_, '_> {
             None => outlets::best(self.tick, shape, Wanted { zone, together: Some((nodes, job)) }),
         };
         let (mut options, mut obstacle) = (Vec::new(), Cause::NoPool);
-        for shape in (0..shapes.len()).filter(|&shape| slots_on[shape] > 0) {
+        let fitting = || (0..shapes.len()).filter(|&shape| slots_on[shape] > 0);
+        let ripening = fitting().filter(|&shape| self.unripe[shape].is_some() && self.is_in_reach(shape));
+        let awaited = ripening.map(|shape| self.priority(shape)).max();
+        for shape in fitting().filter(|&shape| Some(self.priority(shape)) >= awaited) {
             let nodes = missing.div_ceil(slots_on[shape]);
             let Ok(main) = outlet(shape, nodes, zone).map_err(|cause| obstacle = cause) else { continue };
             let rest = missing - (nodes - 1) * slots_on[shape];
@@ -115,7 +120,11 @@ impl Buyer<'_, '_> {
         // At the same cost fewer nodes win: more of the job's traffic stays inside a host.
         options.sort_by_key(|basket: &Basket| {
             let cost: f64 = basket.iter().map(|(outlet, nodes)| outlet.cost * *nodes as f64).sum();
-            ((cost * 1e9).round() as u64, basket.iter().map(|(_, nodes)| nodes).sum::<u64>())
+            (
+                Reverse(self.priority(basket[0].0.shape)),
+                (cost * 1e9).round() as u64,
+                basket.iter().map(|(_, nodes)| nodes).sum::<u64>(),
+            )
         });
         if options.is_empty() { Err(obstacle) } else { Ok(options) }
     }

@@ -2,6 +2,7 @@
 
 mod booting;
 mod gangs;
+mod priority;
 mod sharing;
 mod starvation;
 mod thresholds;
@@ -51,16 +52,20 @@ struct Buyer<'b, 'a> {
     launched: BTreeMap<Name, u64>,
 }
 
-pub fn buy(tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &mut Demand) {
-    if demand.wants.is_empty() && demand.gangs.is_empty() && !top_up::is_due(tick, fleet) {
+/// `trials` are the shapes that tests lack a node of.
+pub fn buy(tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &mut Demand, trials: Vec<(usize, Reason)>) {
+    if demand.wants.is_empty() && demand.gangs.is_empty() && trials.is_empty() && !top_up::is_due(tick, fleet) {
         tick.memory.starving = None;
         return;
     }
     let mut buyer = Buyer::new(tick, fleet, demand);
+    buyer.launch_for_trials(trials);
     buyer.count_on_booting_nodes();
     buyer.apply_thresholds();
     buyer.serve_the_starving_job();
-    while buyer.buy_a_round() {}
+    while buyer.buy_a_round() {
+        buyer.apply_thresholds();
+    }
     buyer.order_for_one_host_tasks();
     buyer.top_up();
     buyer.make_room();
@@ -116,10 +121,11 @@ impl<'b, 'a> Buyer<'b, 'a> {
         }
         let vessels = self.vessels((0..self.outlets.len()).filter_map(|shape| self.available(shape).ok()));
         let cheapest = vessels.iter().map(|vessel| vessel.price).fold(f64::MAX, f64::min);
+        let items = self.items_by_priority();
         let with_surcharge = |share: f64| {
             let dearer: Vec<Vessel<'_>> =
                 vessels.iter().map(|it| Vessel { price: it.price + share * cheapest, ..*it }).collect();
-            packing::pack(&self.demand.items, counts, &dearer)
+            packing::pack(&items, counts, &dearer)
         };
         let too_many = |loads: &[Load]| self.caps.has_too_many_nodes(&self.basket(loads));
         let loads = with_surcharge(0.0);
@@ -200,11 +206,12 @@ impl<'b, 'a> Buyer<'b, 'a> {
         }
     }
 
-    /// Why no node is bought for an item: what stops the cheapest shape that fits it.
+    /// Why no node is bought for an item: what stops the shape that it would get.
     fn obstacle(&self, item: usize) -> Cause {
         let fitting = (0..self.outlets.len()).filter(|&shape| self.demand.items[item].most[shape] > 0);
         let cost = |shape: &usize| self.outlets[*shape].as_ref().map_or(f64::MAX, |outlet| outlet.cost);
-        let cheapest = fitting.min_by(|a, b| cost(a).total_cmp(&cost(b)));
+        let rank = |shape: &usize| (self.is_in_reach(*shape), self.priority(*shape));
+        let cheapest = fitting.min_by(|a, b| rank(b).cmp(&rank(a)).then(cost(a).total_cmp(&cost(b))));
         cheapest.and_then(|shape| self.available(shape).err()).unwrap_or(Cause::NoPool)
     }
 

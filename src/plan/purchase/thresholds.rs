@@ -5,17 +5,21 @@ use crate::model::{Cause, Name, RunState, Span, Time};
 use crate::plan::eligibility;
 
 impl Buyer<'_, '_> {
+    /// A pool that has not begun to buy is judged by what the others have left over.
     pub(super) fn apply_thresholds(&mut self) {
         let settings = &self.tick.config.scale_up;
-        if settings.min_pending_slots <= 1 && settings.min_wait == Span::ZERO {
-            return;
-        }
+        self.gang_options.clear();
         for pool in &self.tick.config.pools {
+            let min_slots = pool.min_pending_slots.unwrap_or(settings.min_pending_slots);
+            let min_wait = pool.min_wait.unwrap_or(settings.min_wait);
+            if (min_slots <= 1 && min_wait == Span::ZERO) || self.launched.contains_key(&pool.name) {
+                continue;
+            }
             let shapes = &self.tick.snapshot.shapes;
             let own: Vec<usize> = (0..shapes.len()).filter(|&shape| shapes[shape].pool == pool.name).collect();
             let (slots, Some(oldest)) = self.waiting_for(&own) else { continue };
-            let until = self.oldest_suspended(&pool.name).map_or(oldest, |since| since.min(oldest)) + settings.min_wait;
-            let cause = match slots < settings.min_pending_slots.into() {
+            let until = self.oldest_suspended(&pool.name).map_or(oldest, |since| since.min(oldest)) + min_wait;
+            let cause = match slots < min_slots.into() {
                 true => Some(Cause::BelowMinPendingSlots { slots }),
                 false => (!self.tick.timers.passed(until)).then_some(Cause::BelowMinWait { until }),
             };

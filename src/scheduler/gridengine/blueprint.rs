@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::complexes::{Complex, Complexes};
 use super::marks::{self, HostMark};
-use crate::config::{ConfigError, Size};
+use crate::config::{ConfigError, Pool, Size};
 use crate::model::{Architecture, Name, ResourceId, Shape, UNLIMITED, Unit};
 
 const MEMORY: [&str; 8] = ["virtual_free", "h_vmem", "s_vmem", "mem_free", "m_mem_free", "h_rss", "ram_free", "mem"];
@@ -25,7 +25,7 @@ pub struct Blueprint(pub BTreeMap<ResourceId, Given>);
 
 impl Blueprint {
     /// What a node is registered with.
-    pub fn configured(shape: &Shape, complexes: &Complexes) -> Result<Self> {
+    pub fn configured(shape: &Shape, pool: &Pool, complexes: &Complexes) -> Result<Self> {
         let mut values = BTreeMap::from([(ResourceId::SLOTS, Given::Amount(shape.slots.into()))]);
         let derived =
             [(&MEMORY[..], Unit::Bytes, shape.job_memory_bytes), (&GPUS, Unit::Count, shape.hardware.gpus.into())];
@@ -34,6 +34,8 @@ impl Blueprint {
             let defined = names.iter().filter_map(|name| complexes.find(name)).filter(fits);
             values.extend(defined.map(|complex| (complex.id, Given::Amount(amount as f64))));
         }
+        let required = pool.requires.as_ref().and_then(|name| complexes.find(name));
+        values.extend(required.filter(|it| it.resource.unit == Unit::Flag).map(|flag| (flag.id, Given::Amount(1.0))));
         for (name, text) in &shape.resources {
             let refuse = |fault: String| {
                 ConfigError(format!(
@@ -52,8 +54,8 @@ impl Blueprint {
     }
 
     /// With what its execution daemon will report, for a host that has none.
-    pub fn complete(shape: &Shape, complexes: &Complexes, system: &str) -> Result<Self> {
-        let mut blueprint = Self::configured(shape, complexes)?;
+    pub fn complete(shape: &Shape, pool: &Pool, complexes: &Complexes, system: &str) -> Result<Self> {
+        let mut blueprint = Self::configured(shape, pool, complexes)?;
         let processor = match shape.hardware.architecture {
             Architecture::X86_64 => "amd64",
             Architecture::Arm64 => "arm64",

@@ -18,6 +18,9 @@ use crate::config::Pool;
 use crate::model::{JobId, Name};
 use crate::scheduler::Enrolment;
 
+/// Added to a node's `seq_no`, so that Grid Engine sorts it behind static hosts.
+const AFTER_STATIC_HOSTS: u32 = 1000;
+
 /// The group comes last: only then can a job land.
 pub fn register(
     client: &Client,
@@ -27,7 +30,7 @@ pub fn register(
     node: Enrolment<'_>,
 ) -> Result<()> {
     let Enrolment { host, instance, shape } = node;
-    let (blueprint, group) = (Blueprint::configured(shape, complexes)?, pool_group(pool));
+    let (blueprint, group) = (Blueprint::configured(shape, pool, complexes)?, pool_group(pool));
     let mark = HostMark::Node { instance: instance.clone(), pool: pool.name.clone() };
     let values = blueprint.complex_values(complexes, &mark);
     let mut member = layout.member_of(host, [layout.groups_listing(host), std::slice::from_ref(&group)].concat());
@@ -51,6 +54,12 @@ pub fn register(
     }
     let short = layout.queues_of(pool).filter(|queue| queue.needs_slots_override(&member, blueprint.slots()));
     set_in_queues(client, "slots", &blueprint.slots().to_string(), short, host)?;
+    for queue in layout.queues_of(pool).filter(|_| pool.hostgroup.is_none()) {
+        if let (usual, Source::Default) = queue.setting("seq_no", &member) {
+            let rank = usual.parse::<u32>().unwrap_or(0).saturating_add(AFTER_STATIC_HOSTS);
+            set_in_queues(client, "seq_no", &rank.to_string(), [queue], host)?;
+        }
+    }
     if pool.submit_hosts && !layout.is_submit_host(host) {
         client.change(&["-as", host])?;
     }

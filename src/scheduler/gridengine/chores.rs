@@ -13,7 +13,7 @@ use super::marks::{self, HostMark};
 use super::placeholders::{Placeholder, Placeholders};
 use super::qhost::{ListedHost, Listing};
 use super::settings::{Lookup, Settings, look_up};
-use super::{limits, values};
+use super::{fence, limits, values};
 use crate::config::Pool;
 use crate::model::Name;
 
@@ -31,6 +31,7 @@ pub enum Chore {
     },
     /// With no rules, it is deleted.
     WriteQuota {
+        name: &'static str,
         exists: bool,
         rules: Vec<String>,
     },
@@ -86,18 +87,24 @@ impl Cell<'_> {
                 chores.push(Chore::WritePlaceholder { exists: existing.is_some(), placeholder: placeholder.clone() });
             }
         }
-        let quota = self.settings.quotas.iter().find(|quota| quota.name() == marks::QUOTA);
-        // Grid Engine may spell a host otherwise than it was told.
-        let gist = |rule: &str| {
-            rule.split_whitespace().tuples().filter(|(key, _)| *key != "hosts").map(|(_, it)| it).join(" ")
-        };
-        if !quota.into_iter().flat_map(limits::rules).map(gist).eq(wanted.quota.iter().map(|rule| gist(rule))) {
-            chores.push(Chore::WriteQuota { exists: quota.is_some(), rules: wanted.quota.clone() });
-        }
+        chores.extend(self.quota(marks::QUOTA, wanted.quota.clone()));
+        chores.extend(self.quota(marks::ACCESS_QUOTA, fence::rules(self, pools, wanted)));
         let spare = self.listing.placeholders().filter(|(name, _)| wanted.hosts.iter().all(|host| host.name != **name));
         chores.extend(spare.map(|(_, host)| Chore::RemovePlaceholder(host.name.clone())));
         chores.extend(self.leftover_groups(pools));
         chores
+    }
+
+    fn quota(&self, name: &'static str, rules: Vec<String>) -> Option<Chore> {
+        let quota = self.settings.quota(name);
+        // Grid Engine may spell a host otherwise than it was told.
+        let gist = |rule: &str| {
+            let is_host = |(key, value): &(&str, &str)| *key == "hosts" && !value.starts_with('@');
+            limits::plain(rule).split(' ').tuples().filter(|pair| !is_host(pair)).map(|(_, value)| value).join(" ")
+        };
+        let in_order = quota.is_none_or(limits::is_enabled)
+            && quota.into_iter().flat_map(limits::rules).map(gist).eq(rules.iter().map(|rule| gist(rule)));
+        (!in_order).then_some(Chore::WriteQuota { name, exists: quota.is_some(), rules })
     }
 
     fn leftover_groups(&self, pools: &[Pool]) -> Vec<Chore> {
@@ -166,14 +173,12 @@ impl Chore {
                 }
                 client.change(&["-aattr", "queue", "hostlist", group, queue])
             }
-            Self::WriteQuota { rules, .. } if rules.is_empty() => client.change(&["-drqs", marks::QUOTA]),
-            Self::WriteQuota { exists, rules } => {
-                // `-Mrqs` without a name would replace every set of the site.
-                if *exists {
-                    client.change(&["-drqs", marks::QUOTA])?;
-                }
+            Self::WriteQuota { name, rules, .. } if rules.is_empty() => client.change(&["-drqs", name]),
+            Self::WriteQuota { name, exists, rules } => {
                 let rules = rules.iter().map(|rule| format!("limit {rule}\n")).join("");
-                client.load("-Arqs", &format!("{{\nname {}\nenabled TRUE\n{rules}}}\n", marks::QUOTA))
+                let text = format!("{{\nname {name}\nenabled TRUE\n{rules}}}\n");
+                // `-Mrqs` without a name would replace every set of the site.
+                if *exists { client.load_named("-Mrqs", &text, &[name]) } else { client.load("-Arqs", &text) }
             }
             Self::WritePlaceholder { placeholder, .. } => write_placeholder(client, settings, layout, placeholder),
             Self::RemovePlaceholder(host) => changes::remove_host(client, layout, host),
@@ -248,10 +253,8 @@ impl fmt::Display for Chore {
             Self::WriteCalendar { exists } => write!(f, "{} the calendar {}", verb(exists), marks::CALENDAR),
             Self::AddGroup(group) => write!(f, "add the host group {group}"),
             Self::AddToQueue { group, queue } => write!(f, "add {group} to the queue {queue}"),
-            Self::WriteQuota { rules, .. } if rules.is_empty() => {
-                write!(f, "remove the resource quota {}", marks::QUOTA)
-            }
-            Self::WriteQuota { exists, .. } => write!(f, "{} the resource quota {}", verb(exists), marks::QUOTA),
+            Self::WriteQuota { name, rules, .. } if rules.is_empty() => write!(f, "remove the resource quota {name}"),
+            Self::WriteQuota { name, exists, .. } => write!(f, "{} the resource quota {name}", verb(exists)),
             Self::WritePlaceholder { exists, placeholder } => {
                 write!(f, "{} the placeholder {}", verb(exists), placeholder.name)
             }

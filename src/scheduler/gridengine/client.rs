@@ -71,8 +71,13 @@ impl Client {
 
     /// Runs an option that takes a file, which qconf cannot read from a pipe.
     pub fn load(&self, option: &str, text: &str) -> Result<()> {
+        self.load_named(option, text, &[])
+    }
+
+    /// Likewise, for an option that takes the objects' names after the file.
+    pub fn load_named(&self, option: &str, text: &str, names: &[&str]) -> Result<()> {
         self.head.replace(&self.scratch, text.as_bytes())?;
-        let loaded = self.change(&[option, &self.scratch.to_string_lossy()]);
+        let loaded = self.change(&[&[option, &self.scratch.to_string_lossy()], names].concat());
         loaded.and(self.head.remove(&self.scratch))
     }
 

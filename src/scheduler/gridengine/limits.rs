@@ -24,13 +24,23 @@ pub fn limits(settings: &Settings, spellings: &Spellings, warnings: &mut Vec<Str
         }
     }
     let mut reader = QuotaReader { settings, spellings, warnings };
-    let in_force = |quota: &&Object| is_true(quota.get("enabled")) && quota.name() != marks::QUOTA;
+    let in_force =
+        |quota: &&Object| is_enabled(quota) && ![marks::QUOTA, marks::ACCESS_QUOTA].contains(&&*quota.name());
     sets.extend(settings.quotas.iter().filter(in_force).map(|quota| reader.set(quota)));
     sets
 }
 
 pub fn rules(quota: &Object) -> impl Iterator<Item = &str> {
     quota.0.iter().filter(|(key, _)| key == "limit").map(|(_, rule)| rule.as_str())
+}
+
+pub fn is_enabled(quota: &Object) -> bool {
+    is_true(quota.get("enabled"))
+}
+
+/// A rule with single spaces, and none in its lists.
+pub fn plain(rule: &str) -> String {
+    rule.split(',').map(str::trim).join(",").split_whitespace().join(" ")
 }
 
 struct QuotaReader<'a> {
@@ -47,7 +57,7 @@ impl QuotaReader<'_> {
     /// `[name NAME] [users LIST] ... to RESOURCE=AMOUNT,...`
     fn rule(&mut self, set: &str, number: usize, text: &str) -> Limit {
         let mut limit = Limit { name: format!("{set}/{number}").into(), filters: Vec::new(), caps: Vec::new() };
-        let text = text.split(',').map(str::trim).join(",");
+        let text = plain(text);
         for (keyword, value) in text.split_whitespace().tuples() {
             match keyword {
                 "name" => limit.name = format!("{set}/{value}").into(),

@@ -18,6 +18,7 @@ pub const COMPLEXES: [&str; 3] = [INSTALLATION, HOST, DISPLACED];
 pub const CALENDAR: &str = "gridtide_closed";
 pub const ALWAYS_OFF: &str = "mon-sun=0-24=off";
 pub const QUOTA: &str = "gridtide_placeholder";
+pub const ACCESS_QUOTA: &str = "gridtide_access";
 pub const GROUP_PREFIX: &str = "@gridtide_";
 
 const VERSION: u32 = 1;

@@ -8,6 +8,7 @@ mod chores;
 mod client;
 mod complexes;
 mod details;
+mod fence;
 mod jobs;
 mod layout;
 mod limits;
@@ -44,6 +45,7 @@ use self::observe::Scope;
 use self::placeholders::Placeholders;
 use self::qhost::{ListedHost, Listing};
 use self::site::Site;
+use super::probe::{self, Dialect};
 use super::{Enrolment, Scheduler, tail};
 use crate::config::{Config, Pool};
 use crate::head::Head;
@@ -65,6 +67,17 @@ pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Sch
         details: DetailCache::default(),
         common_directory: None,
     }))
+}
+
+pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
+    let queues = pool.queues.iter().map(|queue| format!("{queue}@{host}")).join(",");
+    let plain = ["qsub", "-terse", "-N", probe::NAME, "-S", "/bin/sh", "-o", "/dev/null", "-j", "y", "-q", &queues];
+    let project = pool.projects.first().map(|project| ["-P".into(), project.to_string()]);
+    let resource = pool.requires.as_ref().map(|resource| ["-l".into(), format!("{resource}=1")]);
+    Dialect {
+        submit: plain.map(String::from).into_iter().chain(project.into_iter().chain(resource).flatten()).collect(),
+        cancel: "qdel",
+    }
 }
 
 impl GridEngine {
@@ -156,7 +169,13 @@ impl Scheduler for GridEngine {
     fn register(&mut self, node: Enrolment<'_>) -> Result<()> {
         let settings = self.site.settings(&self.client)?;
         let layout = self.site.take_layout(&self.client)?;
-        changes::register(&self.client, &settings.complexes, &layout, self.pool(node.shape)?, node)
+        let pool = self.pool(node.shape)?;
+        ensure!(
+            fence::is_in_force(&settings, pool),
+            "the resource quota {} does not guard its pool yet",
+            marks::ACCESS_QUOTA
+        );
+        changes::register(&self.client, &settings.complexes, &layout, pool, node)
     }
 
     fn close(&mut self, host: &Name) -> Result<()> {

@@ -19,7 +19,7 @@ use super::qhost::{ListedHost, Listing, Spellings};
 use super::reservations::{self, Booking};
 use super::settings::{Settings, show_hosts};
 use super::usage::Ledger;
-use super::{GridEngine, details, limits, sessions};
+use super::{GridEngine, details, fence, limits, sessions};
 use crate::config::ConfigError;
 use crate::head::Command;
 use crate::model::{Block, Cluster, Gate, Host, Name, Shape};
@@ -70,7 +70,8 @@ impl GridEngine {
         if observing {
             self.settle_totals(&mut ledger, &settings, &listing)?;
         }
-        let mut offers = Offers::new(&settings, &layout, &listing, &jobs.asked, self.local_time(&settings)?);
+        let mut offers =
+            Offers::new(&settings, &layout, &listing, &self.config.pools, &jobs.asked, self.local_time(&settings)?);
         cluster.shared = offers.shared(&ledger.cluster);
         let booked: FxHashSet<&Name> = bookings.iter().flat_map(|it| &it.shares).map(|share| &share.host).collect();
         for host in listing.hosts.iter().filter(|host| !host.is_placeholder()) {
@@ -94,6 +95,8 @@ impl GridEngine {
             let (designs, wanted) = self.design(&cell, shapes, &mut cluster.warnings)?;
             cluster.prospects =
                 designs.iter().map(|it| offers.of_new_node(it.pool, &it.queues, &it.blueprint)).collect();
+            cluster.breaches =
+                designs.iter().filter_map(|it| Some((it.pool.name.clone(), fence::breach(&cell, it)?))).collect();
             let chores = cell.foundations().into_iter().chain(cell.for_pools(&self.config.pools, &wanted));
             cluster.chores = chores.map(|chore| chore.to_string()).collect();
             let names = wanted.hosts.iter().map(|host| &host.name).chain(listing.placeholders().map(|(name, _)| name));
@@ -230,7 +233,7 @@ impl GridEngine {
             Ok(Design {
                 pool,
                 queues: queues.collect(),
-                blueprint: Blueprint::complete(shape, &settings.complexes, system)?,
+                blueprint: Blueprint::complete(shape, pool, &settings.complexes, system)?,
             })
         };
         let designs: Vec<Design<'a>> = shapes.iter().map(design).try_collect()?;

@@ -14,9 +14,9 @@ use super::object::{assignments, words};
 use super::qhost::{Instance, ListedHost, Listing, Value};
 use super::settings::Settings;
 use super::usage::{Ledger, Usage};
-use super::{calendar, marks, values};
+use super::{calendar, fence, marks, values};
 use crate::config::Pool;
-use crate::model::{Environment, Label, Name, Offer, QueueRules, ResourceId, Seat, SeatState, Stock, Traits};
+use crate::model::{Access, Environment, Label, Name, Offer, QueueRules, ResourceId, Seat, SeatState, Stock, Traits};
 
 /// Shown although no job asks for them, so that reports can describe a host.
 const ALWAYS_SHOWN: [&str; 5] = ["arch", "num_proc", "mem_total", "mem_free", "virtual_free"];
@@ -37,6 +37,8 @@ pub struct Offers<'a> {
     relevant: Vec<bool>,
     /// The head's local time, if the site has calendars.
     now: Option<NaiveDateTime>,
+    /// What the hosts of each group admit.
+    fences: Vec<(Name, Access)>,
     traits: FxHashSet<Arc<Traits>>,
     rules: FxHashMap<Vec<&'a str>, Arc<QueueRules>>,
 }
@@ -46,6 +48,7 @@ impl<'a> Offers<'a> {
         settings: &'a Settings,
         layout: &'a Layout,
         listing: &'a Listing,
+        pools: &[Pool],
         asked: &[bool],
         now: Option<NaiveDateTime>,
     ) -> Self {
@@ -53,7 +56,16 @@ impl<'a> Offers<'a> {
             *asked || complex.is_consumable() || complex.resource.required || ALWAYS_SHOWN.contains(&complex.name())
         };
         let relevant = settings.complexes.all.iter().zip(asked).map(matters).collect();
-        Self { settings, layout, listing, relevant, now, traits: FxHashSet::default(), rules: FxHashMap::default() }
+        Self {
+            settings,
+            layout,
+            listing,
+            relevant,
+            now,
+            fences: fence::access(settings, pools),
+            traits: FxHashSet::default(),
+            rules: FxHashMap::default(),
+        }
     }
 
     pub fn shared(&self, usage: &Usage) -> Vec<Stock> {
@@ -155,7 +167,9 @@ impl<'a> Offers<'a> {
         let guards = ["global", host].into_iter().filter_map(|name| self.settings.guarded_hosts.get(name));
         let access =
             guards.flat_map(|guard| self.settings.access(&format!("host {}", guard.name()), |key| guard.get(key)));
-        let traits = Traits { groups: member.groups.clone(), labels, access: access.collect() };
+        let of_pools =
+            self.fences.iter().filter(|(group, _)| member.groups.contains(group)).map(|(_, list)| list.clone());
+        let traits = Traits { groups: member.groups.clone(), labels, access: access.chain(of_pools).collect() };
         self.traits.get(&traits).cloned().unwrap_or_else(|| {
             let traits = Arc::new(traits);
             self.traits.insert(traits.clone());

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 
 use super::client::{BATCH, Client};
 use super::qhost::Spellings;
-use super::settings::{Settings, principal};
+use super::settings::Settings;
 use super::values;
-use crate::model::{Access, Name, Principal, Reservation, ReservedSlots, Share, Time};
+use crate::model::{Access, Name, Reservation, ReservedSlots, Share, Time};
 
 #[derive(Debug, Default)]
 pub struct Booking {
@@ -59,15 +59,7 @@ pub fn read(client: &Client, spellings: &Spellings) -> Result<Vec<Booking>> {
 
 impl Booking {
     pub fn reservation(&self, settings: &Settings) -> Reservation {
-        let principals = |entries: &[Name]| -> Vec<Principal> {
-            let expand = |entry: &Name| match entry.strip_prefix('@') {
-                Some(set) => {
-                    settings.user_sets.get(set).into_iter().flatten().map(|member| principal(member)).collect()
-                }
-                None => vec![principal(entry)],
-            };
-            entries.iter().flat_map(expand).collect()
-        };
+        let principals = |entries: &[Name]| settings.principals(entries);
         let allowed = if self.allowed.is_empty() { std::slice::from_ref(&self.owner) } else { &self.allowed };
         let name = format!("the users of reservation {}", self.id).into();
         let mut hosts: Vec<ReservedSlots> = Vec::new();

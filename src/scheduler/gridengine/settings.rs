@@ -28,6 +28,19 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whom a list of users and `@` user sets stands for.
+    pub fn principals(&self, entries: &[Name]) -> Vec<Principal> {
+        let of_entry = |entry: &'_ Name| match entry.strip_prefix('@') {
+            Some(set) => self.user_sets.get(set).into_iter().flatten().map(|it| Principal::user_or_group(it)).collect(),
+            None => vec![Principal::User(entry.clone())],
+        };
+        entries.iter().flat_map(of_entry).collect()
+    }
+
+    pub fn quota(&self, name: &str) -> Option<&Object> {
+        self.quotas.iter().find(|quota| quota.name() == name)
+    }
+
     pub fn read(client: &Client) -> Result<Self> {
         let by_name = |objects: Vec<Object>| objects.into_iter().map(|object| (object.name(), object)).collect();
         let all = |list: &str, show: &str| client.show(show, &client.names(list)?);
@@ -53,7 +66,7 @@ impl Settings {
     pub fn access<'a>(&self, whose: &str, get: impl Fn(&str) -> &'a str) -> Vec<Access> {
         let users = |key| {
             let entries = words(get(key)).flat_map(|set| self.user_sets.get(set).into_iter().flatten());
-            entries.map(|entry| principal(entry)).collect()
+            entries.map(|entry| Principal::user_or_group(entry)).collect()
         };
         let projects = |key| words(get(key)).map(|project| Principal::Project(project.into())).collect();
         let pair = |allow: &'static str, deny: &'static str, read: &dyn Fn(&'static str) -> Vec<Principal>| {
@@ -70,10 +83,6 @@ impl Settings {
             .flatten()
             .collect()
     }
-}
-
-pub fn principal(entry: &str) -> Principal {
-    entry.strip_prefix('@').map_or_else(|| Principal::User(entry.into()), |group| Principal::Group(group.into()))
 }
 
 /// How a parallel environment spreads a job.

@@ -5,6 +5,7 @@
 mod accounting;
 mod client;
 mod exits;
+mod fence;
 mod jobs;
 mod limits;
 mod marks;
@@ -31,8 +32,9 @@ use self::client::Client;
 use self::marks::{CLOSED, RECORD_FEATURE, RECORD_NODE, Role};
 use self::node::Node;
 use self::placeholders::{Changes, Wanted};
+use super::probe::{self, Dialect};
 use super::{Enrolment, Scheduler};
-use crate::config::Config;
+use crate::config::{Config, Pool};
 use crate::head::Head;
 use crate::model::{Cluster, Exit, Gate, Installation, JobId, Name, Shape};
 
@@ -45,6 +47,30 @@ struct Slurm {
 pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
     let client = Client { head: head.clone(), timeout: config.scheduler.timeout };
     Ok(Box::new(Slurm { config: config.clone(), client, memory: observe::Memory::default() }))
+}
+
+pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
+    let plain = [
+        "sbatch",
+        "--parsable",
+        "-J",
+        probe::NAME,
+        "-o",
+        "/dev/null",
+        "-D",
+        "/tmp",
+        "-w",
+        host,
+        "-p",
+        &pool.queues.join(","),
+    ]
+    .map(String::from);
+    let account = pool.projects.first().map(|account| format!("--account={account}"));
+    let resource = pool.requires.as_ref().map(|name| match name.strip_prefix("gres/") {
+        Some(gres) => format!("--gres={gres}:1"),
+        None => format!("--constraint={name}"),
+    });
+    Dialect { submit: plain.into_iter().chain(account).chain(resource).collect(), cancel: "scancel" }
 }
 
 impl Slurm {

@@ -17,7 +17,7 @@ use super::request::Site;
 use super::resources::Resources;
 use super::settings::Settings;
 use super::text::{Gres, Record};
-use super::{Slurm, rows};
+use super::{Slurm, fence, rows};
 use crate::model::{Cluster, Installation, JobId, Name, Predecessor, Shape, Time};
 
 const CACHED_FOR: Duration = Duration::from_secs(60);
@@ -77,7 +77,8 @@ impl Slurm {
             partition::parse_reservations(&reservations, &self.memory.members, &|host| cpus.get(host).copied())?;
         cluster.installation = installation(&nodes)?;
         cluster.queues = partitions.iter().map(|partition| partition.name.clone()).collect();
-        let mut offers = Offers::new(&partitions, &mut resources);
+        let config = self.config.clone();
+        let mut offers = Offers::new(&partitions, &config.pools, &mut resources);
         cluster.hosts = offers.hosts(&hosts, &cluster, now());
 
         if let Some(shapes) = shapes {
@@ -214,6 +215,10 @@ impl Slurm {
         for (shape, wanted) in shapes.iter().zip(&wanted) {
             let mut queues = self.config.pool(&shape.pool).map(|pool| pool.queues.clone()).unwrap_or_default();
             let (pool, example) = (&shape.pool, wanted.example(nodes));
+            let joined = example.map_or(&[][..], |node| &node.partitions);
+            let breach =
+                self.config.pool(pool).and_then(|pool| fence::breach(pool, joined, offers.partitions, settings));
+            cluster.breaches.extend(breach.map(|breach| (pool.clone(), breach)));
             queues.retain(|queue| {
                 let fault = if !cluster.queues.contains(queue) {
                     format!("pool {pool} serves the partition {queue}, which does not exist")

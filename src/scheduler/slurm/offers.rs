@@ -5,24 +5,27 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::marks::Role;
+use super::marks::{Role, pool_feature};
 use super::node::{Node, Size};
 use super::partition::Partition;
 use super::resources::{DISK, FEATURES, MEMORY, Resources};
 use super::text::{Gres, Record};
+use crate::config::Pool;
 use crate::model::{
-    Cluster, Host, Installation, Label, Name, Offer, ResourceId, RunState, Seat, SeatState, Stock, Time, Traits,
+    Cluster, Host, Installation, Label, Name, Offer, QueueRules, ResourceId, RunState, Seat, SeatState, Stock, Time,
+    Traits,
 };
 
 pub struct Offers<'a> {
-    partitions: &'a [Partition],
+    pub partitions: &'a [Partition],
+    pools: &'a [Pool],
     resources: &'a mut Resources,
     traits: FxHashSet<Arc<Traits>>,
 }
 
 impl<'a> Offers<'a> {
-    pub fn new(partitions: &'a [Partition], resources: &'a mut Resources) -> Self {
-        Self { partitions, resources, traits: FxHashSet::default() }
+    pub fn new(partitions: &'a [Partition], pools: &'a [Pool], resources: &'a mut Resources) -> Self {
+        Self { partitions, pools, resources, traits: FxHashSet::default() }
     }
 
     /// `cluster` holds the installation, the running jobs and the reservations.
@@ -88,11 +91,22 @@ impl<'a> Offers<'a> {
         let traits = Arc::new(Traits { labels, ..Traits::default() });
         let traits = self.traits.get(&traits).cloned().unwrap_or(traits);
         self.traits.insert(traits.clone());
+        let requires = self
+            .pools
+            .iter()
+            .find_map(|pool| pool.requires.as_ref().filter(|_| size.features.contains(&pool_feature(&pool.name))));
         let seats = self.partitions.iter().filter(|partition| partitions.contains(&partition.name)).map(|partition| {
             let slots = partition.max_cpus_per_node.map_or(size.cpus, |most| most.min(size.cpus));
             let state = if partition.open { SeatState::Open } else { SeatState::Disabled };
             let stock = smallvec![Stock::full(ResourceId::SLOTS, slots)];
-            Seat { queue: partition.name.clone(), state, stock, rules: partition.rules.clone() }
+            let narrower = requires
+                .map(|name| Arc::new(QueueRules { requires: Some(name.clone()), ..(*partition.rules).clone() }));
+            Seat {
+                queue: partition.name.clone(),
+                state,
+                stock,
+                rules: narrower.unwrap_or_else(|| partition.rules.clone()),
+            }
         });
         Offer { stock, traits, seats: seats.collect() }
     }

@@ -17,6 +17,8 @@ pub struct Settings {
     pub tracks_memory: bool,
     pub default_memory_per_cpu: Option<f64>,
     pub enforces_limits: bool,
+    /// A job_submit plugin may refuse jobs by the site's own rules.
+    pub filters_submissions: bool,
     pub gres_types: Vec<Name>,
     pub completion_log: Option<PathBuf>,
     /// Why no dynamic node can join, if so.
@@ -57,6 +59,7 @@ impl Settings {
             tracks_memory: has("SelectTypeParameters", "memory"),
             default_memory_per_cpu: number(get("DefMemPerCPU")).map(|mib| mib * MIB),
             enforces_limits: has("AccountingStorageEnforce", "limits"),
+            filters_submissions: !get("JobSubmitPlugins").is_empty(),
             gres_types: get("GresTypes").split(',').map(Name::from).collect(),
             completion_log: has("JobCompType", "filetxt").then(|| get("JobCompLoc").into()),
             obstacle,

@@ -3,6 +3,7 @@
 mod accounting;
 mod client;
 mod engine;
+mod fence;
 mod jobs;
 mod listing;
 mod marks;
@@ -31,6 +32,7 @@ use self::marks::{Closure, NodeMark, remarked};
 use self::server::Server;
 use self::setup::Setup;
 use self::values::{TaskId, exec_hosts, is_true};
+use super::probe::{self, Dialect};
 use super::{Enrolment, Scheduler};
 use crate::config::{Config, Pool};
 use crate::head::Head;
@@ -39,6 +41,12 @@ use crate::model::{Cluster, Exit, Installation, JobId, Name, Shape};
 pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
     let client = Client { head: head.clone(), timeout: config.scheduler.timeout };
     Ok(Box::new(Torque { config: config.clone(), client }))
+}
+
+pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
+    let (queue, nodes) = (pool.queues.first().map_or("", Name::as_str), format!("nodes={host}"));
+    let submit = ["qsub", "-N", probe::NAME, "-o", "/dev/null", "-j", "oe", "-q", queue, "-l", &nodes];
+    Dialect { submit: submit.map(String::from).into(), cancel: "qdel" }
 }
 
 struct Torque {

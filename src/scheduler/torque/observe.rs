@@ -1,9 +1,10 @@
 //! One reading of Torque and its policy engine.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::Torque;
 use super::jobs::Jobs;
 use super::marks::Closure;
 use super::nodes::Node;
@@ -12,6 +13,7 @@ use super::request::{self, Requests};
 use super::server::Server;
 use super::setup::Setup;
 use super::suspension::Surroundings;
+use super::{Torque, fence};
 use crate::model::{Cluster, Gate, Host, Name, Owner, OwnerId, Reservation, RunState, Shape, Time};
 
 /// How many members of an array wait at a time, unless the server says otherwise.
@@ -30,11 +32,12 @@ impl Torque {
         let bookings = engine.bookings(&nodes, now)?;
 
         let seats = Seats::new(&server, engine.kind);
-        let (mut equipment, mut prospects) = (Vec::new(), Vec::new());
+        let (mut equipment, mut prospects, mut breaches) = (Vec::new(), Vec::new(), BTreeMap::new());
         for shape in shapes {
             let pool = self.pool(&shape.pool)?;
             let own = offers::equip(shape, pool, &server)?;
             prospects.push(seats.prospect(&own, pool));
+            breaches.extend(fence::breach(pool, &own, &server, engine.kind).map(|breach| (pool.name.clone(), breach)));
             equipment.push(own);
         }
 
@@ -53,6 +56,7 @@ impl Torque {
             limits: [server.limits(engine.kind), engine.limits()?].concat(),
             queues: server.execution_queues().map(|(name, _)| name.clone()).collect(),
             prospects,
+            breaches,
             reservations: bookings.reservations,
             tables: jobs.tables,
             waiting,

@@ -15,6 +15,7 @@ def parser() -> ArgumentParser:
     verbs = root.add_subparsers(dest="verb", required=True, metavar="VERB")
     verbs.add_parser("instances", help="list all instances, hidden and ended ones too, as JSON")
     verbs.add_parser("calls", help="list the actions sent to the endpoint so far, as JSON")
+    verbs.add_parser("launches", help="list the parameters of each RunInstances so far, as JSON")
     verbs.add_parser("console", help="print the user data's output").add_argument("instance")
 
     call = verbs.add_parser("call", help="call EC2 as somebody else; it is not listed in calls")

@@ -31,6 +31,9 @@ class Control:
     def calls(self) -> list[str]:
         return self._region.calls
 
+    def launches(self) -> list[dict[str, str]]:
+        return self._region.launches
+
     def console(self, instance: str) -> str:
         return self._region.machines.console_output(instance).decode(errors="replace")
 

@@ -51,6 +51,8 @@ class Handler(BaseHTTPRequestHandler):
         region, call = self.server.region, Call.from_query(query)
         with region.lock:
             region.calls.append(call.action)
+            if call.action == "RunInstances":
+                region.launches.append(query)
             delay = region.faults.amount("delay", call)
         time.sleep(delay)
         with region.lock:

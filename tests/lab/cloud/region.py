@@ -20,6 +20,7 @@ from .tokens import ClientTokens
 NAME = "us-east-1"
 ZONES = [f"{NAME}a", f"{NAME}b"]
 IMAGE = "ami-0123456789abcdef0"
+OTHER_IMAGE = "ami-0fedcba9876543210"
 
 
 class Region:
@@ -32,6 +33,7 @@ class Region:
         self.tokens = ClientTokens()
         self.spot = SpotMarket()
         self.calls: list[str] = []
+        self.launches: list[dict[str, str]] = []
         self.reuses_addresses = False
         self._listed_from: dict[str, float] = {}
         self._running: list[Any] = []
@@ -44,7 +46,8 @@ class Region:
             for number, zone in enumerate(ZONES, start=1)
         ]
         group = self.backend.create_security_group("lab", "The lab's nodes", vpc_id=vpc.id)
-        self.backend.amis[IMAGE] = Ami(self.backend, IMAGE, name="lab", architecture="x86_64")
+        for image in (IMAGE, OTHER_IMAGE):
+            self.backend.amis[image] = Ami(self.backend, image, name="lab", architecture="x86_64")
         return {
             "region": NAME,
             "vpc": vpc.id,

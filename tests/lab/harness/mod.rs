@@ -6,6 +6,7 @@ mod gridtide;
 mod jobs;
 mod lab;
 mod nodes;
+mod page;
 mod process;
 
 pub use cloud::Instance;
@@ -13,4 +14,5 @@ pub use gridtide::BINARY;
 pub use jobs::Job;
 pub use lab::{Lab, Scheduler};
 pub use nodes::{Node, each, short_name};
+pub use page::block;
 pub use process::{Process, stdout_of, wait_until};

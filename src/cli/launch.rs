@@ -1,0 +1,224 @@
+//! `gridtide launch POOL --test`. It leaves a wish for one node and watches. Whenever no other
+//! controller holds the lock it also does the ticks, for that node alone.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::output::Output;
+use super::{Global, Wiring};
+use crate::cloud;
+use crate::config::{ConfigError, Pool};
+use crate::control::{Clock, Daemon, Mode, Request, SystemClock};
+use crate::model::{Block, Cause, Ending, Goal, Name, NodeReport, Reason, Span, Stage, Time, Wish, WishKind};
+use crate::plan::Explanation;
+use crate::report::{Milestone, TickLog, TrialReport, TrialStage};
+use crate::scheduler::{self, Probe};
+
+const LONGEST_INTERVAL: Span = Span::seconds(5);
+/// For the daemon to take up a wish, or a node to be removed, beyond a few of its ticks.
+const SLACK: Span = Span::minutes(2);
+
+/// Boot one node of a pool, run a job on it, report each stage's time, and remove it
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  gridtide launch general --test
+  gridtide launch gpu --test --type g5.xlarge --user alice -- nvidia-smi")]
+pub struct Args {
+    pool: Name,
+    /// Required: a node that nothing needs is only ever launched for a test
+    #[arg(long, required = true)]
+    test: bool,
+    /// Left out, the pool's first instance type
+    #[arg(long = "type", value_name = "TYPE")]
+    instance_type: Option<Name>,
+    /// Submit the job as this user, which takes root
+    #[arg(long)]
+    user: Option<String>,
+    /// The longest that the job may wait and run
+    #[arg(long, value_name = "DURATION", default_value = "10m")]
+    timeout: Span,
+    /// What the job runs
+    #[arg(last = true, default_value = "true")]
+    command: Vec<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub fn execute(self, global: &Global) -> Result<()> {
+        let wiring = global.wiring()?;
+        let pool = wiring.pool(&self.pool)?;
+        let kind =
+            pool.instance_types.iter().find(|kind| self.instance_type.as_ref().is_none_or(|name| *name == kind.name));
+        let kind = kind.ok_or_else(|| ConfigError(format!("pool {} does not have that instance type", pool.name)))?;
+        // A cluster that cannot be read fails the test before anything is wished for.
+        wiring.preview()?;
+        let mut test = Test {
+            wiring: &wiring,
+            pool,
+            wish: wiring.sign(WishKind::Trial { pool: pool.name.clone(), instance_type: kind.name.clone() }, None),
+            daemon: Daemon::start()?,
+            log: TickLog::default(),
+            report: TrialReport { pool: pool.name.clone(), instance_type: kind.name.clone(), ..TrialReport::default() },
+        };
+        wiring.store().wish(&test.wish)?;
+        let outcome = test.boot().and_then(|host| test.run_job(&host, &self));
+        test.report.failure = outcome.err().map(|error| format!("{error:#}"));
+        test.report.stays = test.remove().err().map(|error| format!("{error:#}"));
+        wiring.store().unwish(&test.wish.kind)?;
+        self.output.show(&test.report)?;
+        ensure!(test.report.failure.is_none(), "the test failed");
+        Ok(())
+    }
+}
+
+struct Test<'a> {
+    wiring: &'a Wiring,
+    pool: &'a Pool,
+    wish: Wish,
+    daemon: Daemon,
+    log: TickLog,
+    report: TrialReport,
+}
+
+/// What one look at the cluster shows of the test.
+struct View {
+    node: Option<NodeReport>,
+    /// Why no node can be launched.
+    obstacle: Option<Name>,
+    /// Why the job waits, while it does.
+    cause: Option<Cause>,
+}
+
+impl Test<'_> {
+    fn boot(&mut self) -> Result<Name> {
+        let late = self.in_a_while(self.wiring.config.cloud.listing_lag);
+        loop {
+            let View { node, obstacle, .. } = self.look()?;
+            let Some(node) = node else {
+                if self.report.instance.is_some() {
+                    return Err(self.with_console(anyhow!("the node ended before it joined")));
+                }
+                obstacle.map_or(Ok(()), |why| Err(anyhow!("no node can be launched: {why}")))?;
+                ensure!(SystemClock.now() < late, "no node was launched; does the running gridtide have this pool?");
+                continue;
+            };
+            self.reach(TrialStage::Launched);
+            self.report.host.clone_from(&node.host);
+            if matches!(node.stage, Stage::Joining | Stage::Ready) {
+                self.reach(TrialStage::Registered);
+            }
+            match (node.reasons.last(), node.host) {
+                (_, Some(host)) if node.stage == Stage::Ready => {
+                    self.reach(TrialStage::Joined);
+                    return Ok(host);
+                }
+                (Some(Reason::Booting { .. } | Reason::NotListed) | None, _) => {}
+                (Some(doom), _) => return Err(self.with_console(anyhow!("{doom}"))),
+            }
+        }
+    }
+
+    fn run_job(&mut self, host: &Name, args: &Args) -> Result<()> {
+        let Wiring { config, head } = self.wiring;
+        let (mut scheduler, probe) = (scheduler::connect(config, head)?, Probe::new(config, &**head, self.pool, host));
+        let (_, mut cursor) = scheduler.exits(None).context("the job's end could not be seen")?;
+        let job = probe
+            .submit(&args.command, args.user.as_deref())
+            .context("the job was refused; --user names who submits it")?;
+        self.report.job = Some(job);
+        let late = SystemClock.now() + args.timeout;
+        let mut follow = || loop {
+            let View { node, cause, .. } = self.look()?;
+            let (exits, next) = scheduler.exits(Some(&cursor))?;
+            cursor = next;
+            match exits.iter().find(|exit| exit.job == job) {
+                Some(exit) if exit.ending == Ending::Succeeded => return Ok(()),
+                Some(_) => bail!("job {job} failed on the node"),
+                None => ensure!(cause != Some((&Block::Error).into()), "job {job} is in error state"),
+            }
+            ensure!(node.is_some(), "the node ended under job {job}");
+            let waits = cause.map(|cause| format!("; it waits: {cause}")).unwrap_or_default();
+            ensure!(SystemClock.now() < late, "job {job} has not ended within {}{waits}", args.timeout);
+        };
+        match follow() {
+            Ok(()) => self.reach(TrialStage::JobSucceeded),
+            Err(error) => {
+                // Left waiting for its host, the job would keep the node. One that has ended cannot be cancelled.
+                _ = probe.cancel(job);
+                return Err(self.with_console(error));
+            }
+        }
+        Ok(())
+    }
+
+    /// The error says why the node stays.
+    fn remove(&mut self) -> Result<()> {
+        let Some(instance) = self.report.instance.clone() else { return Ok(()) };
+        let (drain, late) = (WishKind::Drain { instance }, self.in_a_while(Span::ZERO));
+        let mut drained = false;
+        while let Some(node) = self.look()?.node {
+            let hold = node.reasons.first().context("the cluster's view is in doubt")?;
+            match hold {
+                Reason::RemovalsPaused { .. }
+                | Reason::Pinned { .. }
+                | Reason::KeptForInspection { .. }
+                | Reason::Quarantined { .. }
+                    if drained =>
+                {
+                    bail!("{hold}")
+                }
+                _ => ensure!(SystemClock.now() < late, "{hold}"),
+            }
+            // A node that did not join goes by itself, once its console output is saved.
+            if !drained && !node.reasons.iter().any(|reason| matches!(reason, Reason::BootTimeout { .. })) {
+                self.wiring.store().wish(&self.wiring.sign(drain.clone(), Some("its test is over".into())))?;
+            }
+            drained = true;
+        }
+        self.reach(TrialStage::Removed);
+        Ok(())
+    }
+
+    fn look(&mut self) -> Result<View> {
+        let request = self.daemon.next(self.wiring.config.interval.min(LONGEST_INTERVAL));
+        ensure!(request != Request::Stop, "it was interrupted");
+        if let Ok(_lock) = self.wiring.lock("launch --test") {
+            let mut controller = self.wiring.controller(Mode::Act)?;
+            controller.aim_for(Goal::Trial);
+            self.log.actions(&controller.tick()?);
+        }
+        let preview = self.wiring.preview()?;
+        if let Some(trial) = preview.memory.trials.get(&self.pool.name).filter(|trial| trial.wished == self.wish.at) {
+            self.report.instance = Some(trial.instance.clone());
+        }
+        Ok(preview.plan(|planned| View {
+            node: planned.plan.nodes.iter().find(|node| Some(&node.instance) == self.report.instance.as_ref()).cloned(),
+            obstacle: planned.plan.alerts.iter().find_map(|alert| match alert {
+                Reason::TrialBlocked { pool, why } if *pool == self.pool.name => Some(why.clone()),
+                _ => None,
+            }),
+            cause: match self.report.job.and_then(|job| planned.explain(&job.to_string())) {
+                Some(Explanation::Job(job)) => job.waiting.into_iter().next().map(|part| part.cause),
+                _ => None,
+            },
+        }))
+    }
+
+    fn in_a_while(&self, more: Span) -> Time {
+        SystemClock.now() + self.wiring.config.interval * 3 + SLACK + more
+    }
+
+    fn reach(&mut self, stage: TrialStage) {
+        if self.report.stages.iter().all(|reached| reached.stage != stage) {
+            tracing::info!("{stage}");
+            self.report.stages.push(Milestone { stage, after_s: (SystemClock.now() - self.wish.at).as_seconds() });
+        }
+    }
+
+    fn with_console(&mut self, error: anyhow::Error) -> anyhow::Error {
+        let read = |instance| cloud::connect(&self.wiring.config)?.console_output(instance);
+        self.report.console =
+            self.report.instance.as_ref().map(|id| read(id).unwrap_or_else(|error| format!("({error:#})")));
+        error
+    }
+}

@@ -1,0 +1,117 @@
+use serde_json::Value;
+
+use crate::harness::{Lab, Scheduler, block, each, wait_until};
+
+const PAGE: &str = "changes.md";
+
+fn whole_node(lab: &Lab) -> &'static str {
+    match lab.scheduler {
+        Scheduler::GridEngine => "-pe smp 4",
+        Scheduler::Slurm => "-c 4",
+    }
+}
+
+fn stages_of(lab: &Lab, hosts: &[String]) -> Vec<String> {
+    let mut stages: Vec<String> = hosts.iter().map(|host| lab.node(host).stage).collect();
+    stages.sort();
+    stages
+}
+
+fn a_new_image_is_rolled_out_under_running_jobs(lab: &Lab) {
+    lab.install("");
+    let mut daemon = lab.daemon("run");
+    let jobs = [lab.submit(whole_node(lab)), lab.submit(whole_node(lab))];
+    let old = jobs.each_ref().map(|job| job.wait_for_start());
+
+    lab.configure_quick(&block(PAGE, "Roll out a new image", "yaml", 0));
+    let said = lab.follow(&block(PAGE, "Roll out a new image", "sh", 0));
+    assert!(said.contains("passed") && said.contains("the job succeeded"), "{said}");
+    wait_until("one old node is closed", || stages_of(lab, &old) == ["draining", "ready"]);
+
+    // A restart with one node draining and one booting.
+    lab.inject("slow-boot 5");
+    wait_until("the test's node has gone", || lab.running_instances().len() == 2);
+    let late = lab.submit(whole_node(lab));
+    wait_until("a node is launched", || lab.running_instances().len() == 3);
+    daemon.signal("TERM");
+    assert!(daemon.wait().success());
+    let _daemon = lab.daemon("run");
+    let new = late.wait_for_start();
+    assert_eq!(stages_of(lab, &old), ["draining", "ready"]);
+    assert_eq!(lab.instances().len(), 4);
+
+    let first = old.iter().position(|host| lab.node(host).stage == "draining").unwrap();
+    assert!(lab.node(&old[1 - first]).has_reason("awaits_turn"));
+    lab.finish(&jobs[first]);
+    wait_until("the other is closed", || lab.node(&old[1 - first]).stage == "draining");
+    lab.finish(&jobs[1 - first]);
+    wait_until("only the new node is left", || lab.running_hosts() == [new.clone()]);
+    assert_eq!(each(&lab.journal("remove").into(), "/reason/why").iter().filter(|why| *why == "image").count(), 2);
+    lab.finish(&late);
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn grid_engine_takes_a_new_image_under_running_jobs() {
+    a_new_image_is_rolled_out_under_running_jobs(&Lab::gridengine());
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn slurm_takes_a_new_image_under_running_jobs() {
+    a_new_image_is_rolled_out_under_running_jobs(&Lab::slurm());
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn bad_user_data_leaves_the_old_node_serving_and_fails_its_test() {
+    let lab = Lab::gridengine();
+    lab.install("pools: [{ min_nodes: 1 }]");
+    lab.tick_until("the node is ready", || lab.nodes().iter().any(|node| node.stage == "ready"));
+    let old = lab.running_hosts();
+
+    // No daemon runs, so the test does its own ticks, and buys for no other job.
+    let too_many = lab.submit("-pe smp 4 -t 1-3");
+    lab.configure_quick("pools: [{ min_nodes: 1, boot_timeout: 10s, vars: { ready_check: /bin/false } }]");
+    let failed = lab.try_gridtide("launch general --test --format json");
+    let report: Value = serde_json::from_slice(&failed.stdout).unwrap();
+    assert_eq!(failed.status.code(), Some(1));
+    assert_eq!(report["failure"], "it did not join within 10s");
+    assert!(report["console"].as_str().unwrap().contains("not ready after"), "{report}");
+    assert_eq!((lab.instances().len(), lab.running_hosts()), (2, old.clone()));
+    lab.finish(&too_many);
+
+    lab.gridtide("resume");
+    let _daemon = lab.daemon("run");
+    wait_until("a successor has failed too", || lab.journal("remove").len() == 2);
+    assert_eq!(lab.journal("launch").last().unwrap()["reason"]["code"], "successor");
+    assert!(lab.node(&old[0]).has_reason("awaits_successor"));
+    assert_eq!([lab.submit("").wait_for_start()], old[..]);
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn a_node_powers_off_only_without_its_head_and_without_a_job() {
+    let lab = Lab::gridengine();
+    lab.control("add-node node1");
+    lab.run("mkdir bin timer; printf '#!/bin/sh\\necho systemctl \"$@\"\\n' >bin/systemctl; chmod +x bin/systemctl");
+    let timer = |lost_seconds: u32| {
+        lab.run(&format!(
+            "$LAB exec -n node1 env PATH=$LAB_DIR/bin:/usr/bin:/bin RUNTIME_DIRECTORY=$LAB_DIR/timer HEAD=head PORT=6444 \
+             LOST_SECONDS={lost_seconds} {}/deploy/node/gridtide-dead-man",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+    };
+    assert_eq!(timer(0), "");
+    let job = lab.submit("");
+    job.wait_for_start();
+    lab.control("master stop");
+    assert!(timer(7200).ends_with("of 7200"));
+    assert!(timer(0).ends_with("a job still runs"));
+    job.release();
+    wait_until("the node powers off", || timer(0).ends_with("systemctl poweroff"));
+    assert_eq!(job.finished_on(), ["node1"]);
+    lab.control("master start");
+    assert_eq!(timer(0), "");
+    assert!(!lab.path("timer/lost-since").exists());
+}

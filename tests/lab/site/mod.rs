@@ -1,0 +1,20 @@
+//! Bursting, unlike pools and roll-outs, by the how-to pages.
+
+mod bursting;
+mod changes;
+mod pools;
+
+use crate::harness::{Lab, each};
+
+impl Lab {
+    /// The codes of why a job waits.
+    fn causes_of(&self, job: &str) -> Vec<String> {
+        each(&self.gridtide_json(&format!("explain {job}"))["waiting"], "/cause/code")
+    }
+
+    /// What the plan says that the scheduler fails to enforce.
+    fn breaches(&self) -> String {
+        let alerts = self.gridtide_json("plan")["alerts"].take();
+        each(&alerts, "/detail").concat()
+    }
+}
