@@ -16,6 +16,7 @@ set -u
 source /dev/stdin <<'END_OF_TEMPLATE_VALUES'
 INSTALLATION={{ installation | quote }}
 SIZE={{ ("CPUs=" ~ slots ~ " RealMemory=" ~ resources.RealMemory | default(memory_mib) ~ " TmpDisk=" ~ resources.TmpDisk | default(0)) | quote }}
+WEIGHT={{ 1 + gpus * 1000000 + slots * 8 + memory_mib // 1024 }}
 GRES={{ resources.Gres | default("gpu:" ~ gpus if gpus else "") | split | join(",") | quote }}
 FEATURES={{ ("gridtide-" ~ pool ~ " " ~ instance_type ~ " " ~ resources.Features | default("")) | split | join(",") | quote }}
 READY_CHECK={{ vars.ready_check | default("true") | quote }}
@@ -53,7 +54,9 @@ stop_slurmd() { ! slurmd_runs || { kill "$slurmd" && wait "$slurmd"; }; }
 restart_slurmd() {
     stop_slurmd
     say "starting slurmd"
-    "$PREFIX/sbin/slurmd" -D -Z --conf "$SIZE ${GRES:+Gres=$GRES} Weight=$WEIGHT Features=$FEATURES,$mark State=DRAIN" >/dev/null &
+    # Slurm fills the lightest nodes first, which leaves big nodes and GPUs to the jobs that need them.
+    local settings="$SIZE ${GRES:+Gres=$GRES} Weight=$WEIGHT Features=$FEATURES,$mark State=DRAIN"
+    "$PREFIX/sbin/slurmd" -D -Z --conf "$settings" >/dev/null &
     slurmd=$!
 }
 

@@ -41,6 +41,18 @@ pub struct Cluster {
     /// By pool: why the scheduler would let work onto its nodes that the pool does not admit, and the mend.
     #[serde(default)]
     pub breaches: BTreeMap<Name, String>,
+    #[serde(default)]
+    pub habits: Habits,
+}
+
+/// Where schedulers differ in a way that decisions must allow for.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Habits {
+    /// A node's daemon creates its host, so until then there is nothing to register.
+    pub nodes_join_themselves: bool,
+    /// A suspended job does not resume while one of its hosts is closed.
+    pub resumes_only_on_open_hosts: bool,
 }
 
 impl Cluster {

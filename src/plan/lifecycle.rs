@@ -66,12 +66,16 @@ struct NodeStep<'t, 'a, 'f> {
 impl<'f> NodeStep<'_, '_, 'f> {
     fn boot(&mut self) -> Vec<Reason> {
         let node = self.node;
+        // The site's command may be what the node needs before it can join.
+        let hands_off =
+            self.tick.cluster().habits.nodes_join_themselves && self.tick.config.scheduler.before_register.is_none();
         if let Some(name) = node.name.clone().filter(|_| node.shape.is_some()) {
             match node.host {
                 Some(host) if !host.half_registered => self.open(host, Reason::Booted),
                 None if self.tick.cluster().host(&name).is_some() => {
                     self.tick.alert(Reason::NameTaken { host: name, instance: node.id().clone() });
                 }
+                None if hands_off => {}
                 _ => self.tick.act(Action::Register { host: name, instance: node.id().clone() }, Reason::Booted),
             }
         }
@@ -156,11 +160,15 @@ impl<'f> NodeStep<'_, '_, 'f> {
         }
         if let Some(host) = node.host {
             // Work that can run nowhere else would wait for ever on a closed host, and keep it for ever.
-            let patient = matches!(
-                doom,
-                Reason::Drained { .. } | Reason::Emptying | Reason::MakingRoom { .. } | Reason::Outdated { .. }
-            );
-            let bound = |hold: &&Reason| matches!(hold, Reason::NamedByJob { .. } | Reason::Reservation { .. });
+            let patient = matches!(doom, Reason::Drained { .. } | Reason::Emptying | Reason::MakingRoom { .. } | Reason::Outdated { .. });
+            let bound = |hold: &&Reason| match hold {
+                Reason::NamedByJob { .. } | Reason::Reservation { .. } => true,
+                Reason::SuspendedJob { .. } => {
+                    self.tick.cluster().habits.resumes_only_on_open_hosts
+                        && !holds.iter().any(|other| matches!(other, Reason::RunningJob { .. }))
+                }
+                _ => false,
+            };
             match holds.iter().find(bound).filter(|_| patient && node.stage != Stage::Quarantined) {
                 Some(hold) => self.open(host, hold.clone()),
                 None => self.close(host, doom),

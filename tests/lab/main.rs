@@ -3,5 +3,6 @@
 mod gridengine;
 pub mod harness;
 mod site;
+mod slurm;
 mod smoke;
 mod stories;

@@ -89,6 +89,7 @@ impl Slurm {
             }
         }
         cluster.resources = resources.list;
+        cluster.habits.nodes_join_themselves = true;
         Ok(cluster)
     }
 

@@ -64,6 +64,7 @@ impl Torque {
             warnings: [jobs.warnings, self.missing_queues(&server)].concat(),
             ..Cluster::default()
         };
+        cluster.habits.resumes_only_on_open_hosts = true;
         self.fill_groups(&mut cluster);
 
         let (tenants, reserved) = (offers::tenants(&cluster.running), reserved_now(&cluster.reservations, now));

@@ -5,6 +5,7 @@ mod changes;
 mod contract;
 mod demand;
 mod odd_input;
+mod planned;
 mod recordings;
 mod samples;
 mod stand_in;
