@@ -16,13 +16,12 @@ set -u
 source /dev/stdin <<'END_OF_TEMPLATE_VALUES'
 INSTALLATION={{ installation | quote }}
 SIZE={{ ("CPUs=" ~ slots ~ " RealMemory=" ~ resources.RealMemory | default(memory_mib) ~ " TmpDisk=" ~ resources.TmpDisk | default(0)) | quote }}
-WEIGHT={{ 1 + gpus * 1000000 + slots * 8 + memory_mib // 1024 }}
+WEIGHT={{ vars.weight | default(1000) | int + gpus * 1000000 + slots * 8 + memory_mib // 1024 }}
 GRES={{ resources.Gres | default("gpu:" ~ gpus if gpus else "") | split | join(",") | quote }}
 FEATURES={{ ("gridtide-" ~ pool ~ " " ~ instance_type ~ " " ~ resources.Features | default("")) | split | join(",") | quote }}
 READY_CHECK={{ vars.ready_check | default("true") | quote }}
 READY_TIMEOUT={{ vars.ready_timeout | default("600") | quote }}
 REJOIN_EVERY={{ vars.rejoin_every | default("30") | quote }}
-WEIGHT={{ vars.weight | default("1000") | quote }}
 PREFIX={{ vars.slurm_prefix | default("/usr") | quote }}
 {% if vars.slurm_conf is defined %}export SLURM_CONF={{ vars.slurm_conf | quote }}{% endif %}
 END_OF_TEMPLATE_VALUES

@@ -132,8 +132,8 @@ impl RemoveArgs {
             "{host} is reachable, so its jobs are alive; delete them, or run `gridtide drain {host}`"
         );
         target.wish(WishKind::ForceRemove { instance: node.instance.clone() }, self.signed.why)?;
-        target.say_what_keeps_it(
-            "is ended at the next tick unless it comes back first; its jobs are then requeued or ended",
-        )
+        say(format_args!(
+            "{host} is ended at the next tick unless it comes back first; its jobs are then requeued or ended."
+        ))
     }
 }

@@ -104,8 +104,15 @@ impl FileStore {
 impl Store for FileStore {
     fn load(&mut self, acting: bool) -> Result<Option<Memory>> {
         let path = self.directory.join(STATE);
-        match self.read(&path)? {
-            Reading::Whole(memory) => return Ok(Some(memory)),
+        let Some(bytes) = self.head.read(&path)? else { return Ok(None) };
+        match versioned::parse(&bytes, FORMAT, &path)? {
+            Reading::Whole(memory) => {
+                // The next save migrates it, and the release that wrote it could not read that.
+                if let Some(old) = versioned::format_of(&bytes).ok().filter(|&format| acting && format < FORMAT) {
+                    self.head.replace(&self.directory.join(format!("{STATE}.format-{old}")), &bytes)?;
+                }
+                return Ok(Some(memory));
+            }
             Reading::Missing => {}
             Reading::Damaged(error) if acting => {
                 let aside = self.directory.join(format!("{STATE}.damaged"));

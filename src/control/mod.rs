@@ -108,6 +108,7 @@ pub struct Tick {
 impl Tick {
     pub fn failed(&self) -> bool {
         self.outcomes.iter().any(|outcome| matches!(outcome.result, Fate::Failed { .. }))
+            || self.plan.alerts.iter().any(|alert| matches!(alert, Reason::StateNotSaved { .. }))
     }
 }
 
@@ -126,13 +127,24 @@ pub struct Controller {
     goal: Goal,
     memory: Memory,
     loaded: bool,
+    /// Why the last tick's state is not on disk.
+    unsaved: Option<String>,
     /// The shapes, and the catalogue that they were made from.
     shapes: Option<(Arc<Catalogue>, Arc<[Shape]>)>,
 }
 
 impl Controller {
     pub fn new(config: Arc<Config>, ports: Ports, mode: Mode) -> Self {
-        Self { config, ports, mode, goal: Goal::Serve, memory: Memory::default(), loaded: false, shapes: None }
+        Self {
+            config,
+            ports,
+            mode,
+            goal: Goal::Serve,
+            memory: Memory::default(),
+            loaded: false,
+            unsaved: None,
+            shapes: None,
+        }
     }
 
     pub fn config(&self) -> &Arc<Config> {
@@ -152,14 +164,19 @@ impl Controller {
     /// A tick that cannot see does nothing, and is an error. A failed action is only an outcome.
     pub fn tick(&mut self) -> Result<Tick> {
         let snapshot = self.observe().inspect_err(|_| self.note_failed_read())?;
-        let plan = plan::plan(&self.config, &snapshot, &mut self.memory);
-        let new_alerts = self.announce(&plan.alerts);
+        let mut plan = plan::plan(&self.config, &snapshot, &mut self.memory);
+        let mut new_alerts = self.announce(&plan.alerts);
+        let was_saved = self.unsaved.is_none();
         let outcomes = match self.mode {
             Mode::Act => self.apply(&snapshot, &plan),
             Mode::DryRun => {
                 plan.actions.iter().map(|step| Outcome { step: step.clone(), result: Fate::NotTried }).collect()
             }
         };
+        if let Some(alert) = self.unsaved.clone().map(|error| Reason::StateNotSaved { error }) {
+            new_alerts.extend(was_saved.then(|| alert.clone()));
+            plan.alerts.push(alert);
+        }
         Ok(Tick { plan, outcomes, new_alerts })
     }
 

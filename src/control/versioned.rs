@@ -21,15 +21,22 @@ pub enum Reading<T> {
 
 /// A format after `newest` is an error rather than damage, so that its file is left as it is.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], newest: u32, path: &Path) -> Result<Reading<T>> {
+    match format_of(bytes) {
+        Ok(format) if format > newest => {
+            bail!("{} has format {format}, and this gridtide reads up to {newest}; upgrade gridtide", path.display())
+        }
+        format => Ok(format.and_then(|_| from_json(bytes)).map_or_else(Reading::Damaged, Reading::Whole)),
+    }
+}
+
+pub fn format_of(bytes: &[u8]) -> serde_json::Result<u32> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,
     }
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    match serde_json::from_slice(bytes) {
-        Ok(Header { format }) if format > newest => {
-            bail!("{} has format {format}, and this gridtide reads up to {newest}; upgrade gridtide", path.display())
-        }
-        header => Ok(header.and_then(|_| serde_json::from_slice(bytes)).map_or_else(Reading::Damaged, Reading::Whole)),
-    }
+    from_json(bytes).map(|Header { format }| format)
+}
+
+fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
 }

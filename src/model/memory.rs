@@ -19,6 +19,8 @@ pub struct Memory {
     pub amnesia: Span,
     pub launches: Vec<LaunchRecord>,
     pub nodes: BTreeMap<InstanceId, NodeMemory>,
+    /// Instances that were lately seen gone, which a lagging listing may show alive once more.
+    pub buried: BTreeMap<InstanceId, Time>,
     pub pools: BTreeMap<Name, PoolMemory>,
     pub backoffs: Vec<Backoff>,
     pub many_orphans_since: Option<Time>,
@@ -47,7 +49,7 @@ pub struct LaunchRecord {
     pub first_sent: Time,
     /// `None` until the cloud has answered.
     pub instances: Option<Vec<InstanceId>>,
-    /// The cloud says that the token has launched already, so sending it again is no use.
+    /// Sending it again is no use: the token has launched already, or there is no capacity now.
     pub spent: bool,
     /// How long it has been looked for since it was last sent. Summed tick by tick, so that a jump
     /// of the clock cannot end the wait.
@@ -79,6 +81,7 @@ pub struct NodeMemory {
     pub veto: Option<Veto>,
     /// Kept here for when its type leaves the configuration, or its instance the listing.
     pub pool: Name,
+    pub instance_type: Name,
     pub cores: u32,
     pub price: Option<f64>,
     /// How much of its life has been added to the spend.

@@ -148,6 +148,8 @@ pub enum Reason {
     JobStalled { job: JobId, until: Time },
     /// {instances} instance(s) carry this cluster's name but belong to another installation, and are left alone
     ForeignInstances { instances: u32 },
+    /// the state cannot be saved, so nothing is launched: {error}
+    StateNotSaved { error: String },
     /// {text}
     SchedulerWarning { text: String },
 }

@@ -25,7 +25,7 @@ pub fn note_refusal(memory: &mut Memory, order: &Order, refusal: Refusal, said: 
     };
     let same = |old: &Backoff| old.refusal == refusal && old.together == backoff.together && reaches(old, order, None);
     if let Some(index) = memory.backoffs.iter().position(same) {
-        backoff.strikes += memory.backoffs.swap_remove(index).strikes;
+        backoff.strikes = memory.backoffs.swap_remove(index).strikes.saturating_add(1);
     }
     memory.backoffs.push(backoff);
 }
@@ -34,6 +34,12 @@ pub fn note_refusal(memory: &mut Memory, order: &Order, refusal: Refusal, said: 
 pub fn refused_just_now<'m>(memory: &'m Memory, order: &Order, snapshot: &Snapshot) -> Option<&'m Name> {
     let mut fresh = memory.backoffs.iter().filter(|backoff| backoff.since >= snapshot.now);
     fresh.find(|backoff| reaches(backoff, order, Some(&snapshot.catalogue))).map(|backoff| &backoff.said)
+}
+
+/// The refusal for which this order has to wait.
+pub fn resting<'t>(tick: &'t Context<'_>, order: &Order) -> Option<&'t Backoff> {
+    let catalogue = Some(&*tick.snapshot.catalogue);
+    tick.memory.backoffs.iter().find(|it| reaches(it, order, catalogue) && !tick.timers.passed(until(it)))
 }
 
 fn together(order: &Order) -> u32 {
@@ -57,7 +63,7 @@ pub fn doubled(first: Span, strikes: u32) -> Span {
 }
 
 /// Whether a launch of `order` would meet the same refusal.
-pub fn reaches(backoff: &Backoff, order: &Order, catalogue: Option<&Catalogue>) -> bool {
+fn reaches(backoff: &Backoff, order: &Order, catalogue: Option<&Catalogue>) -> bool {
     let zone = |subnet: &Option<Name>| catalogue.and_then(|catalogue| catalogue.zone_of(subnet.as_ref()));
     let same_subnet = backoff.subnet == order.subnet;
     let same_zone = same_subnet || zone(&backoff.subnet).is_some_and(|refused| Some(refused) == zone(&order.subnet));

@@ -5,7 +5,7 @@ use chrono::{Datelike, Months, NaiveTime};
 use super::context::Context;
 use super::fleet::Fleet;
 use super::outlets::Outlet;
-use crate::model::{Cause, Name, Shape, Span, Time};
+use crate::model::{Cause, Name, Reason, Shape, Span, Time};
 
 /// A node is launched only if the month's budget covers all nodes for this much longer.
 const MONTHLY_HORIZON: Span = Span::hours(1);
@@ -139,6 +139,17 @@ impl<'a> Caps<'a> {
             .iter()
             .all(|limit| limit.measure == Measure::Pace || self.weight(limit, basket) <= limit.whole + 1e-9)
     }
+}
+
+/// Raises an alert if it is the budget that stops a purchase.
+pub fn announce(tick: &mut Context<'_>, obstacle: &Cause) {
+    let limit = match obstacle {
+        Cause::MaxCores => "budget.max_cores",
+        Cause::HourlyBudget => "budget.per_hour",
+        Cause::MonthlyBudget => "budget.per_month",
+        _ => return,
+    };
+    tick.alert(Reason::BudgetReached { limit: limit.into() });
 }
 
 pub fn nodes_in(fleet: &Fleet<'_>, pool: &Name) -> u32 {

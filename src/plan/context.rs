@@ -54,7 +54,13 @@ impl<'a> Context<'a> {
     /// Whether an administrator has resumed `pool`, or everything, since `time`.
     pub fn resumed_since(&self, pool: Option<&Name>, time: Time) -> bool {
         let covers = |named: &Option<Name>| named.is_none() || named.as_ref() == pool;
-        self.wish(|kind| matches!(kind, WishKind::Resume { pool } if covers(pool))).is_some_and(|wish| wish.at >= time)
+        self.wish(|kind| matches!(kind, WishKind::Resume { pool } if covers(pool)))
+            .is_some_and(|wish| self.came_since(wish, time))
+    }
+
+    /// A wish from a clock that is ahead waits for its time, or it would go on undoing all until then.
+    pub fn came_since(&self, wish: &Wish, time: Time) -> bool {
+        (time..=self.now()).contains(&wish.at)
     }
 }
 

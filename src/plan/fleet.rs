@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::context::Context;
 use super::holds::Ties;
+use super::{backoff, outlets};
 use crate::config::Pool;
 use crate::model::{
     Action, Gate, Goal, Host, Instance, InstanceId, InstanceState, Market, Name, NodeMemory, Order, Reason, Snapshot,
@@ -108,9 +109,7 @@ pub fn survey<'a>(tick: &mut Context<'a>) -> Fleet<'a> {
         let host = hosts.remove(&instance.id);
         let gone = instance.state == InstanceState::Gone;
         if instance.tags.installation == installation || (gone && host.is_some()) {
-            if !gone || host.is_some() || tick.memory.nodes.contains_key(&instance.id) {
-                nodes.push(node(tick, &ties, Cow::Borrowed(instance), host, false));
-            }
+            nodes.extend(unless_past(tick, instance, host).map(|instance| node(tick, &ties, instance, host, false)));
         } else if let Some(host) = host {
             tick.alert(Reason::NotOurs { host: host.name.clone(), instance: instance.id.clone() });
             statics.push(host);
@@ -121,10 +120,13 @@ pub fn survey<'a>(tick: &mut Context<'a>) -> Fleet<'a> {
     if foreign > 0 {
         tick.alert(Reason::ForeignInstances { instances: foreign });
     }
-    for (id, host) in hosts {
+    let hostless: Vec<_> = snapshot.unknown.iter().filter(|id| !hosts.contains_key(id)).map(|id| (id, None)).collect();
+    for (id, host) in hosts.into_iter().map(|(id, host)| (id, Some(host))).chain(hostless) {
         let stand_in = missing_instance(tick, id, host);
-        nodes.push(node(tick, &ties, Cow::Owned(stand_in), Some(host), true));
+        nodes.push(node(tick, &ties, Cow::Owned(stand_in), host, true));
     }
+    // A launch is recorded for up to twice the lag, and its dead must not be news a second time.
+    tick.memory.buried.retain(|_, seen| snapshot.now - *seen <= tick.config.cloud.listing_lag * 2);
     nodes.sort_by(|a, b| (a.instance.launched, a.id()).cmp(&(b.instance.launched, b.id())));
     if tick.memory.nodes.len() > nodes.len() {
         let present: FxHashSet<&InstanceId> = nodes.iter().map(Node::id).collect();
@@ -133,20 +135,35 @@ pub fn survey<'a>(tick: &mut Context<'a>) -> Fleet<'a> {
     Fleet { unlisted: settle_launches(tick), nodes, statics, ties }
 }
 
+/// An instance that is gone matters while it has a host, and once more when its end is news. That
+/// includes one that died before it was ever listed, or it would be launched again and again.
+fn unless_past<'a>(tick: &mut Context<'_>, instance: &'a Instance, host: Option<&Host>) -> Option<Cow<'a, Instance>> {
+    let memory = &mut *tick.memory;
+    let (gone, buried) = (instance.state == InstanceState::Gone, memory.buried.contains_key(&instance.id));
+    if !gone && !buried {
+        return Some(Cow::Borrowed(instance));
+    }
+    let news = !buried && memory.launches.iter().any(|launch| launch.token == instance.tags.launch);
+    (host.is_some() || news || memory.nodes.contains_key(&instance.id)).then(|| {
+        memory.buried.insert(instance.id.clone(), tick.snapshot.now);
+        Cow::Owned(Instance { state: InstanceState::Gone, ..instance.clone() })
+    })
+}
+
 /// The cloud forgets an instance an hour after its end, but may not know a new one yet. So it is
 /// gone only once it has been unknown for the whole listing lag, and its host is silent too.
-fn missing_instance(tick: &mut Context<'_>, id: &InstanceId, host: &Host) -> Instance {
+fn missing_instance(tick: &mut Context<'_>, id: &InstanceId, host: Option<&Host>) -> Instance {
     let gap = tick.trusted_gap();
     let memory = tick.memory.nodes.entry(id.clone()).or_default();
     if tick.snapshot.unknown.contains(id) {
         memory.unknown_for = memory.unknown_for + gap;
     }
     tick.timers.stay_awake();
-    let gone = memory.unknown_for > tick.config.cloud.listing_lag && !host.reachable;
+    let gone = memory.unknown_for > tick.config.cloud.listing_lag && host.is_none_or(|host| !host.reachable);
     let launch = tick.memory.launches.iter().find(|launch| launch.instances.iter().flatten().any(|known| known == id));
     Instance {
         id: id.clone(),
-        instance_type: Name::default(),
+        instance_type: memory.instance_type.clone(),
         zone: Name::default(),
         market: Market::OnDemand,
         state: if gone { InstanceState::Gone } else { InstanceState::Alive },
@@ -188,9 +205,9 @@ fn node<'a>(
     memory.retired |= instance.tags.retired;
     if !unknown {
         memory.unknown_for = Span::ZERO;
-        memory.pool = instance.tags.pool.clone();
+        (memory.pool, memory.instance_type) = (instance.tags.pool.clone(), instance.instance_type.clone());
     }
-    note_cost(memory, tick.snapshot, &instance, shape, host);
+    note_cost(memory, tick.snapshot, &instance, shape.filter(|_| !unknown), host);
     let worked = host.is_some_and(|host| ties.saw_exit(host));
     if worked {
         memory.idle_since = None;
@@ -294,7 +311,8 @@ fn settle_launches(tick: &mut Context<'_>) -> Vec<Order> {
     let mut unlisted = Vec::new();
     let mut launches = std::mem::take(&mut tick.memory.launches);
     launches.retain_mut(|launch| {
-        launch.missed_for = launch.missed_for + gap;
+        launch.first_sent = launch.first_sent.min(now);
+        launch.missed_for = launch.missed_for + gap.min(now - launch.first_sent);
         let expected = launch.instances.as_ref().map_or(launch.order.count, |ids| ids.len() as u32);
         let count = expected.saturating_sub(listed.get(&launch.token).copied().unwrap_or(0));
         if count == 0 || launch.missed_for > lag {
@@ -302,7 +320,9 @@ fn settle_launches(tick: &mut Context<'_>) -> Vec<Order> {
         }
         unlisted.push(Order { count, ..launch.order.clone() });
         let configured = tick.snapshot.shape_index(&launch.order.pool, &launch.order.instance_type).is_some();
-        let wanted = configured && super::outlets::embargo(tick, &launch.order.pool).is_none();
+        let wanted = configured
+            && outlets::embargo(tick, &launch.order.pool).is_none()
+            && backoff::resting(tick, &launch.order).is_none();
         if launch.instances.is_none() && !launch.spent && wanted && now - launch.first_sent < lag {
             tick.act(Action::Resend { token: launch.token.clone() }, Reason::Unanswered);
         }
@@ -314,7 +334,10 @@ fn settle_launches(tick: &mut Context<'_>) -> Vec<Order> {
 
 /// Many orphans at once are likelier a wrong view, such as a restored scheduler, than real.
 pub fn view_is_suspect(tick: &mut Context<'_>, fleet: &Fleet<'_>) -> bool {
-    let orphans = fleet.nodes.iter().filter(|node| node.orphaned || node.unknown).count();
+    // A node that joins by itself may well be a host before it is listed.
+    let launched = || tick.memory.launches.iter().flat_map(|launch| launch.instances.iter().flatten());
+    let lacks_instance = |node: &Node<'_>| node.unknown && node.host.is_some() && launched().all(|id| id != node.id());
+    let orphans = fleet.nodes.iter().filter(|node| node.orphaned || lacks_instance(node)).count();
     let many = orphans >= FEWEST_SUSPECT_ORPHANS && orphans * 2 > fleet.nodes.len();
     let since = tick.timers.track(&mut tick.memory.many_orphans_since, many);
     let suspect = since.is_some_and(|since| !tick.resumed_since(None, since));

@@ -1,5 +1,6 @@
 //! Moving each node one step along its life, and saying why it stays or goes.
 
+use itertools::chain;
 use rustc_hash::FxHashMap;
 
 use super::context::Context;
@@ -17,6 +18,8 @@ const DEFAULT_IDLE_AFTER: Span = Span::minutes(1);
 const VETO_STANDS: Span = Span::minutes(1);
 /// A node billed by the hour is removed this long before its next hour, to be safely ahead of it.
 const END_OF_HOUR: Span = Span::minutes(5);
+/// How long a call to the cloud may still take effect after its caller has gone.
+const LONGEST_IN_FLIGHT: Span = Span::minutes(1);
 /// A wish that only takes effect once is kept this long, in case no controller is running.
 const WISH_KEPT: Span = Span::hours(24 * 7);
 
@@ -76,10 +79,21 @@ impl<'f> NodeStep<'_, '_, 'f> {
                     self.tick.alert(Reason::NameTaken { host: name, instance: node.id().clone() });
                 }
                 None if hands_off => {}
+                _ if self.may_be_ending() => {}
                 _ => self.tick.act(Action::Register { host: name, instance: node.id().clone() }, Reason::Booted),
             }
         }
         node.deadline.map(|until| Reason::Booting { until }).into_iter().collect()
+    }
+
+    /// It may have been retired in a tick that the state does not tell of, with its tag lagging and
+    /// its terminate on the way. So such a call is given the time to arrive.
+    fn may_be_ending(&self) -> bool {
+        let (tick, cloud) = (&self.tick, &self.tick.config.cloud);
+        let in_flight = cloud.timeout.min(LONGEST_IN_FLIGHT);
+        let since = tick.memory.nodes.get(self.node.id()).and_then(|memory| memory.expected_since);
+        let forgotten = tick.memory.amnesia > cloud.listing_lag.less(in_flight);
+        forgotten || (self.node.orphaned && since.is_some_and(|since| !tick.timers.passed(since + in_flight)))
     }
 
     /// A healthy node stays for as long as anything holds it.
@@ -239,10 +253,16 @@ impl<'f> NodeStep<'_, '_, 'f> {
     /// A newer instance with the same name may have taken jobs under the dead one's entry.
     fn has_lodger(&self, host: &Host) -> bool {
         let is_namesake = |other: &&Node<'_>| other.name.as_ref().is_some_and(|name| names_agree(name, &host.name));
-        let mut namesakes = self.fleet.nodes.iter().filter(|other| other.is_alive()).filter(is_namesake);
-        host.reachable
-            && namesakes
-                .any(|other| self.fleet.ties.runs(host).iter().any(|run| run.started >= other.instance.launched))
+        let namesakes = self.fleet.nodes.iter().filter(|other| other.is_alive()).filter(is_namesake);
+        // An instance that is not listed has a name that nobody knows.
+        let memory = &self.tick.memory;
+        let nameless = self.fleet.nodes.iter().any(|other| other.is_alive() && other.name.is_none());
+        let mut launches = chain!(
+            namesakes.map(|other| other.instance.launched),
+            memory.launches.iter().map(|launch| launch.first_sent),
+            (nameless || memory.amnesia > Span::ZERO).then_some(self.node.instance.launched),
+        );
+        host.reachable && launches.any(|launched| self.fleet.ties.runs(host).iter().any(|run| run.started >= launched))
     }
 
     fn holds(&self) -> Vec<Reason> {
@@ -302,7 +322,10 @@ impl<'f> NodeStep<'_, '_, 'f> {
 fn forget_spent_wishes(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     for wish in &tick.snapshot.wishes {
         let old = tick.now() - wish.at > WISH_KEPT;
+        let came_back = |id| fleet.nodes.iter().any(|node| node.id() == id && node.host.is_some_and(|it| it.reachable));
         let spent = match &wish.kind {
+            // Or the next brief silence would cost its jobs.
+            WishKind::ForceRemove { instance } if came_back(instance) => true,
             WishKind::Pin { instance } | WishKind::Drain { instance } | WishKind::ForceRemove { instance } => {
                 let gone = |it: &Instance| it.id == *instance && it.state == InstanceState::Gone;
                 (old || tick.snapshot.instances.iter().any(gone))

@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::{backoff, pools};
 use crate::config::{MarketChoice, Pool};
-use crate::model::{Backoff, Cause, Goal, JobId, Market, Name, Order, Shape, Span, WishKind};
+use crate::model::{Cause, Goal, JobId, Market, Name, Order, Shape, Span, WishKind};
 
 /// Where cost is counted in cores, a spot core counts as this much of one.
 const SPOT_CORE: f64 = 0.4;
@@ -88,11 +88,7 @@ pub fn best(tick: &Context<'_>, index: usize, wanted: Wanted<'_>) -> Result<Outl
         });
         let open = outlets.filter(|outlet| {
             let order = outlet.order(shapes, wanted.together.map_or(1, |it| it.0), wanted.together.map(|it| it.1));
-            let resting = |it: &&Backoff| {
-                backoff::reaches(it, &order, Some(catalogue)) && !tick.timers.passed(backoff::until(it))
-            };
-            let refused = tick.memory.backoffs.iter().find(resting);
-            refused
+            backoff::resting(tick, &order)
                 .inspect(|it| obstacle = Cause::BackingOff { until: backoff::until(it), why: it.said.clone() })
                 .is_none()
         });

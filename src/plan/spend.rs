@@ -1,6 +1,6 @@
 //! Adding up what the nodes cost.
 
-use chrono::Datelike;
+use chrono::{Datelike, Timelike};
 
 use super::context::Context;
 use super::fleet::Fleet;
@@ -12,10 +12,14 @@ pub fn accrue(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     let date = now.utc();
     let month = date.year() * 100 + date.month() as i32;
     let spend = &mut tick.memory.spend;
-    // A clock that is set back must not wipe the month.
     if month > spend.month {
         *spend = Spend { month, incomplete: spend.incomplete && spend.month == 0, ..Spend::default() };
+    } else if month < spend.month {
+        // The clock was ahead, and has wiped this month's sum.
+        (spend.month, spend.incomplete) = (month, true);
     }
+    // What a node cost in earlier months, while nobody counted, is not this month's.
+    let most_hours = f64::from(date.day0() * 24 + date.hour() + 1);
     let mut report = SpendReport::default();
     for node in fleet.nodes.iter().filter(|node| !node.unknown) {
         let Some(memory) = tick.memory.nodes.get_mut(node.id()).filter(|memory| !memory.settled) else { continue };
@@ -23,7 +27,7 @@ pub fn accrue(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
         memory.settled = !node.is_alive();
         let billing = node.pool.map_or(Billing::PerSecond, |pool| pool.billing);
         let billed = billing.billed(now - node.instance.launched).max(memory.billed);
-        let hours = billed.less(memory.billed).as_hours();
+        let hours = billed.less(memory.billed).as_hours().min(most_hours);
         memory.billed = billed;
         spend.money += hours * node.price.unwrap_or(0.0);
         spend.core_hours += hours * f64::from(node.cores);

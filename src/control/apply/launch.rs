@@ -78,18 +78,11 @@ impl Applier<'_> {
         match &answer {
             Ok(instances) => memory.launches[index].instances = Some(instances.clone()),
             Err(LaunchError::Refused { refusal, message }) => {
-                // Had an earlier attempt launched, the cloud would have said so before it looked for capacity.
-                if first_time
-                    || matches!(
-                        refusal,
-                        Refusal::Capacity
-                            | Refusal::Reservation
-                            | Refusal::Unsupported
-                            | Refusal::Subnet
-                            | Refusal::Quota
-                    )
-                {
+                if first_time {
                     memory.launches.remove(index);
+                } else {
+                    // The unanswered attempt may still be on its way, and have better luck.
+                    memory.launches[index].spent = *refusal != Refusal::Throttled;
                 }
                 plan::note_refusal(memory, &order, *refusal, message, ports.clock.now());
             }

@@ -54,7 +54,7 @@ impl Controller {
         if let Err(error) = applier.publish_names() {
             tracing::error!("{error:#}");
         }
-        self.save_or_warn();
+        self.unsaved = self.ports.store.save(&self.memory).err().map(|error| format!("{error:#}"));
         if !outcomes.is_empty()
             && let Err(error) = self.ports.store.journal(plan.at, &outcomes)
         {

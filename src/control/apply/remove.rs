@@ -118,16 +118,14 @@ impl Applier<'_> {
         if ids.is_empty() {
             return;
         }
-        let Controller { ports, memory, .. } = &mut *self.controller;
-        if batch
-            .shared(ports.cloud.tag(&ids, &Tag::Retired).context("cannot tag it as retired"), ends_instance)
-            .is_none()
-        {
-            return;
-        }
-        ids.iter().for_each(|id| memory.nodes.entry(id.clone()).or_default().retired = true);
+        // Noted first, because a tag may be set although its reply is lost.
+        ids.iter().for_each(|id| self.controller.memory.nodes.entry(id.clone()).or_default().retired = true);
         self.controller.save_or_warn();
         let Controller { ports, memory, .. } = &mut *self.controller;
+        let tagged = ports.cloud.tag(&ids, &Tag::Retired).context("cannot tag it as retired");
+        if batch.shared(tagged, ends_instance).is_none() {
+            return;
+        }
         let Some(listed) = batch.shared(ports.cloud.look_up(&ids).context("cannot read its tags back"), ends_instance)
         else {
             return;

@@ -1,16 +1,17 @@
 //! Telling failures that follow a host from those that follow a job or a user.
 //!
-//! Failures count against a host only where the same work does well elsewhere, or where several
-//! users' work fails on it and on no other host.
+//! Failures count against a host only where the same work does well elsewhere, or where all kinds
+//! of work fail on it and on no other host.
 
 use std::collections::VecDeque;
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::format_smolstr;
 
 use super::Suspect;
 use crate::config::{Config, ExitRate};
-use crate::model::{Ending, Host, JobId, Memory, Name, Reason, Span, Tally, Time, Work};
+use crate::model::{Cluster, Ending, Exit, Host, JobId, Memory, Name, Reason, Run, Span, Tally, Time, Work};
 use crate::plan::context::Context;
 use crate::plan::fleet::Fleet;
 
@@ -19,6 +20,8 @@ const QUICK: Span = Span::minutes(1);
 const REMEMBERED_FOR: Span = Span::minutes(15);
 /// Quick failures in a row that convict a host judged against its peers.
 const STREAK: u32 = 5;
+/// A streak that the work's usual failures explain with more than this chance convicts no host.
+const BAD_LUCK: f64 = 1e-6;
 /// Failures, and no success, after which nothing more is bought for an array.
 const HOPELESS: u32 = 10;
 const TALLIES_PER_HOST: usize = 32;
@@ -32,6 +35,20 @@ fn work_of(job: JobId, task: Option<u32>, user: &Name, name: &str) -> Work {
             stem: name.chars().filter(|letter| !letter.is_ascii_digit()).take(23).collect(),
         },
     }
+}
+
+fn failed_at_once(exit: &Exit) -> bool {
+    exit.ending == Ending::Failed && exit.ran_for <= QUICK
+}
+
+fn task_name(exit: &Exit) -> Name {
+    exit.task.map_or(format_smolstr!("{}", exit.job), |task| format_smolstr!("{}.{task}", exit.job))
+}
+
+/// The accounting tells of some swallowed tasks only after their host has been closed.
+pub fn add_latecomers(swallowed: &mut Vec<Name>, host: &Name, exits: &[Exit]) {
+    let late = exits.iter().filter(|exit| exit.host == *host && failed_at_once(exit));
+    swallowed.extend(late.map(task_name).take(TASKS_PER_TALLY.saturating_sub(swallowed.len())));
 }
 
 /// Adds this tick's exits to the tallies, and drops what is too old to matter.
@@ -62,7 +79,7 @@ pub fn record(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
                 ended: VecDeque::new(),
             },
         };
-        let swallowed = exit.ending == Ending::Failed && exit.ran_for <= QUICK;
+        let swallowed = failed_at_once(exit);
         tally.last = now;
         if exit.ending == Ending::Succeeded {
             (tally.succeeded, tally.streak) = (tally.succeeded.saturating_add(1), 0);
@@ -77,8 +94,7 @@ pub fn record(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
             // They ended at some time since the last tick, which after an outage is long ago.
             let before =
                 Span::from_seconds(tick.gap.as_seconds() * (exits.len() - 1 - index) as f64 / exits.len() as f64);
-            let task = exit.task.map_or(format_smolstr!("{}", exit.job), |task| format_smolstr!("{}.{task}", exit.job));
-            tally.ended.push_back((now - before, task));
+            tally.ended.push_back((now - before, task_name(exit)));
             tally.ended.drain(..tally.ended.len().saturating_sub(TASKS_PER_TALLY));
         }
         of_host.push(tally);
@@ -100,35 +116,41 @@ fn longest_window(config: &Config) -> Option<Span> {
 }
 
 /// How one kind of work does on one host.
+#[derive(Default)]
 struct Showing<'a> {
     host: &'a str,
-    succeeded: bool,
-    failed: bool,
-    /// The longest that it has run there, finished or not.
-    lasted: Span,
+    pool: Option<&'a Name>,
+    succeeded: u32,
+    failed: u32,
+    streak: u32,
+    longest: Span,
+    /// The ages of its running tasks.
+    running: Vec<Span>,
 }
 
-fn showings<'a>(tick: &'a Context<'_>) -> FxHashMap<Work, Vec<Showing<'a>>> {
-    let mut showings: FxHashMap<Work, Vec<Showing<'_>>> = FxHashMap::default();
+/// Tasks with their leading host. One on a silent host may be long dead, so it is left out.
+fn live_runs(cluster: &Cluster) -> impl Iterator<Item = (&str, &Run)> {
+    let silent: FxHashSet<&Name> = cluster.hosts.iter().filter(|host| !host.reachable).map(|host| &host.name).collect();
+    let led = cluster.running.iter().filter_map(|run| Some((&run.shares.first()?.host, run)));
+    led.filter(move |(host, _)| !silent.contains(host)).map(|(host, run)| (host.as_str(), run))
+}
+
+fn showings<'a>(tick: &'a Context<'_>, pool_of: &FxHashMap<&str, &'a Name>) -> FxHashMap<Work, Vec<Showing<'a>>> {
+    let mut showings: FxHashMap<Work, FxHashMap<&str, Showing<'_>>> = FxHashMap::default();
+    let blank = |host: &'a str| Showing { host, pool: pool_of.get(host).copied(), ..Showing::default() };
     for (host, tallies) in &tick.memory.tallies {
-        for tally in tallies {
-            let showing =
-                Showing { host, succeeded: tally.succeeded > 0, failed: tally.failed > 0, lasted: tally.longest };
-            showings.entry(tally.work.clone()).or_default().push(showing);
+        for &Tally { ref work, succeeded, failed, streak, longest, .. } in tallies {
+            let showing = Showing { succeeded, failed, streak, longest, ..blank(host) };
+            showings.entry(work.clone()).or_default().insert(host, showing);
         }
     }
     let cluster = tick.cluster();
-    for run in &cluster.running {
-        let work = work_of(run.job, run.task, &cluster[run.owner].user, &run.name);
-        let (Some(of_work), Some(share)) = (showings.get_mut(&work), run.shares.first()) else { continue };
-        let lasted = tick.now() - run.started;
-        match of_work.iter_mut().find(|showing| showing.host == share.host) {
-            Some(showing) if showing.failed => {}
-            Some(showing) => showing.lasted = showing.lasted.max(lasted),
-            None => of_work.push(Showing { host: &share.host, succeeded: false, failed: false, lasted }),
+    for (host, run) in live_runs(cluster) {
+        if let Some(of_work) = showings.get_mut(&work_of(run.job, run.task, &cluster[run.owner].user, &run.name)) {
+            of_work.entry(host).or_insert_with(|| blank(host)).running.push(tick.now() - run.started);
         }
     }
-    showings
+    showings.into_iter().map(|(work, by_host)| (work, by_host.into_values().collect())).collect()
 }
 
 #[derive(PartialEq)]
@@ -139,25 +161,46 @@ enum Blame {
     Unknown,
 }
 
-fn blame(host: &str, tally: &Tally, showings: &[Showing<'_>], pool_of: &FxHashMap<&str, &Name>) -> Blame {
+fn blame(host: &str, pool: Option<&Name>, tally: &Tally, showings: &[Showing<'_>]) -> Blame {
     let others = || showings.iter().filter(|showing| showing.host != host);
-    let outlives = |showing: &Showing<'_>| showing.lasted >= tally.longest * 3 + Span::seconds(10);
+    let outlives = |lasted: &&Span| **lasted >= tally.longest * 3 + Span::seconds(10);
+    let lasting = |showing: &Showing<'_>| showing.running.iter().filter(outlives).count() as u32;
     if tally.streak == 0 {
         // Status 0 at once is suspect only beside far longer runs of the same work.
-        let (slow, all) = (others().filter(|showing| outlives(showing)).count(), others().count());
-        return if slow > 0 && slow * 2 >= all { Blame::Host } else { Blame::Work };
+        let slow = others().filter(|showing| outlives(&&showing.longest) || lasting(showing) > 0).count();
+        return if slow > 0 && slow * 2 >= others().count() { Blame::Host } else { Blame::Work };
     }
-    let good = || others().filter(|showing| !showing.failed && (showing.succeeded || outlives(showing)));
-    let bad = || others().filter(|showing| showing.failed);
-    let same_pool =
-        |showing: &Showing<'_>| pool_of.get(showing.host).is_some_and(|pool| Some(pool) == pool_of.get(host));
+    let does_well = |it: &&Showing<'_>| if it.succeeded > 0 { it.streak == 0 } else { lasting(it) > it.failed };
+    let good = || others().filter(does_well);
+    let bad = || others().filter(|showing| showing.failed > 0 && !does_well(showing));
+    let same_pool = |showing: &Showing<'_>| pool.is_some() && showing.pool == pool;
     let only_this_pool_fails =
-        bad().all(same_pool) && !good().any(same_pool) && good().any(|showing| showing.succeeded);
+        || good().any(|showing| showing.succeeded > 0) && !good().any(same_pool) && bad().all(same_pool);
+    // Work that fails now and then on every host has runs of bad luck.
+    let by_chance = || {
+        let ordinary =
+            others().filter(|showing| showing.streak < STREAK && (showing.succeeded > 0 || lasting(showing) > 0));
+        let (failed, fine) = ordinary.fold((0.0, 0.0), |(failed, fine), it| {
+            (failed + f64::from(it.failed), fine + f64::from(it.succeeded) + f64::from(lasting(it)))
+        });
+        (failed / f64::max(failed + fine, 1.0)).powf(tally.streak.max(STREAK).into()) > BAD_LUCK
+    };
     match (good().count(), bad().count()) {
         (0, 0) => Blame::Unknown,
-        (good, bad) if good >= bad || only_this_pool_fails => Blame::Host,
+        (good, bad) if (good >= bad || only_this_pool_fails()) && !by_chance() => Blame::Host,
         _ => Blame::Work,
     }
+}
+
+/// Whether a user's other jobs do well on other hosts, and fail at once on none.
+fn thrives_elsewhere(tick: &Context<'_>, user: &Name, host: &Name) -> bool {
+    let of_others = tick.memory.tallies.iter().filter(|(other, _)| *other != host).flat_map(|(_, tallies)| tallies);
+    let tallies = || of_others.clone().filter(|tally| tally.user == *user);
+    let cluster = tick.cluster();
+    let lasts = |(other, run): (&str, &Run)| {
+        other != host && cluster[run.owner].user == *user && tick.now() - run.started > QUICK
+    };
+    tallies().all(|tally| tally.streak == 0) && (tallies().any(|it| it.succeeded > 0) || live_runs(cluster).any(lasts))
 }
 
 pub(super) fn suspects<'a>(
@@ -170,21 +213,25 @@ pub(super) fn suspects<'a>(
     }
     // A running peer becomes evidence by merely lasting.
     tick.timers.stay_awake();
-    let showings = showings(tick);
     let pool_of: FxHashMap<&str, &Name> =
         fleet.nodes.iter().filter_map(|node| Some((node.name.as_deref()?, &node.instance.tags.pool))).collect();
+    let showings = showings(tick, &pool_of);
     let suspect = |&(host, node): &(&'a Host, Option<usize>)| {
         let tallies = tick.memory.tallies.get(&host.name)?;
+        let pool = pool_of.get(host.name.as_str()).copied();
         let lately = tallies.iter().filter(|tally| !tally.ended.is_empty());
         let judged: Vec<(&Tally, Blame)> =
-            lately.map(|tally| (tally, blame(&host.name, tally, &showings[&tally.work], &pool_of))).collect();
-        let users: FxHashSet<&Name> =
+            lately.map(|tally| (tally, blame(&host.name, pool, tally, &showings[&tally.work]))).collect();
+        let users: Vec<&Name> =
             judged.iter().filter(|(_, blame)| *blame == Blame::Unknown).map(|(it, _)| &it.user).collect();
-        let fails_all = users.len() >= 2 && tallies.iter().all(|tally| tally.succeeded == 0 || tally.streak > 0);
+        // A pipeline gives each job a name of its own, so that no two are seen as the same work.
+        let varied = !users.iter().all_equal()
+            || (users.len() >= STREAK as usize && thrives_elsewhere(tick, users[0], &host.name));
+        let fails_all = varied && tallies.iter().all(|tally| tally.succeeded == 0 || tally.streak > 0);
         let mut swallowed = Vec::new();
         let mut weight = 0.0;
         for (tally, blame) in judged {
-            let rate = rate_for(tick.config, &host.name, &tally.queue, pool_of.get(host.name.as_str()).copied());
+            let rate = rate_for(tick.config, &host.name, &tally.queue, pool);
             if blame == Blame::Host || (blame == Blame::Unknown && (fails_all || rate.is_some())) {
                 let (counted, enough) = counted(tally, rate, tick.now());
                 weight += counted as f64 / f64::from(enough);

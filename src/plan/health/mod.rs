@@ -41,7 +41,10 @@ pub fn review(tick: &mut Context<'_>, fleet: &mut Fleet<'_>) {
         }
     }
 
-    for (name, quarantine) in &tick.memory.quarantines {
+    for (name, quarantine) in &mut tick.memory.quarantines {
+        if quarantine.since < tick.snapshot.now {
+            evidence::add_latecomers(&mut quarantine.swallowed, name, &tick.snapshot.exits);
+        }
         tick.plan.alerts.push(Reason::HostQuarantined { host: name.clone(), evidence: quarantine.evidence.clone() });
         if let Some(node) = fleet.nodes.iter_mut().find(|node| Some(node.id()) == quarantine.instance.as_ref()) {
             node.stage = Stage::Quarantined;
@@ -106,13 +109,15 @@ fn follow_up(tick: &mut Context<'_>, host: &Host, node: Option<&Node<'_>>) -> bo
         && (!settings.close_static_hosts
             || tick.snapshot.goal == Goal::Empty
             || tick.timers.passed(quarantine.since + settings.keep_for));
-    let wished = wish.filter(|wish| wish.at >= quarantine.since).map(|wish| Reason::Released { by: wish.signature() });
+    let wished = wish
+        .filter(|wish| tick.came_since(wish, quarantine.since))
+        .map(|wish| Reason::Released { by: wish.signature() });
     if let Some(reason) = wished.or(over.then_some(Reason::QuarantineOver)) {
         tick.memory.tallies.remove(&host.name);
         tick.act(Action::Release { host: host.name.clone(), instance }, reason);
         return true;
     }
-    if host.gate == Gate::Open || marked.is_none() {
+    if host.gate != Gate::Closed || marked.is_none() {
         let until = quarantine.since + settings.keep_for;
         let action = Action::Quarantine { host: host.name.clone(), instance, swallowed: quarantine.swallowed.clone() };
         tick.act(action, Reason::Quarantined { until });

@@ -10,7 +10,7 @@ mod top_up;
 
 use std::collections::BTreeMap;
 
-use super::caps::Caps;
+use super::caps::{self, Caps};
 use super::context::Context;
 use super::demand::Demand;
 use super::fleet::Fleet;
@@ -243,14 +243,6 @@ impl<'b, 'a> Buyer<'b, 'a> {
             let claim = Claim { job: self.tick.cluster().waiting[gang.job].id, ready: false };
             gang.nodes.iter().for_each(|&node| self.demand.claims.add(Some(node), claim));
         }
-        for cause in obstacles.iter().chain(&of_gangs).flatten() {
-            let limit = match cause {
-                Cause::MaxCores => "budget.max_cores",
-                Cause::HourlyBudget => "budget.per_hour",
-                Cause::MonthlyBudget => "budget.per_month",
-                _ => continue,
-            };
-            self.tick.alert(Reason::BudgetReached { limit: limit.into() });
-        }
+        obstacles.iter().chain(&of_gangs).flatten().for_each(|cause| caps::announce(self.tick, cause));
     }
 }

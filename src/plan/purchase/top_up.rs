@@ -3,6 +3,7 @@
 use super::Buyer;
 use crate::config::Pool;
 use crate::model::{Action, Cause, Name, Reason, Shape};
+use crate::plan::caps;
 use crate::plan::context::Context;
 use crate::plan::fleet::{Fleet, Node};
 use crate::plan::outlets::Outlet;
@@ -109,6 +110,9 @@ impl Buyer<'_, '_> {
         self.caps.check(&[(outlet.clone(), 1)], false)?;
         let nodes =
             (1..=most).take_while(|&nodes| self.caps.check(&[(outlet.clone(), nodes)], false).is_ok()).count() as u32;
+        if let Err(obstacle) = self.caps.check(&[(outlet.clone(), most)], false) {
+            caps::announce(self.tick, &obstacle);
+        }
         if nodes > 0 {
             self.tick.act(Action::Launch(outlet.order(shapes, nodes, None)), reason);
             self.take(&[(outlet, nodes.into())]);

@@ -1,0 +1,370 @@
+//! The controller's ports, where any call can fail, hang, arrive late or be its last.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+
+use super::cloud::Request;
+use super::stage::Stage;
+use crate::cloud::{Cloud, Launch, LaunchError};
+use crate::config::SiteCommand;
+use crate::control::{Clock, Outcome, Ports, Site, Store};
+use crate::model::{
+    Catalogue, Cluster, Exit, Gate, Installation, Instance, InstanceId, JobId, Memory, Name, Shape, Span, Tag, Time,
+    Wish,
+};
+use crate::scheduler::{Enrolment, Scheduler};
+use crate::sim::machines::Ender;
+
+/// The longest that a reply takes, or that a request is on its way: the default time-out.
+const SLOWEST: Span = Span::seconds(59);
+
+#[derive(Debug, Clone)]
+pub enum Call {
+    Instances,
+    Launch(Request),
+    Tag(Vec<InstanceId>, Tag),
+    Terminate(InstanceId),
+    Observe,
+    Recheck(Vec<Name>),
+    TearDown,
+    Register(Name),
+    Close(Name),
+    Open(Name),
+    Deregister(Name),
+    Evict(Name),
+    ClearErrors(Name),
+    Wishes,
+    /// One on which no promise hangs.
+    Other(&'static str),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::VariantArray)]
+pub enum Luck {
+    KilledBefore,
+    KilledAfter,
+    /// It has no effect.
+    Fails,
+    ReplyLost,
+    ReplyLate,
+    /// It fails, having had part of its effect in the scheduler, or to have all of it later in the cloud.
+    Unfinished,
+    /// The same, because its caller is killed.
+    KilledDuring,
+}
+
+/// In percent, for each call.
+#[derive(Debug, Clone, Default)]
+pub struct Odds {
+    pub bad_luck: Vec<(Luck, f32)>,
+    /// A job arrives for a host just before a step of its removal.
+    pub ambush: f32,
+}
+
+#[derive(Clone)]
+pub struct Faulty(pub Rc<RefCell<Stage>>);
+
+impl Faulty {
+    pub fn all(&self) -> Ports {
+        let port = || Box::new(self.clone());
+        let scheduler = Box::new(Adapter { line: self.clone(), first_read: None });
+        Ports { scheduler, cloud: port(), store: port(), site: port(), clock: port() }
+    }
+
+    /// A killed controller runs on to the end of its tick, but nothing that it does has any effect.
+    fn call<T>(&self, call: Call, work: impl FnOnce(&mut Stage) -> Result<T>) -> Result<T> {
+        let stage = &mut *self.0.borrow_mut();
+        ensure!(!stage.killed, "killed");
+        stage.ambush(&call);
+        let luck = stage.draw_luck();
+        if luck.is_some() || !matches!(call, Call::Other(_) | Call::Instances | Call::Observe | Call::Wishes) {
+            stage.note(|| format!("> {call:?} {}", luck.map_or(String::new(), |luck| format!("{luck:?}"))));
+        }
+        stage.tell(|checker, stage| checker.sent(stage, &call));
+        let answer = stage.answer(&call, luck, work);
+        stage.killed |= matches!(luck, Some(Luck::KilledBefore | Luck::KilledDuring | Luck::KilledAfter));
+        if answer.is_err() {
+            stage.tell(|checker, _| checker.failed(&call));
+        }
+        answer
+    }
+
+    fn write(&self, what: &'static str, work: impl FnOnce(&mut Stage) -> Result<()>) -> Result<()> {
+        self.call(Call::Other(what), |stage| if stage.disk_is_full { bail!("no space left") } else { work(stage) })
+    }
+}
+
+impl Stage {
+    fn draw_luck(&mut self) -> Option<Luck> {
+        self.calls += 1;
+        let mut roll = self.chance.f32() * 100.0;
+        let drawn = self.odds.bad_luck.iter().find(|(_, percent)| {
+            roll -= percent;
+            roll < 0.0
+        });
+        self.fated.remove(&self.calls).or(drawn.map(|(luck, _)| *luck))
+    }
+
+    fn answer<T>(&mut self, call: &Call, luck: Option<Luck>, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        match luck {
+            None => work(self),
+            Some(Luck::KilledBefore | Luck::Fails) => bail!("it failed"),
+            Some(Luck::KilledAfter | Luck::ReplyLost) => work(self).and_then(|_| bail!("the reply was lost")),
+            Some(Luck::ReplyLate) => {
+                let (answer, delay) = (work(self), self.up_to(SLOWEST));
+                self.pass(delay);
+                answer
+            }
+            Some(Luck::Unfinished | Luck::KilledDuring) => {
+                self.leave_unfinished(call.clone(), work);
+                bail!("it was cut short")
+            }
+        }
+    }
+
+    fn leave_unfinished<T>(&mut self, call: Call, work: impl FnOnce(&mut Self) -> Result<T>) {
+        let delay = self.up_to(SLOWEST);
+        let known = |stage: &Self, host: &Name| stage.world().hosts.get(host).map(|it| (it.closed, it.is_empty()));
+        match call {
+            Call::Launch(request) => self.after(delay, move |stage| _ = stage.run_instances(&request)),
+            Call::Tag(ids, tag) => self.after(delay, move |stage| _ = stage.tag(&ids, &tag)),
+            Call::Terminate(id) => self.after(delay, move |stage| stage.terminate(&id)),
+            _ if !self.world().master_is_up => {}
+            Call::Close(host) if known(self, &host).is_some_and(|(closed, _)| !closed) => _ = self.ajar.insert(host),
+            Call::Open(host) if work(self).is_ok() => _ = self.ajar.insert(host),
+            Call::Register(host) if known(self, &host).is_none() && work(self).is_ok() => self.unlist(host),
+            Call::Deregister(host) if known(self, &host).is_some_and(|(_, empty)| empty) => self.unlist(host),
+            _ => {}
+        }
+    }
+
+    fn unlist(&mut self, host: Name) {
+        self.world().hosts[&host].queues.clear();
+        self.half_registered.insert(host);
+    }
+
+    fn ambush(&mut self, call: &Call) {
+        let host = match call {
+            Call::Close(host) | Call::Deregister(host) => Some(host.clone()),
+            Call::Recheck(hosts) => hosts.first().cloned(),
+            Call::Terminate(id) => self.world().machines[self.machine(id)].instance.dns_name.clone(),
+            _ => None,
+        };
+        if let Some(host) = host.filter(|_| self.happens(self.odds.ambush)) {
+            self.aim_job_at(&host);
+        }
+    }
+
+    fn tag(&mut self, ids: &[InstanceId], tag: &Tag) -> Result<()> {
+        self.sim.tag(ids, tag)?;
+        ids.iter().for_each(|id| self.publish(self.machine(id)));
+        Ok(())
+    }
+
+    fn terminate(&mut self, id: &InstanceId) {
+        let machine = self.machine(id);
+        self.settle();
+        self.tell(|checker, stage| checker.terminated(stage, machine));
+        self.end(machine, Ender::Autoscaler, "Client.UserInitiatedShutdown");
+    }
+
+    /// Adds what the plain world does not know of.
+    fn embellish(&self, mut cluster: Cluster) -> Cluster {
+        for host in &mut cluster.hosts {
+            host.half_registered = self.half_registered.contains(&host.name);
+            if self.ajar.contains(&host.name) {
+                host.gate = Gate::Ajar;
+            }
+        }
+        cluster.waiting.iter_mut().for_each(|job| job.id = self.as_task(job.id).0);
+        cluster.running.iter_mut().for_each(|run| (run.job, run.task) = self.as_task(run.job));
+        cluster
+    }
+
+    fn as_task(&self, job: JobId) -> (JobId, Option<u32>) {
+        self.arrays.get(&job).map_or((job, None), |&array| (array, Some((job.0 - array.0) as u32 + 1)))
+    }
+}
+
+impl Cloud for Faulty {
+    fn catalogue(&mut self) -> Result<Arc<Catalogue>> {
+        self.call(Call::Other("catalogue"), |stage| stage.sim.catalogue())
+    }
+
+    fn instances(&mut self) -> Result<Vec<Instance>> {
+        self.call(Call::Instances, |stage| Ok(stage.listing(|_| true)))
+    }
+
+    fn look_up(&mut self, ids: &[InstanceId]) -> Result<Vec<Instance>> {
+        self.call(Call::Other("look up"), |stage| Ok(stage.listing(|id| ids.contains(id))))
+    }
+
+    fn launch(&mut self, it: Launch<'_>) -> Result<Vec<InstanceId>, LaunchError> {
+        let request = Request { token: it.token.clone(), installation: it.installation.clone(), order: it.order.clone() };
+        let answer = self.call(Call::Launch(request.clone()), |stage| Ok(stage.run_instances(&request)));
+        answer.unwrap_or_else(|error| Err(LaunchError::Unknown(error.to_string())))
+    }
+
+    fn tag(&mut self, ids: &[InstanceId], tag: &Tag) -> Result<()> {
+        self.call(Call::Tag(ids.into(), tag.clone()), |stage| stage.tag(ids, tag))
+    }
+
+    fn terminate(&mut self, ids: &[InstanceId]) -> Vec<Result<()>> {
+        let end = |id: &InstanceId| {
+            self.call(Call::Terminate(id.clone()), |stage| {
+                stage.terminate(id);
+                Ok(())
+            })
+        };
+        ids.iter().map(end).collect()
+    }
+
+    fn console_output(&mut self, id: &InstanceId) -> Result<String> {
+        self.call(Call::Other("console"), |stage| stage.sim.console_output(id))
+    }
+}
+
+struct Adapter {
+    line: Faulty,
+    /// Kept only where the stage asks for an adapter with that mistake.
+    first_read: Option<Cluster>,
+}
+
+impl Scheduler for Adapter {
+    fn observe(&mut self, shapes: &[Shape]) -> Result<Cluster> {
+        self.line.call(Call::Observe, |stage| {
+            let cluster = stage.sim.observe(shapes).map(|cluster| stage.embellish(cluster))?;
+            self.first_read = stage.caches_reads.then(|| cluster.clone());
+            Ok(cluster)
+        })
+    }
+
+    fn recheck(&mut self, hosts: &[Name], dependents: bool) -> Result<Cluster> {
+        self.line.call(Call::Recheck(hosts.into()), |stage| match self.first_read.take() {
+            Some(mut cluster) => {
+                cluster.hosts.iter_mut().for_each(|host| host.gate = Gate::Closed);
+                Ok(cluster)
+            }
+            None => stage.sim.recheck(hosts, dependents).map(|cluster| stage.embellish(cluster)),
+        })
+    }
+
+    fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {
+        self.line.call(Call::Other("exits"), |stage| {
+            let (mut exits, cursor) = stage.sim.exits(cursor)?;
+            exits.iter_mut().for_each(|exit| (exit.job, exit.task) = stage.as_task(exit.job));
+            Ok((exits, cursor))
+        })
+    }
+
+    fn set_up(&mut self, installation: &Installation, shapes: &[Shape]) -> Result<()> {
+        self.line.call(Call::Other("set up"), |stage| stage.sim.set_up(installation, shapes))
+    }
+
+    fn tear_down(&mut self) -> Result<()> {
+        self.line.call(Call::TearDown, |stage| stage.sim.tear_down())
+    }
+
+    fn register(&mut self, node: Enrolment<'_>) -> Result<()> {
+        self.line.call(Call::Register(node.host.clone()), |stage| {
+            // A node that makes its own host is only let in.
+            if stage.self_joining && !stage.world().hosts.contains_key(node.host) {
+                return Ok(());
+            }
+            stage.sim.register(node)?;
+            stage.half_registered.remove(node.host);
+            let world = &mut *stage.world();
+            let queues = world.new_host(node.shape, None).queues;
+            (world.hosts[node.host].queues, world.unsettled) = (queues, true);
+            Ok(())
+        })
+    }
+
+    fn close(&mut self, host: &Name) -> Result<()> {
+        self.line.call(Call::Close(host.clone()), |stage| stage.sim.close(host).map(|()| _ = stage.ajar.remove(host)))
+    }
+
+    fn open(&mut self, host: &Name) -> Result<()> {
+        self.line.call(Call::Open(host.clone()), |stage| stage.sim.open(host).map(|()| _ = stage.ajar.remove(host)))
+    }
+
+    fn deregister(&mut self, host: &Name) -> Result<()> {
+        self.line.call(Call::Deregister(host.clone()), |stage| stage.delete_host(host))
+    }
+
+    fn evict(&mut self, host: &Name, rerun_all: bool) -> Result<()> {
+        self.line.call(Call::Evict(host.clone()), |stage| {
+            // As the real adapters do, or requeued jobs would go straight back.
+            stage.sim.close(host)?;
+            stage.sim.evict(host, rerun_all)
+        })
+    }
+
+    fn clear_errors(&mut self, host: &Name) -> Result<()> {
+        self.line.call(Call::ClearErrors(host.clone()), |stage| stage.sim.clear_errors(host))
+    }
+}
+
+impl Store for Faulty {
+    fn load(&mut self, acting: bool) -> Result<Option<Memory>> {
+        self.call(Call::Other("load"), |stage| stage.sim.load(acting))
+    }
+
+    fn save(&mut self, memory: &Memory) -> Result<()> {
+        self.write("save", |stage| stage.sim.save(memory))
+    }
+
+    fn clear(&mut self) -> Result<()> {
+        self.call(Call::Other("clear"), |stage| stage.sim.clear())
+    }
+
+    fn also_kept_in(&mut self, directory: &Path, installation: &Name) -> Result<bool> {
+        self.call(Call::Other("other state"), |stage| stage.sim.also_kept_in(directory, installation))
+    }
+
+    fn wishes(&mut self) -> Result<Vec<Wish>> {
+        self.call(Call::Wishes, |stage| stage.sim.wishes())
+    }
+
+    fn forget(&mut self, wish: &Wish) -> Result<()> {
+        self.call(Call::Other("forget"), |stage| stage.sim.forget(wish))
+    }
+
+    fn journal(&mut self, at: Time, outcomes: &[Outcome]) -> Result<()> {
+        self.write("journal", |stage| stage.sim.journal(at, outcomes))
+    }
+
+    fn save_console(&mut self, instance: &InstanceId, _: &str) -> Result<()> {
+        self.write("save console", |stage| {
+            stage.consoles.push(instance.clone());
+            Ok(())
+        })
+    }
+}
+
+impl Site for Faulty {
+    fn publish_names(&mut self, _: &Path, _: &[String]) -> Result<()> {
+        self.write("hosts file", |_| Ok(()))
+    }
+
+    fn resolve(&mut self, _: &Name) -> Result<()> {
+        self.call(Call::Other("resolve"), |_| Ok(()))
+    }
+
+    fn run(&mut self, _: &SiteCommand, _: &Name, _: Option<&Instance>) -> Result<()> {
+        self.call(Call::Other("site command"), |_| Ok(()))
+    }
+}
+
+impl Clock for Faulty {
+    fn now(&self) -> Time {
+        self.0.borrow().clock()
+    }
+
+    fn random(&mut self) -> u64 {
+        self.0.borrow_mut().sim.random()
+    }
+}

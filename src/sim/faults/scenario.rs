@@ -1,0 +1,270 @@
+//! A whole run, made up from one seed: a configuration, a storm of faults, and the calm after it.
+//!
+//! A new setting goes into [`settings`], and a new kind of event into [`MISHAPS`].
+
+use fastrand::Rng;
+use strum::VariantArray;
+
+use super::Rig;
+use super::cloud::{Defect, Shortage};
+use super::ports::{Luck, Odds};
+use super::promises;
+use super::stage::Stage;
+use crate::model::{Ending, Market, Name, Reason, Refusal, SeatState, Span, Spread, WishKind};
+use crate::sim::JobSpec;
+
+const STORM: Span = Span::minutes(30);
+/// The longest rest after a refusal is an hour, and it may follow a quarantine and a boot time-out.
+const LONGEST_CALM: Span = Span::hours(6);
+/// The default `cloud.listing_lag` less what a slow tick and a jump of the clock can take off it.
+const WORST_LAG: Span = Span::seconds(90);
+
+/// One of several, as a piece of the configuration or anything else.
+fn any<T: Copy>(chance: &mut Rng, choices: &[T]) -> T {
+    choices[chance.usize(..choices.len())]
+}
+
+/// All but the monthly budget. Each cap leaves room for the pools' minimums and the widest job.
+fn settings(chance: &mut Rng) -> String {
+    let mut pool = |name: &str, queues: &[&str], most_kept: u32| {
+        format!(
+            "{{name: {name}, queues: [{}], min_nodes: {}, max_nodes: {}, market: {}, boot_timeout: {}, {}\
+             image: ami-1, subnets: [subnet-a, subnet-b], instance_types: [{}]}}",
+            any(chance, queues),
+            chance.u32(..=most_kept).min(chance.u32(..=most_kept)),
+            chance.u32(2..=6),
+            any(chance, &["on_demand", "on_demand", "prefer_spot", "spot"]),
+            any(chance, &["5m", "10m"]),
+            any(chance, &["", "", "", "keep_failed_boot: 5m, ", "keep_for_dependents: true, "]),
+            any(chance, &["{name: c2, price: 0.1}", "{name: c2, price: 0.1}, {name: c4, price: 0.18}"]),
+        )
+    };
+    let pools = [pool("main", &["all.q"], 2), pool("other", &["all.q", "other.q"], 1)];
+    format!(
+        "pools: [{}]\ninterval: {}\nscale_down: {{{}{}}}\nlost_nodes: {{grace: {}, rerun_all: {}}}\n\
+         black_hole: {{keep_for: 5m, close_static_hosts: {}{}}}\nscale_up: {{{}}}\n",
+        pools[..chance.usize(1..=2)].join(", "),
+        any(chance, &["20s", "30s", "1m", "1m"]),
+        any(chance, &["idle_after: 0s, ", "idle_after: 1m, ", "idle_after: 3m, ", ""]),
+        any(chance, &["", "", "veto_command: ask"]),
+        any(chance, &["2m", "10m"]),
+        chance.bool(),
+        chance.bool(),
+        any(chance, &["", "", "", ", exit_rate: 5/2m"]),
+        any(chance, &["", "", "max_launches_per_tick: 2", "min_wait: 1m"]),
+    )
+}
+
+fn job(stage: &mut Stage) -> JobSpec {
+    let config = stage.world().config.clone();
+    let queue = config.pools[stage.chance.usize(..config.pools.len())].queues[0].clone();
+    JobSpec {
+        user: any(&mut stage.chance, &["alice", "bob"]).into(),
+        queue: Some(queue),
+        rerunnable: stage.chance.bool(),
+        ..JobSpec::new(any(&mut stage.chance, &[1, 1, 2]), Span::seconds(5) + stage.up_to(Span::minutes(6)))
+    }
+}
+
+fn submit_work(stage: &mut Stage) {
+    let (job, count) = (job(stage), stage.chance.u32(1..=10));
+    match stage.chance.u32(..10) {
+        0 => stage.submit(1, &JobSpec { slots: 4, spread: Spread::PerHost(2), ..job }),
+        1 => stage.submit_array(count * 3, &JobSpec { run_time: Span::seconds(2), ending: Ending::Failed, ..job }),
+        2 | 3 => stage.submit_array(count, &job),
+        _ => stage.submit(count, &job),
+    };
+}
+
+fn any_pool(stage: &mut Stage) -> Name {
+    let config = stage.world().config.clone();
+    config.pools[stage.chance.usize(..config.pools.len())].name.clone()
+}
+
+fn to_any_machine(stage: &mut Stage, mishap: impl FnOnce(&mut Stage, usize)) {
+    let living = stage.living();
+    if let Some(machine) = stage.chance.choice(living) {
+        stage.note(|| format!("  on machine {machine}"));
+        mishap(stage, machine);
+    }
+}
+
+/// `undo` comes within a quarter of an hour.
+fn for_a_while(stage: &mut Stage, undo: impl FnOnce(&mut Stage) + 'static) {
+    let delay = stage.up_to(Span::minutes(15));
+    stage.after(delay, undo);
+}
+
+fn wish_for_a_while(stage: &mut Stage, kind: WishKind) {
+    stage.wish(kind.clone());
+    for_a_while(stage, move |stage| stage.unwish(&kind));
+}
+
+fn run_short(stage: &mut Stage) {
+    use Refusal::*;
+    let chance = &mut stage.chance;
+    let shortage = Shortage {
+        instance_type: any(chance, &[None, Some("c2"), Some("c4")]).map(Name::from),
+        subnet: any(chance, &[None, Some("subnet-a")]).map(Name::from),
+        market: any(chance, &[None, Some(Market::Spot)]),
+        left: chance.u32(..3),
+        ..Shortage::everywhere(any(chance, &[Capacity, Capacity, Capacity, Subnet, Quota, Throttled, Account, Configuration]))
+    };
+    stage.weather.shortages.push(shortage);
+    for_a_while(stage, |stage| _ = stage.weather.shortages.pop());
+}
+
+type Mishap = (&'static str, fn(&mut Stage));
+
+const MISHAPS: &[Mishap] = &[
+    ("an instance vanishes", |stage| to_any_machine(stage, Stage::vanish)),
+    ("an instance is reclaimed", |stage| to_any_machine(stage, Stage::reclaim)),
+    ("a node hangs", |stage| to_any_machine(stage, Stage::hang)),
+    ("a node turns into a black hole", |stage| to_any_machine(stage, Stage::turn_black_hole)),
+    ("a host is deleted", |stage| to_any_machine(stage, Stage::orphan)),
+    ("all idle hosts are deleted", |stage| stage.living().into_iter().for_each(|machine| stage.orphan(machine))),
+    ("a node is cut off", |stage| {
+        let span = stage.up_to(Span::minutes(15));
+        to_any_machine(stage, |stage, machine| stage.cut_off(machine, span));
+    }),
+    ("a queue goes into error", |stage| to_any_machine(stage, |stage, it| stage.set_queue_state(it, SeatState::Error))),
+    ("the static host turns into a black hole", |stage| {
+        stage.broken_statics.insert("static".into());
+        for_a_while(stage, |stage| stage.broken_statics.clear());
+    }),
+    ("the master restarts", |stage| {
+        let (down_for, silence) = (stage.up_to(Span::minutes(5)), stage.up_to(Span::minutes(2)));
+        stage.restart_master(down_for, silence);
+    }),
+    ("the cloud runs short", run_short),
+    ("an image breaks", |stage| {
+        let defect = any(&mut stage.chance, &[Defect::NeverJoins, Defect::DiesAtOnce, Defect::FailsJobs]);
+        let pool = any_pool(stage);
+        stage.weather.images.insert(pool, defect);
+        for_a_while(stage, |stage| stage.weather.images.clear());
+    }),
+    ("a stranger takes the cluster's name", |stage| {
+        if stage.world().installation.is_some() {
+            stage.add_stranger();
+        }
+    }),
+    ("the state is lost", Stage::lose_state),
+    ("the disk fills up", |stage| {
+        stage.disk_is_full = true;
+        for_a_while(stage, |stage| stage.disk_is_full = false);
+    }),
+    ("the controller is away", |stage| {
+        let longest = any(&mut stage.chance, &[5, 5, 20, 120]);
+        (stage.killed, stage.downtime) = (true, stage.up_to(Span::minutes(longest)));
+    }),
+    ("the clock jumps", |stage| {
+        // A clock that is wrong at all stays so for the rest of the storm.
+        if !stage.checker.get_mut().clock_has_jumped {
+            let furthest = any(&mut stage.chance, &[100, 4000, 4_000_000]);
+            let seconds = stage.chance.i64(-furthest..=furthest);
+            stage.set_skew(seconds);
+        }
+    }),
+    ("a node is pinned", |stage| {
+        to_any_machine(stage, |stage, machine| wish_for_a_while(stage, WishKind::Pin { instance: stage.id(machine) }));
+    }),
+    ("a node is drained", |stage| {
+        to_any_machine(stage, |stage, machine| wish_for_a_while(stage, WishKind::Drain { instance: stage.id(machine) }));
+    }),
+    ("a host is released", |stage| {
+        to_any_machine(stage, |stage, machine| stage.wish(WishKind::Release { host: stage.name(machine) }));
+    }),
+    ("launches are paused", |stage| {
+        let pool = Some(any_pool(stage)).filter(|_| stage.chance.bool());
+        wish_for_a_while(stage, WishKind::PauseLaunches { pool });
+    }),
+    ("removals are paused", |stage| wish_for_a_while(stage, WishKind::PauseRemovals { pool: None })),
+];
+
+pub struct Scenario {
+    pub rig: Rig,
+    /// What the configuration becomes once the month's money has run out.
+    without_budget: String,
+}
+
+impl Scenario {
+    /// Each seed has only some kinds of trouble, so that those meet each other often.
+    pub fn new(seed: u64) -> Self {
+        let chance = &mut Rng::with_seed(seed);
+        let without_budget = settings(chance);
+        let budget = any(chance, &["", "", "max_cores: 16", "per_hour: 0.75", "per_month: 1.0"]);
+        let mut rig = Rig::new(&format!("{without_budget}budget: {{{budget}}}"), seed);
+        rig.once = chance.u32(..4) == 0;
+        let mut stage = rig.stage();
+        stage.world().setup.boot_time = Span::seconds(chance.u32(10..=150));
+        (stage.self_joining, stage.weather.reuses_names) = (chance.u32(..3) == 0, chance.bool());
+        stage.weather.lag = any(chance, &[Span::ZERO, Span::seconds(20), WORST_LAG]);
+        let bad_luck = Luck::VARIANTS.iter().map(|&luck| (luck, any(chance, &[0.0, 0.0, 0.3, 2.0]))).collect();
+        stage.odds = Odds { bad_luck, ambush: any(chance, &[0.0, 10.0, 40.0]) };
+        for (instance_type, zone, price) in [("c2", "ra", 0.04), ("c2", "rb", 0.03), ("c4", "ra", 0.05), ("c4", "rb", 0.09)] {
+            stage.set_spot_price(instance_type, zone, price);
+        }
+        if chance.u32(..3) == 0 {
+            stage.add_static_host("static");
+        }
+        let kinds: Vec<Mishap> = (0..chance.u32(1..=6)).map(|_| any(chance, MISHAPS)).collect();
+        let mut story = vec![("work arrives", submit_work as fn(&mut Stage)); chance.usize(2..=6)];
+        story.extend((0..chance.u32(..=12)).map(|_| any(chance, &kinds)));
+        for (what, deed) in story {
+            let delay = stage.up_to(STORM);
+            stage.after(delay, move |stage| {
+                stage.note(|| what.into());
+                deed(stage);
+            });
+        }
+        drop(stage);
+        Self { rig, without_budget }
+    }
+
+    /// The error is the first promise to be broken.
+    pub fn run(&mut self) -> Result<(), String> {
+        let calm = self.rig.stage().now() + STORM;
+        while self.rig.stage().now() < calm {
+            self.rig.step()?;
+        }
+        self.rig.interval = Span::minutes(2);
+        let mut stage = self.rig.stage();
+        stage.note(|| "the storm is over".into());
+        stage.odds = Odds::default();
+        stage.after(Span::minutes(10), |stage| stage.set_skew(0));
+        drop(stage);
+        // By then all that lasts for a while is over, and every listing is up to date.
+        let (earliest, deadline) = (calm + Span::minutes(17), self.rig.stage().now() + LONGEST_CALM);
+        loop {
+            self.rig.last = None;
+            self.rig.step()?;
+            let restless = self.rig.last.as_ref().is_none_or(|tick| !tick.outcomes.is_empty());
+            let (now, unfinished) = (self.rig.stage().now(), promises::unfinished(&self.rig.stage()));
+            match unfinished.or(restless.then(|| "it never stops acting".into())) {
+                None if now > earliest => return Ok(()),
+                Some(why) if now > deadline => return Err(format!("promise 4 is broken: {why}")),
+                _ => self.answer_alerts(),
+            }
+        }
+    }
+
+    /// An administrator who does just what the alerts ask for.
+    fn answer_alerts(&mut self) {
+        let Some(tick) = self.rig.last.take() else { return };
+        for alert in tick.plan.alerts {
+            match alert {
+                Reason::PoolHalted { pool, .. } => self.rig.stage().wish(WishKind::Resume { pool: Some(pool) }),
+                Reason::ManyOrphans { .. } => self.rig.stage().wish(WishKind::Resume { pool: None }),
+                Reason::BudgetReached { limit } if limit == "budget.per_month" => self.rig.reconfigure(&self.without_budget),
+                Reason::BusyAndUnreachable { host, .. } => {
+                    let mut stage = self.rig.stage();
+                    let machine = stage.world().hosts.get(&host).and_then(|host| host.machine);
+                    if let Some(instance) = machine.filter(|&it| stage.vitals[it].hung).map(|it| stage.id(it)) {
+                        stage.wish(WishKind::ForceRemove { instance });
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The promises, under made-up storms and under bad luck at each call in turn.
+
+use std::panic::catch_unwind;
+
+use strum::VariantArray;
+
+use super::super::ports::Luck;
+use super::super::promises::unfinished;
+use super::super::scenario::Scenario;
+use super::*;
+
+/// `FAULT_SEEDS` is one seed, whose story is then printed, or a range such as `0..100000`.
+#[test]
+fn the_promises_hold_in_every_storm() {
+    let seeds = std::env::var("FAULT_SEEDS").unwrap_or("0..100".into());
+    let Some((first, end)) = seeds.split_once("..") else { return tell(seeds.parse().unwrap()) };
+    let (mut calls, mut machines, mut jobs, mut failures) = (0, 0, 0, Vec::new());
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let run = catch_unwind(|| {
+            let mut scenario = Scenario::new(seed);
+            scenario.run()?;
+            let stage = scenario.rig.stage();
+            Ok((stage.calls, stage.vitals.len(), stage.world().records.len()))
+        });
+        match run.unwrap_or(Err("it panicked".to_owned())) {
+            Ok(size) => (calls, machines, jobs) = (calls + size.0, machines + size.1, jobs + size.2),
+            Err(breach) => failures.push(format!("FAULT_SEEDS={seed}: {breach}")),
+        }
+    }
+    println!("seeds {seeds}: {calls} calls, {machines} instances, {jobs} jobs, {} failures", failures.len());
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+}
+
+fn story(seed: u64) -> (Vec<String>, Result<(), String>) {
+    let mut scenario = Scenario::new(seed);
+    let mut stage = scenario.rig.stage();
+    let config = serde_json::to_string(&stage.world().config).unwrap();
+    let nature = (scenario.rig.once, stage.self_joining, stage.weather.clone());
+    stage.diary = Some(vec![config, format!("(once, self-joining, weather) = {nature:?}")]);
+    drop(stage);
+    let verdict = scenario.run();
+    let mut story = scenario.rig.stage().diary.take().unwrap();
+    story.extend(scenario.rig.last.map(|tick| serde_json::to_string(&tick).unwrap()));
+    (story, verdict)
+}
+
+fn tell(seed: u64) {
+    let (story, verdict) = story(seed);
+    println!("{}", story.join("\n"));
+    assert_eq!(verdict, Ok(()), "FAULT_SEEDS={seed}");
+}
+
+#[test]
+fn a_seed_always_tells_the_same_story() {
+    assert_eq!(story(7), story(7));
+    assert_ne!(story(7).0, story(8).0);
+}
+
+#[test]
+fn the_checker_catches_a_removal_that_skips_the_second_read() {
+    let breach = (0..50).find_map(|seed| {
+        let mut scenario = Scenario::new(seed);
+        scenario.rig.stage().caches_reads = true;
+        scenario.run().err().filter(|breach| breach.contains("with a job on it"))
+    });
+    assert!(breach.unwrap().starts_with("promise 1 is broken"));
+}
+
+/// From an empty scheduler to two busy nodes and back. Returns the number of calls.
+fn whole_cycle(fate: Option<(usize, Luck)>) -> usize {
+    let mut rig = rig("", "interval: 1m\nscale_down: {idle_after: 0s}");
+    rig.stage().fated.extend(fate);
+    rig.stage().submit(2, &JobSpec::new(2, Span::seconds(30)));
+    rig.until(&format!("the cycle ends after {fate:?}"), |rig| unfinished(&rig.stage()).is_none());
+    let stage = rig.stage();
+    assert_eq!((stage.vitals.len(), stage.world().accounting.len()), (2, 2), "{fate:?}");
+    stage.calls
+}
+
+#[test]
+fn no_kind_of_bad_luck_at_any_call_of_a_cycle_costs_a_job_or_an_instance() {
+    let calls = whole_cycle(None);
+    assert!(calls > 30);
+    for (call, &luck) in itertools::iproduct!(1..=calls, Luck::VARIANTS) {
+        whole_cycle(Some((call, luck)));
+    }
+}
+
+#[test]
+fn whatever_is_remembered_survives_the_state_file() {
+    for seed in 0..5 {
+        let mut rig = Scenario::new(seed).rig;
+        for _ in 0..30 {
+            rig.step().unwrap();
+            let state = rig.stage().world().disk.state.clone();
+            assert_eq!(serde_json::from_str::<Option<Memory>>(&serde_json::to_string(&state).unwrap()).unwrap(), state);
+        }
+    }
+}
