@@ -1,13 +1,16 @@
 //! Arguments, exit codes and wiring.
 
+mod check;
 mod explain;
 mod history;
 mod launch;
+mod init;
 mod logging;
 mod node_wishes;
 mod output;
 mod pause;
 mod plan;
+mod print;
 mod run;
 mod status;
 mod teardown;
@@ -23,10 +26,19 @@ use crate::config::ConfigError;
 use wiring::Wiring;
 
 const DEFAULT_CONFIG: &str = "/etc/gridtide/config.yaml";
+const OVERVIEW: &str = "Examples:
+  gridtide demo          see it work on a built-in cluster; needs no file, account or root
+  gridtide init          write a configuration for this head node
+  gridtide check         test the file, the scheduler and AWS
+  gridtide plan          see what a tick would do, and why
+  gridtide run           do it, tick after tick
+
+AWS credentials and AWS_ENDPOINT_URL work as in every AWS tool.
+Exit status: 0 done, 1 failed, 2 wrong usage or configuration.";
 
 /// Grows and shrinks a Grid Engine, Slurm or Torque cluster on EC2.
 #[derive(Debug, Parser)]
-#[command(name = "gridtide", version, max_term_width = 100)]
+#[command(name = "gridtide", version, max_term_width = 100, after_help = OVERVIEW)]
 struct Cli {
     #[command(flatten)]
     global: Global,
@@ -56,6 +68,10 @@ impl Global {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Init(Box<init::Args>),
+
+    Check(check::Args),
+
     Plan(plan::Args),
 
     Run(run::Args),
@@ -67,33 +83,55 @@ enum Command {
     History(history::Args),
 
     /// Keep a node until it is unpinned
+    #[command(after_help = "Examples:
+  gridtide pin ip-10-0-3-17 --why 'debugging a crash'")]
     Pin(node_wishes::Signed),
 
     /// Let a pinned node go again
+    #[command(after_help = "Examples:
+  gridtide unpin ip-10-0-3-17")]
     Unpin(node_wishes::Host),
 
     /// Retire a node: it takes no new job, and goes once it is empty
+    #[command(after_help = "Examples:
+  gridtide drain ip-10-0-3-17 --why 'old kernel'")]
     Drain(node_wishes::Signed),
 
+    #[command(after_help = "Examples:
+  gridtide remove ip-10-0-3-17 --force   when it is dead, and jobs are listed on it")]
     Remove(node_wishes::RemoveArgs),
 
     /// Put a quarantined or draining host back into service
+    #[command(after_help = "Examples:
+  gridtide release ip-10-0-3-17")]
     Release(node_wishes::Signed),
 
     /// Stop launches, removals or both
+    #[command(after_help = "Examples:
+  gridtide pause --why 'scheduler upgrade'
+  gridtide pause gpu --launches")]
     Pause(pause::Args),
 
     /// End a pause, and clear halts and back-offs
+    #[command(after_help = "Examples:
+  gridtide resume
+  gridtide resume gpu")]
     Resume(pause::Args),
 
     Launch(launch::Args),
 
     Teardown(teardown::Args),
+
+    Print(print::Args),
+
+    Completions(print::Completions),
 }
 
 impl Command {
     fn execute(self, global: &Global) -> Result<()> {
         match self {
+            Self::Init(args) => args.execute(global),
+            Self::Check(args) => args.execute(global),
             Self::Plan(args) => args.execute(global),
             Self::Run(args) => args.execute(global),
             Self::Status(args) => args.execute(global),
@@ -108,6 +146,8 @@ impl Command {
             Self::Resume(args) => args.resume(global),
             Self::Launch(args) => args.execute(global),
             Self::Teardown(args) => args.execute(global),
+            Self::Print(args) => args.execute(),
+            Self::Completions(args) => args.execute(),
         }
     }
 }

@@ -29,6 +29,15 @@ impl Output {
             Format::Json => write(&(serde_json::to_string_pretty(report)? + "\n")),
         }
     }
+
+    /// For a report that makes its own text printable. Its colours reach only a terminal that wants them.
+    pub fn show_in_colour(&self, report: &(impl Serialize + Display)) -> Result<()> {
+        match (self.format, anstream::AutoStream::choice(&std::io::stdout())) {
+            (Format::Json, _) => self.show(report),
+            (Format::Text, anstream::ColorChoice::Never) => say(anstream::adapter::strip_str(&report.to_string())),
+            (Format::Text, _) => write(&report.to_string()),
+        }
+    }
 }
 
 /// Prints text for people, with one newline at its end.

@@ -34,8 +34,7 @@ impl Args {
         let _lock = (!self.dry_run).then(|| wiring.lock(if self.once { "run --once" } else { "run" })).transpose()?;
         let mut controller = wiring.controller(if self.dry_run { Mode::DryRun } else { Mode::Act })?;
         if !self.once {
-            serve(global, daemon, wiring, controller);
-            return Ok(());
+            return serve(global, daemon, wiring, controller);
         }
         let tick = controller.tick()?;
         TickLog::default().tick(&tick);
@@ -45,7 +44,7 @@ impl Args {
     }
 }
 
-fn serve(global: &Global, mut daemon: Daemon, mut wiring: Wiring, mut controller: Controller) {
+fn serve(global: &Global, mut daemon: Daemon, mut wiring: Wiring, mut controller: Controller) -> Result<()> {
     let mut log = TickLog::default();
     tracing::info!(
         "gridtide {} watches cluster {} every {}",
@@ -54,6 +53,8 @@ fn serve(global: &Global, mut daemon: Daemon, mut wiring: Wiring, mut controller
         wiring.config.interval
     );
     loop {
+        // Another controller may have acted since, so only a fresh start knows the state.
+        wiring.head.confirm()?;
         match daemon.next(wiring.config.interval) {
             Request::Tick => match controller.tick() {
                 Ok(tick) => log.tick(&tick),
@@ -67,7 +68,10 @@ fn serve(global: &Global, mut daemon: Daemon, mut wiring: Wiring, mut controller
                 }
                 Err(error) => tracing::error!("the old configuration stays in force: {error:#}"),
             },
-            Request::Stop => return tracing::info!("stopped; the nodes are left as they are"),
+            Request::Stop => {
+                tracing::info!("stopped; the nodes are left as they are");
+                return Ok(());
+            }
         }
     }
 }

@@ -9,6 +9,9 @@ use crate::report::StatusReport;
 
 /// Show the pools, each node with the reason that it stays, the waiting jobs and the spend
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  gridtide status
+  gridtide status --format json | jq .nodes")]
 pub struct Args {
     #[command(flatten)]
     source: Source,

@@ -4,8 +4,8 @@ use std::io::{Write, stderr, stdin};
 
 use anyhow::{Result, bail, ensure};
 
-use super::Global;
 use super::output::say;
+use super::{Global, Wiring};
 use crate::control::{Controller, Daemon, Mode, Request};
 use crate::model::{Goal, Span};
 use crate::report::TickLog;
@@ -16,6 +16,8 @@ const LONGEST_INTERVAL: Span = Span::seconds(10);
 ///
 /// Running jobs finish first, however long that takes. Stop the daemon before.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  systemctl stop gridtide && gridtide teardown")]
 pub struct Args {
     /// Do not ask first
     #[arg(short, long)]
@@ -34,7 +36,7 @@ impl Args {
             ))?;
         }
         let mut controller = wiring.controller(Mode::Act)?;
-        drain_to_zero(&mut controller, &mut Daemon::start()?)?;
+        drain_to_zero(&wiring, &mut controller, &mut Daemon::start()?)?;
         controller.uninstall()?;
         say(format_args!("Cluster {cluster} has no node left, and its scheduler holds nothing of gridtide's."))
     }
@@ -51,10 +53,11 @@ fn confirm(question: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn drain_to_zero(controller: &mut Controller, daemon: &mut Daemon) -> Result<()> {
+pub fn drain_to_zero(wiring: &Wiring, controller: &mut Controller, daemon: &mut Daemon) -> Result<()> {
     controller.aim_for(Goal::Empty);
     let mut log = TickLog::default();
     loop {
+        wiring.head.confirm()?;
         match daemon.next(controller.config().interval.min(LONGEST_INTERVAL)) {
             Request::Tick => match controller.tick() {
                 Ok(tick) => {

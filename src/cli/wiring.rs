@@ -7,7 +7,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use crate::config::{Config, ConfigError, Pool};
-use crate::control::{Clock, Controller, FileStore, HeadSite, Mode, Ports, Preview, SystemClock};
+use crate::control::{Clock, Controller, Fenced, FileStore, HeadSite, Mode, Ports, Preview, SystemClock};
 use crate::head::{self, Command, Head, Lock};
 use crate::model::{Name, Wish, WishKind};
 use crate::{cloud, scheduler};
@@ -30,6 +30,7 @@ impl Wiring {
             ("cluster", old.cluster == new.cluster),
             ("state_dir", old.state_dir == new.state_dir),
             ("scheduler.kind", old.scheduler.kind == new.scheduler.kind),
+            ("scheduler.ssh", old.scheduler.ssh == new.scheduler.ssh),
             ("cloud.region", old.cloud.region == new.cloud.region),
         ];
         match fixed.iter().find(|(_, same)| !same) {
@@ -53,7 +54,7 @@ impl Wiring {
     pub fn ports(&self) -> Result<Ports> {
         Ok(Ports {
             scheduler: scheduler::connect(&self.config, &self.head)?,
-            cloud: cloud::connect(&self.config)?,
+            cloud: Box::new(Fenced { cloud: cloud::connect(&self.config)?, head: self.head.clone() }),
             store: Box::new(self.store()),
             site: Box::new(HeadSite { head: self.head.clone(), timeout: self.config.scheduler.timeout }),
             clock: Box::new(SystemClock),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::config::Config;
-use crate::model::{Catalogue, Instance, InstanceId, Name, Order, Refusal, Shape, Tag};
+use crate::model::{Catalogue, Finding, Instance, InstanceId, Name, Order, Refusal, Shape, Tag};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Launch<'a> {
@@ -52,27 +52,6 @@ pub trait Cloud {
     fn terminate(&mut self, ids: &[InstanceId]) -> Vec<Result<()>>;
 
     fn console_output(&mut self, id: &InstanceId) -> Result<String>;
-}
-
-/// One thing that [`check`] looked at.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Finding {
-    /// What should hold, such as "pool general: the image exists".
-    pub tested: String,
-    pub verdict: Verdict,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Verdict {
-    Passed,
-    Failed {
-        problem: String,
-        mend: String,
-    },
-    /// It cannot be tested now, which is no fault.
-    Untested {
-        why: String,
-    },
 }
 
 #[cfg(feature = "ec2")]

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::validate::{self, Fault};
-use super::{Config, locate};
+use super::{Config, SchedulerKind, locate};
 
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -22,6 +22,11 @@ impl Config {
             ConfigError(format!("cannot read the configuration {}: {error}; name a UTF-8 file with -c", path.display()))
         })?;
         Self::parse(&text, path)
+    }
+
+    /// The defaults and no pool, which is enough to read a scheduler.
+    pub fn bare(kind: SchedulerKind) -> Result<Self> {
+        Ok(serde_yaml::from_str(&format!("{{ cluster: '', scheduler: {{ kind: {kind} }}, pools: [] }}"))?)
     }
 
     /// `path` is for messages, and is where relative paths start.
@@ -47,8 +52,18 @@ impl Config {
     }
 
     fn resolve_files(&mut self, directory: &Path) -> Vec<Fault> {
+        if let Some(ssh) = &mut self.scheduler.ssh {
+            for file in [&mut ssh.identity_file, &mut ssh.known_hosts].into_iter().flatten() {
+                // ssh expands a tilde itself.
+                if !file.starts_with("~") {
+                    *file = directory.join(&file);
+                }
+            }
+        }
         // So that the daemon and a command typed elsewhere mean the same directory and lock.
-        if let Ok(absolute) = std::path::absolute(directory.join(&self.state_dir)) {
+        if (self.scheduler.ssh.is_none() || self.state_dir.is_absolute())
+            && let Ok(absolute) = std::path::absolute(directory.join(&self.state_dir))
+        {
             self.state_dir = absolute.components().collect();
         }
         let mut faults = Vec::new();

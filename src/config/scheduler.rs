@@ -1,5 +1,6 @@
 //! The `scheduler` section.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -33,14 +34,43 @@ pub struct SchedulerSettings {
     pub accounting: Option<PathBuf>,
     /// Torque only: the program that places its jobs.
     pub policy_engine: Option<PolicyEngine>,
+    /// Reach the head node by ssh. Commands, state, lock and hosts file are then all there.
+    #[serde(default, skip_serializing)]
+    pub ssh: Option<SshSettings>,
+}
+
+/// What is left out comes from ssh's own configuration.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SshSettings {
+    pub host: String,
+    pub user: Option<String>,
+    pub port: Option<u16>,
+    /// A private key without a passphrase. A relative path starts at the configuration file.
+    pub identity_file: Option<PathBuf>,
+    /// A file that holds the head's key. An unknown or changed key is always refused.
+    pub known_hosts: Option<PathBuf>,
+    /// For commands on the head, such as `PATH` and `SGE_ROOT`: ssh reads no login profile.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
+    pub env: BTreeMap<String, String>,
+}
+
+impl SshSettings {
+    /// `destination` is `[USER@]HOST`.
+    pub fn to(destination: &str) -> Self {
+        let (user, host) = destination.rsplit_once('@').map_or((None, destination), |(user, host)| (Some(user), host));
+        Self { host: host.into(), user: user.map(Into::into), ..Self::default() }
+    }
 }
 
 fn default_timeout() -> Span {
     Span::minutes(1)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum SchedulerKind {
     Gridengine,
     Slurm,

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Config, MarketChoice, NodeFacts, Pool, RootVolume, SchedulerKind};
+use super::{Config, MarketChoice, NodeFacts, Pool, RootVolume, SchedulerKind, SshSettings};
 use crate::model::Span;
 
 const MOST_NODES: u32 = 100_000;
@@ -47,6 +47,9 @@ impl Checks<'_> {
 pub fn faults(config: &Config) -> Vec<Fault> {
     let mut faults = Vec::new();
     top_level(config, &mut Checks { faults: &mut faults, prefix: String::new() });
+    if let Some(settings) = &config.scheduler.ssh {
+        ssh(config, settings, &mut Checks { faults: &mut faults, prefix: String::new() });
+    }
     for (index, pool) in config.pools.iter().enumerate() {
         let mut checks = Checks { faults: &mut faults, prefix: format!("pools[{index}].") };
         let unique = config.pools[..index].iter().all(|earlier| !earlier.name.eq_ignore_ascii_case(&pool.name));
@@ -62,7 +65,7 @@ pub fn faults(config: &Config) -> Vec<Fault> {
 
 fn top_level(config: &Config, checks: &mut Checks<'_>) {
     checks.name(&config.cluster, "cluster", "-_.");
-    if config.cloud.region.is_empty() {
+    if ["", "FILL_IN"].contains(&config.cloud.region.as_str()) {
         checks.require(false, "cloud.region", "it is missing; add one such as us-east-1");
     } else {
         checks.name(&config.cloud.region, "cloud.region", "-");
@@ -90,6 +93,30 @@ fn top_level(config: &Config, checks: &mut Checks<'_>) {
     let share = config.black_hole.max_share;
     checks.require((0.0..=1.0).contains(&share), "black_hole.max_share", "write a share from 0 to 1, such as 0.25");
     checks.require(!config.pools.is_empty(), "pools", "there is none; add at least one pool");
+}
+
+fn ssh(config: &Config, ssh: &SshSettings, checks: &mut Checks<'_>) {
+    let is_word = |text: &str, punctuation: &str| {
+        text.starts_with(|first: char| first != '-')
+            && text.chars().all(|letter| letter.is_ascii_alphanumeric() || punctuation.contains(letter))
+    };
+    let mend = "write a host's name or address alone; user and port have keys of their own";
+    checks.require(
+        is_word(&ssh.host, "-_.") || ssh.host.parse::<std::net::IpAddr>().is_ok(),
+        "scheduler.ssh.host",
+        mend,
+    );
+    checks.require(ssh.user.iter().all(|user| is_word(user, "-_.@")), "scheduler.ssh.user", "write a login name");
+    checks.require(ssh.port != Some(0), "scheduler.ssh.port", "write 1 to 65535");
+    for (key, file) in [("identity_file", &ssh.identity_file), ("known_hosts", &ssh.known_hosts)] {
+        let odd = file.iter().any(|file| file.to_string_lossy().contains(['"', '\\', '\n', '$']));
+        checks.require(!odd, &format!("scheduler.ssh.{key}"), "ssh cannot take that path; rename the file");
+    }
+    for name in ssh.env.keys() {
+        let holds = is_word(name, "_") && !name.starts_with(|first: char| first.is_ascii_digit());
+        checks.require(holds, &format!("scheduler.ssh.env.{name}"), "write a variable's name, such as SGE_ROOT");
+    }
+    checks.require(config.state_dir.is_absolute(), "state_dir", "it is on the head node; write an absolute path");
 }
 
 fn size_and_queues(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {

@@ -1,9 +1,10 @@
 //! The daemon's timing, and the signals that interrupt its sleep but never a tick.
 
 use std::sync::mpsc::{self, Receiver};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -35,9 +36,19 @@ impl Daemon {
     }
 
     /// Sleeps until a signal comes, or until `interval` after the start of the last tick.
+    ///
+    /// Meanwhile it tells systemd, if that listens, that all is set up and no tick hangs.
     pub fn next(&mut self, interval: Span) -> Request {
-        let left = self.last_tick.map_or(Default::default(), |last| interval.duration().saturating_sub(last.elapsed()));
-        let request = self.signals.recv_timeout(left).unwrap_or(Request::Tick);
+        let longest_silence = sd_notify::watchdog_enabled().map_or(Duration::MAX, |limit| limit / 4);
+        let request = loop {
+            let _ = sd_notify::notify(&[NotifyState::Ready, NotifyState::Watchdog]);
+            let left = self.last_tick.map_or(Duration::ZERO, |last| interval.duration().saturating_sub(last.elapsed()));
+            match self.signals.recv_timeout(left.min(longest_silence)) {
+                Ok(request) => break request,
+                Err(_) if left <= longest_silence => break Request::Tick,
+                Err(_) => {}
+            }
+        };
         self.last_tick = (request == Request::Tick).then(Instant::now);
         request
     }

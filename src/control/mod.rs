@@ -1,7 +1,9 @@
 //! The tick: observe, plan, apply. It reports what it did, and renders nothing.
 
 mod apply;
+mod check;
 mod daemon;
+mod fence;
 mod files;
 mod observe;
 mod preview;
@@ -15,7 +17,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
+pub use check::{check_head, check_names, check_pools, check_reading};
 pub use daemon::{Daemon, Request};
+pub use fence::Fenced;
 pub use files::FileStore;
 pub use preview::Preview;
 pub use site::{HeadSite, SystemClock};

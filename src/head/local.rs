@@ -5,9 +5,9 @@ use std::io::{self, BufRead, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
-use super::{Command, Excerpt, Finished, Head, Lock, process};
+use super::{Command, Excerpt, Finished, Head, Lock, lock_is_held, process};
 
 #[derive(Debug)]
 pub struct Local;
@@ -94,10 +94,7 @@ impl Head for Local {
         })?;
         match file.try_lock() {
             Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                let holder = fs::read_to_string(path).unwrap_or_default();
-                bail!("another gridtide holds the lock {}: {}", path.display(), holder.trim());
-            }
+            Err(TryLockError::WouldBlock) => return Err(lock_is_held(self, path)),
             Err(TryLockError::Error(error)) => return attempt("lock", path, || Err(error)),
         }
         // The lock holds without the name, so a full disk must not stop nodes from being removed.

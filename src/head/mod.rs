@@ -3,23 +3,27 @@
 mod command;
 mod hosts_file;
 mod local;
+mod probe;
 mod process;
 #[cfg(test)]
 mod scripted;
+mod ssh;
 
 use std::io::BufRead;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 pub use command::{Command, Finished, Output};
 pub use hosts_file::keep_block;
 pub use local::Local;
+pub use probe::Probe;
 #[cfg(test)]
 pub use scripted::{Answer, Scripted};
 
-use crate::config::Config;
+use crate::config::{Config, SshSettings};
+use crate::model::Span;
 
 /// A stretch of a file that grows.
 #[derive(Debug)]
@@ -38,6 +42,11 @@ pub trait Head: Send + Sync {
     /// Runs a command, handing its standard output to `read` as it comes. Passing the time-out or
     /// the limit on output is an error; a status other than 0 is not, and wins over `read`'s error.
     fn run(&self, command: &Command, read: &mut dyn FnMut(&mut dyn BufRead) -> Result<()>) -> Result<Finished>;
+
+    /// Fails, from then on for good, once the head is out of reach. A lock is lost with it.
+    fn confirm(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// At most `most` bytes from `offset` on, or `None` if there is no such file.
     fn read_part(&self, path: &Path, offset: u64, most: u64) -> Result<Option<Excerpt>>;
@@ -69,6 +78,18 @@ impl dyn Head + '_ {
     }
 }
 
-pub fn connect(_: &Config) -> Result<Arc<dyn Head>> {
-    Ok(Arc::new(Local))
+fn lock_is_held(head: &dyn Head, path: &Path) -> anyhow::Error {
+    let holder = head.read(path).unwrap_or_default().unwrap_or_default();
+    anyhow!("another gridtide holds the lock {}: {}", path.display(), String::from_utf8_lossy(&holder).trim())
+}
+
+pub fn connect(config: &Config) -> Result<Arc<dyn Head>> {
+    reach(config.scheduler.ssh.as_ref(), config.scheduler.timeout)
+}
+
+pub fn reach(ssh: Option<&SshSettings>, timeout: Span) -> Result<Arc<dyn Head>> {
+    Ok(match ssh {
+        Some(settings) => Arc::new(ssh::Ssh::connect(settings, timeout)?),
+        None => Arc::new(Local),
+    })
 }

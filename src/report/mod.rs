@@ -1,6 +1,7 @@
 //! Results as people and programs read them. A report's `Display` is its text, and its `Serialize` its JSON.
 
 pub mod chart;
+mod check;
 mod explain;
 mod history;
 pub mod html;
@@ -10,6 +11,7 @@ mod status;
 mod text;
 mod trial;
 
+pub use check::CheckReport;
 pub use explain::ExplainReport;
 pub use history::HistoryReport;
 pub use log::TickLog;

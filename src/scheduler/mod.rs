@@ -1,10 +1,12 @@
 //! The site's scheduler. Each dialect ends in its adapter.
 
+mod check;
 #[cfg(test)]
 pub mod contract;
 pub mod gridengine;
 mod probe;
 pub mod slurm;
+mod survey;
 mod tail;
 mod torque;
 mod xml;
@@ -14,6 +16,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use self::probe::Probe;
+pub use check::check;
+pub use survey::{Survey, ping, survey};
 
 use crate::config::{Config, SchedulerKind};
 use crate::head::Head;

@@ -1,7 +1,6 @@
 //! The cloud's part of `gridtide check`. Every call here reads, or is a dry run.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 
 use anyhow::{Context, Result, ensure};
 use aws_sdk_ec2::types::{Image, ImageState, LocationType, ResponseLaunchTemplateData as TemplateData, Subnet};
@@ -11,37 +10,13 @@ use super::api::{MOST_FILTER_VALUES, filter};
 use super::catalogue::{architecture, type_names};
 use super::failure::Failure;
 use super::{Ec2, launch, tags, texts};
-use crate::cloud::{Finding, Launch, Verdict};
+use crate::cloud::Launch;
 use crate::config::{MarketChoice, Pool};
-use crate::model::{Hardware, InstanceState, Market, Name, Order, Tag};
+use crate::model::{Finding, Findings, Hardware, InstanceState, Market, Name, Order, Tag};
 
-const GRANT: &str = "grant it as deploy/iam-policy.json does";
-
-#[derive(Default)]
-struct Findings {
-    list: Vec<Finding>,
-    /// The pool at hand, if any.
-    prefix: String,
-}
+const GRANT: &str = "grant it as the policy of `gridtide print iam-policy` does";
 
 impl Findings {
-    fn add(&mut self, tested: &str, verdict: Verdict) {
-        self.list.push(Finding { tested: format!("{}{tested}", self.prefix), verdict });
-    }
-
-    fn test<T>(&mut self, tested: &str, result: Result<T, impl Display>, mend: &str) -> Option<T> {
-        let verdict = match &result {
-            Ok(_) => Verdict::Passed,
-            Err(problem) => Verdict::Failed { problem: format!("{problem:#}"), mend: mend.to_owned() },
-        };
-        self.add(tested, verdict);
-        result.ok()
-    }
-
-    fn untested(&mut self, tested: &str, why: &str) {
-        self.add(tested, Verdict::Untested { why: why.to_owned() });
-    }
-
     fn permission<T>(&mut self, action: &str, dry_run: Result<T, Failure>) {
         self.test(&format!("ec2:{action} is allowed"), allowed(dry_run), GRANT);
     }

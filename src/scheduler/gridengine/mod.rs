@@ -9,6 +9,7 @@ mod client;
 mod complexes;
 mod details;
 mod fence;
+mod inspect;
 mod jobs;
 mod layout;
 mod limits;
@@ -36,6 +37,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 pub use accounting::Record;
+pub use inspect::{check, survey};
 
 use self::chores::Cell;
 use self::client::Client;
@@ -60,13 +62,7 @@ struct GridEngine {
 }
 
 pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
-    Ok(Box::new(GridEngine {
-        config: config.clone(),
-        client: Client::new(config, head),
-        site: Site::new(config.interval),
-        details: DetailCache::default(),
-        common_directory: None,
-    }))
+    Ok(Box::new(GridEngine::new(config, head)))
 }
 
 pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
@@ -81,6 +77,16 @@ pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
 }
 
 impl GridEngine {
+    fn new(config: &Arc<Config>, head: &Arc<dyn Head>) -> Self {
+        Self {
+            config: config.clone(),
+            client: Client::new(config, head),
+            site: Site::new(config.interval),
+            details: DetailCache::default(),
+            common_directory: None,
+        }
+    }
+
     fn pool(&self, shape: &Shape) -> Result<&Pool> {
         self.config.pool(&shape.pool).with_context(|| format!("there is no pool {}", shape.pool))
     }

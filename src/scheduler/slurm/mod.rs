@@ -6,6 +6,7 @@ mod accounting;
 mod client;
 mod exits;
 mod fence;
+mod inspect;
 mod jobs;
 mod limits;
 mod marks;
@@ -29,6 +30,7 @@ use itertools::Itertools;
 
 pub use self::accounting::{CompletionLog, Finished, Table};
 use self::client::Client;
+pub use self::inspect::{check, survey};
 use self::marks::{CLOSED, RECORD_FEATURE, RECORD_NODE, Role};
 use self::node::Node;
 use self::placeholders::{Changes, Wanted};
@@ -45,8 +47,7 @@ struct Slurm {
 }
 
 pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
-    let client = Client { head: head.clone(), timeout: config.scheduler.timeout };
-    Ok(Box::new(Slurm { config: config.clone(), client, memory: observe::Memory::default() }))
+    Ok(Box::new(Slurm::new(config, head)))
 }
 
 pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
@@ -74,6 +75,11 @@ pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
 }
 
 impl Slurm {
+    fn new(config: &Arc<Config>, head: &Arc<dyn Head>) -> Self {
+        let client = Client { head: head.clone(), timeout: config.scheduler.timeout };
+        Self { config: config.clone(), client, memory: observe::Memory::default() }
+    }
+
     fn node(&self, name: &str) -> Result<Option<Node>> {
         // To Slurm, `ALL` and anything with a comma or a bracket is a list of nodes.
         let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));

@@ -204,11 +204,7 @@ impl Slurm {
         warnings.extend(settings.obstacle.clone());
         let faulty = nodes.iter().filter(|node| node.role != Role::Static && node.has_fault());
         warnings.extend(faulty.map(|node| format!("Slurm has drained {}: {}", node.name, node.reason)));
-        let rented = cluster.hosts.iter().filter(|host| host.instance.is_some()).count();
-        let to_come =
-            self.config.pools.iter().map(|pool| pool.max_nodes as usize).sum::<usize>().saturating_sub(rented);
-        let has_record = nodes.iter().any(|node| node.role == Role::Record);
-        let needed = nodes.len() + usize::from(!has_record) + changes.to_create() - changes.to_delete() + to_come;
+        let needed = self.nodes_needed(nodes, &wanted);
         if needed > settings.max_nodes {
             warnings.push(format!("MaxNodeCount is {}, but nodes and placeholders can come to {needed}; raise it in slurm.conf and restart slurmctld", settings.max_nodes));
         }
@@ -244,6 +240,16 @@ impl Slurm {
         }
         cluster.warnings.extend(warnings.into_iter().unique());
         Ok(())
+    }
+
+    /// How many nodes Slurm must have room for once the pools are full.
+    pub(super) fn nodes_needed(&self, nodes: &[Node], wanted: &[Wanted]) -> usize {
+        let changes = Changes::between(nodes, wanted);
+        let rented = nodes.iter().filter(|node| matches!(node.role, Role::Rented { .. })).count();
+        let to_come =
+            self.config.pools.iter().map(|pool| pool.max_nodes as usize).sum::<usize>().saturating_sub(rented);
+        let has_record = nodes.iter().any(|node| node.role == Role::Record);
+        nodes.len() + usize::from(!has_record) + changes.to_create() - changes.to_delete() + to_come
     }
 
     /// Slurm goes on without its database, and so does gridtide.

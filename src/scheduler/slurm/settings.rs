@@ -26,13 +26,16 @@ pub struct Settings {
     pub warnings: Vec<String>,
 }
 
+/// One value of `scontrol show config`. It is empty if it is not set.
+pub fn setting<'a>(text: &'a str, key: &str) -> &'a str {
+    let value = text.lines().find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix('='));
+    value.and_then(|value| given(value.trim())).unwrap_or_default()
+}
+
 impl Settings {
     /// Reads `scontrol show config`.
     pub fn parse(text: &str) -> Result<Self> {
-        let get = |key: &str| {
-            let value = text.lines().find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix('='));
-            value.and_then(|value| given(value.trim())).unwrap_or_default()
-        };
+        let get = |key: &str| setting(text, key);
         let has = |key: &str, word: &str| get(key).to_lowercase().contains(word);
         let mut numbers = get("SLURM_VERSION").split('.').map(|number| number.parse().ok());
         let version = numbers.next().flatten().zip(numbers.next().flatten());

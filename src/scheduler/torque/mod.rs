@@ -4,6 +4,7 @@ mod accounting;
 mod client;
 mod engine;
 mod fence;
+mod inspect;
 mod jobs;
 mod listing;
 mod marks;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use accounting::EndedJob;
+pub use inspect::{check, survey};
 
 use self::client::{Client, quoted, word};
 use self::engine::Engine;
@@ -39,8 +41,7 @@ use crate::head::Head;
 use crate::model::{Cluster, Exit, Installation, JobId, Name, Shape};
 
 pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
-    let client = Client { head: head.clone(), timeout: config.scheduler.timeout };
-    Ok(Box::new(Torque { config: config.clone(), client }))
+    Ok(Box::new(Torque::new(config, head)))
 }
 
 pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
@@ -64,6 +65,10 @@ struct Resident {
 }
 
 impl Torque {
+    fn new(config: &Arc<Config>, head: &Arc<dyn Head>) -> Self {
+        Self { config: config.clone(), client: Client { head: head.clone(), timeout: config.scheduler.timeout } }
+    }
+
     fn engine(&self) -> Engine<'_> {
         Engine { client: &self.client, kind: self.config.scheduler.policy_engine.unwrap_or_default() }
     }

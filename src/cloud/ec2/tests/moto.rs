@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::super::api::filter;
 use super::*;
-use crate::cloud::{Finding, Verdict};
+use crate::model::{Finding, Verdict};
 use crate::model::{InstanceState, JobId, Refusal, Tag, Time};
 
 struct Moto {

@@ -20,7 +20,7 @@ use crate::config::PolicyEngine;
 use crate::model::{Facet, JobId, LimitSet, Name, Time};
 
 /// The jobs that Maui holds unless it was built with a larger `MMAX_JOB`.
-const USUAL_WINDOW: u32 = 4095;
+pub const USUAL_WINDOW: u32 = 4095;
 /// Keeps an expression for `releasehold` within Maui's buffer of 1,024 bytes.
 const JOBS_PER_RELEASE: usize = 20;
 
@@ -45,6 +45,11 @@ impl Engine<'_> {
 
     fn diagnose(&self, args: &[&str], headings: &[&str]) -> Result<String> {
         self.run(if self.kind == PolicyEngine::Moab { "mdiag" } else { "diagnose" }, args, headings)
+    }
+
+    /// Its configuration, a setting to a line.
+    pub fn settings(&self) -> Result<String> {
+        self.run("showconfig", &["-v"], &["RMPOLLINTERVAL"])
     }
 
     pub fn limits(&self) -> Result<Vec<LimitSet>> {

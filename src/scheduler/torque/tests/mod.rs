@@ -4,6 +4,7 @@ mod accounting;
 mod changes;
 mod contract;
 mod demand;
+mod inspection;
 mod odd_input;
 mod planned;
 mod recordings;

@@ -1,0 +1,85 @@
+//! `gridtide check`
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::output::Output;
+use super::{Global, Wiring};
+use crate::config::{Config, ConfigError};
+use crate::control::{check_head, check_names, check_pools, check_reading};
+use crate::head::{self, Probe};
+use crate::model::{Findings, Shape};
+use crate::report::CheckReport;
+use crate::{cloud, plan, scheduler};
+
+/// Test all that must hold, without changing anything
+///
+/// It tests the file, the head node, the scheduler and AWS, and gives a mend for each failure. A
+/// warning is a setting that makes scaling slower or dearer. The status is 1 after a failure, and 2
+/// if the file itself is wrong.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  gridtide check
+  gridtide check --format json | jq '.findings[] | select(.verdict != \"passed\")'")]
+pub struct Args {
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub fn execute(self, global: &Global) -> Result<()> {
+        let (path, mut report, mut file) = (global.config_path(), CheckReport::default(), Findings::default());
+        let mend = "correct the file; `gridtide init` writes one to start from";
+        let config = file.test(&format!("{} is valid", path.display()), Config::load(&path), mend);
+        config.iter().for_each(|config| check_pools(config, &mut file));
+        let valid = report.add("configuration", file);
+        if let Some(config) = config {
+            examine(Arc::new(config), &mut report);
+        }
+        self.output.show_in_colour(&report)?;
+        ensure!(valid, ConfigError("the configuration is wrong, so nothing else was tested".into()));
+        ensure!(report.failures() == 0, "{} of the tests failed", report.failures());
+        Ok(())
+    }
+}
+
+/// A part that fails hides only the tests that depend on it.
+fn examine(config: Arc<Config>, report: &mut CheckReport) {
+    let mut of_cloud = Findings::default();
+    match cloud::check(&config) {
+        Ok(list) => of_cloud.list = list,
+        Err(error) => of_cloud.require("AWS can be called", Some(format!("{error:#}")), "do as the message says"),
+    }
+    let shapes = if of_cloud.any_failed() { Vec::new() } else { shapes(&config).unwrap_or_default() };
+    let cloud_is_sound = report.add("cloud", of_cloud);
+
+    let mut of_head = Findings::default();
+    let mend = "correct scheduler.ssh; the key needs no passphrase, and known_hosts must hold the head's key";
+    let Some(head) = of_head.test("it can be reached", head::connect(&config), mend) else {
+        report.add("head", of_head);
+        return;
+    };
+    let probe = Probe { head: &*head, timeout: config.scheduler.timeout };
+    check_head(&config, probe, &mut of_head);
+    report.add("head", of_head);
+
+    let scheduler_is_sound = report.add("scheduler", scheduler::check(&config, &head, &shapes));
+    let mut together = Findings::default();
+    let tested = "a tick can read everything, and finds it to be its own";
+    if !(cloud_is_sound && scheduler_is_sound) {
+        together.untested(tested, "mend the failures above first");
+    } else if let Some(preview) =
+        together.test(tested, Wiring { config: config.clone(), head: head.clone() }.preview(), "do as the message says")
+    {
+        check_reading(&preview, &mut together);
+        if scheduler::connect(&config, &head).is_ok_and(|scheduler| scheduler.resolves_names()) {
+            check_names(&preview, probe, &mut together);
+        }
+    }
+    report.add("together", together);
+}
+
+fn shapes(config: &Arc<Config>) -> Result<Vec<Shape>> {
+    Ok(plan::shapes(config, &*cloud::connect(config)?.catalogue()?))
+}

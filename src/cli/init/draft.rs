@@ -1,0 +1,68 @@
+//! The configuration that `gridtide init` writes.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use minijinja::value::Serde;
+use minijinja::{Environment, context};
+use serde::Serialize;
+
+use super::{Args, USER_DATA};
+use crate::config::{Config, SchedulerKind, SshSettings};
+use crate::model::Name;
+use crate::scheduler::Survey;
+
+#[derive(Serialize)]
+pub struct Draft<'a> {
+    pub flags: &'a Args,
+    pub kind: SchedulerKind,
+    pub survey: Survey,
+    pub ssh: Option<SshSettings>,
+    pub cluster: Name,
+    pub region: Option<Name>,
+    pub state_dir: PathBuf,
+    pub needs_hosts_file: bool,
+    pub queues: Vec<Name>,
+    pub other_queues: Vec<Name>,
+    pub static_hosts: usize,
+}
+
+impl Draft<'_> {
+    pub fn render(&self) -> Result<String> {
+        self.render_with(["FILL_IN"; 3], Some(USER_DATA))
+    }
+
+    /// Whether the file will be valid once its gaps are filled. `path` is for messages.
+    pub fn validate(&self, path: &Path) -> Result<()> {
+        Config::parse(&self.render_with(["us-east-1", "ami-0", "subnet-0"], None)?, path)?;
+        Ok(())
+    }
+
+    /// The keys that are left to fill in.
+    pub fn gaps(&self) -> Vec<&'static str> {
+        let cloud = &self.flags.cloud;
+        let keys = [
+            ("region", self.region.is_none()),
+            ("image", cloud.image.is_none()),
+            ("subnets", cloud.subnets.is_empty()),
+        ];
+        keys.into_iter().filter_map(|(key, missing)| missing.then_some(key)).collect()
+    }
+
+    fn render_with(&self, [region, image, subnet]: [&str; 3], user_data: Option<&str>) -> Result<String> {
+        let mut environment = Environment::new();
+        let syntax =
+            minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?;
+        environment.set_syntax(syntax);
+        environment.add_filter("yaml", yaml);
+        let variables = context! { gap => context! { region, image, subnet }, user_data, ..Serde(self) };
+        Ok(environment.render_named_str("init", include_str!("config.yaml.jinja"), variables)?)
+    }
+}
+
+/// A text as a YAML value, in quotation marks only where it needs them.
+fn yaml(text: String) -> String {
+    let plain = text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./".contains(letter));
+    let stays_text = serde_yaml::from_str(&text).is_ok_and(|value: serde_yaml::Value| value.as_str() == Some(&text));
+    if plain && stays_text { text } else { serde_json::Value::String(text).to_string() }
+}

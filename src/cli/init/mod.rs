@@ -1,0 +1,207 @@
+//! `gridtide init`
+
+mod draft;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use itertools::Itertools;
+use serde::Serialize;
+
+use self::draft::Draft;
+use super::output::say;
+use super::{Global, print};
+use crate::config::{Config, ConfigError, SchedulerKind, SshSettings};
+use crate::head::{self, Head, Local, Probe};
+use crate::model::{Name, Span};
+use crate::scheduler::{self, Survey};
+
+const USER_DATA: &str = "user-data.sh";
+const ENVIRONMENT: &str = "environment";
+/// How the schedulers' commands and AWS's settings are found. No secret is among these.
+const VARIABLES: [&str; 14] = [
+    "PATH",
+    "LD_LIBRARY_PATH",
+    "SGE_ROOT",
+    "SGE_CELL",
+    "SGE_QMASTER_PORT",
+    "SGE_EXECD_PORT",
+    "SLURM_CONF",
+    "SLURM_CONF_SERVER",
+    "PBS_HOME",
+    "PBS_DEFAULT",
+    "MOABHOMEDIR",
+    "AWS_PROFILE",
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+];
+const PATIENCE: Span = Span::seconds(30);
+
+/// Read the scheduler, and write a commented configuration for it
+///
+/// It writes the file that -c names and, beside it, the nodes' user data and the environment for the
+/// systemd service. What no flag gives is marked FILL_IN. The scheduler is only read, and AWS is not
+/// called.
+#[derive(Debug, clap::Args, Serialize)]
+#[command(after_help = "Examples:
+  gridtide init
+  gridtide init --region us-east-1 --image ami-0123456789abcdef0 --subnet subnet-0123456789abcdef0 \\
+      --instance-type m7i.xlarge=0.2016 --instance-type r7i.4xlarge=1.0584
+  gridtide init -c gridtide.yaml --ssh gridtide@head.example.org")]
+pub struct Args {
+    /// Left out, the one that answers
+    #[arg(long, value_name = "KIND")]
+    scheduler: Option<SchedulerKind>,
+    /// Reach the head node by ssh
+    #[arg(long, value_name = "[USER@]HOST")]
+    ssh: Option<String>,
+    /// The name in the instances' tags [default: the scheduler's]
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<Name>,
+    /// A queue or partition to buy nodes for; repeatable [default: the scheduler's default]
+    #[arg(long = "queue", value_name = "NAME", value_delimiter = ',')]
+    queues: Vec<Name>,
+    /// The most nodes to rent at once
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    max_nodes: u32,
+    /// Where the state is kept, on the head node [default: /var/lib/gridtide]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Replace files that exist
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    cloud: CloudArgs,
+}
+
+#[derive(Debug, clap::Args, Serialize)]
+#[command(next_help_heading = "The cloud's details")]
+struct CloudArgs {
+    /// The AWS region [default: AWS_REGION or AWS_DEFAULT_REGION]
+    #[arg(long)]
+    region: Option<Name>,
+    /// The nodes' image
+    #[arg(long, value_name = "AMI")]
+    image: Option<String>,
+    /// A subnet from which nodes reach the head; repeatable
+    #[arg(long = "subnet", value_name = "ID", value_delimiter = ',')]
+    subnets: Vec<String>,
+    /// A security group for the nodes; repeatable
+    #[arg(long = "security-group", value_name = "ID", value_delimiter = ',')]
+    security_groups: Vec<String>,
+    /// A type to rent, and its price for an hour; repeatable
+    #[arg(long = "instance-type", value_name = "TYPE[=PRICE]", default_value = "m7i.xlarge", value_parser = priced)]
+    instance_types: Vec<(String, Option<f64>)>,
+    /// The nodes' instance profile
+    #[arg(long, value_name = "NAME")]
+    instance_profile: Option<String>,
+    /// The nodes' key pair
+    #[arg(long, value_name = "NAME")]
+    key_name: Option<String>,
+}
+
+fn priced(text: &str) -> Result<(String, Option<f64>), &'static str> {
+    let Some((name, price)) = text.split_once('=') else { return Ok((text.into(), None)) };
+    let price = price.parse().ok().filter(|price: &f64| price.is_finite());
+    Ok((name.into(), Some(price.ok_or("write the price as a plain number, as in m7i.xlarge=0.2016")?)))
+}
+
+impl Args {
+    pub fn execute(self, global: &Global) -> Result<()> {
+        let path = global.config_path();
+        let ssh = self.ssh.as_deref().map(SshSettings::to);
+        let head = head::reach(ssh.as_ref(), PATIENCE)?;
+        let draft = self.draft(&head, ssh)?;
+        draft.validate(&path)?;
+
+        let mut files = vec![(path.with_file_name(USER_DATA), print::user_data(draft.kind).to_owned())];
+        files.extend(self.ssh.is_none().then(|| (path.with_file_name(ENVIRONMENT), service_environment())));
+        files.push((path.clone(), draft.render()?));
+        for (path, text) in files.iter().rev().filter(|_| !self.force) {
+            let differs = std::fs::read(path).is_ok_and(|old| old != text.as_bytes());
+            ensure!(!differs, "{} exists; name a file in another directory with -c, or add --force", path.display());
+        }
+        for (path, text) in &files {
+            Local.replace(path, text.as_bytes()).context("run it as root, or name another file with -c")?;
+        }
+        say(next_steps(&draft, &files.iter().rev().map(|(path, _)| path.as_path()).collect_vec(), global))
+    }
+
+    fn draft(&self, head: &Arc<dyn Head>, ssh: Option<SshSettings>) -> Result<Draft<'_>> {
+        let kind = self.scheduler.map_or_else(|| detect(&**head), Ok)?;
+        let mut bare = Config::bare(kind)?;
+        let survey = scheduler::survey(&Arc::new(bare.clone()), head).context("cannot read the scheduler")?;
+        bare.scheduler.policy_engine = survey.policy_engine;
+        let mut scheduler = scheduler::connect(&Arc::new(bare.clone()), head)?;
+        let reading = scheduler.observe(&[]).context("cannot read the scheduler")?;
+        let probe = Probe { head: &**head, timeout: PATIENCE };
+
+        // A scheduler that gridtide has already set up accepts only the same three again.
+        let known = reading.installation.as_ref();
+        let own_name = survey.name.clone().map_or_else(|| probe.host_name().map(Name::from), Ok)?;
+        let region = ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| std::env::var(name).ok());
+        let state_dir = self.state_dir.clone().or(known.map(|it| it.state_dir.clone())).unwrap_or(bare.state_dir);
+        let queues = self.queues(&survey, &reading.queues)?;
+        Ok(Draft {
+            flags: self,
+            kind,
+            cluster: self.cluster.clone().or(known.map(|it| it.cluster.clone())).unwrap_or(own_name),
+            region: self.cloud.region.clone().or(known.map(|it| it.region.clone())).or(region.map(Name::from)),
+            state_dir: if ssh.is_some() { state_dir } else { std::path::absolute(state_dir)? },
+            ssh,
+            needs_hosts_file: scheduler.resolves_names() && !probe.searches_ec2_names()?,
+            other_queues: reading.queues.iter().filter(|name| !queues.contains(name)).cloned().collect(),
+            queues,
+            static_hosts: reading.hosts.iter().filter(|host| host.instance.is_none()).count(),
+            survey,
+        })
+    }
+
+    fn queues(&self, survey: &Survey, running_jobs: &[Name]) -> Result<Vec<Name>> {
+        let known = [running_jobs, &survey.routing_queues].concat();
+        if let Some(unknown) = self.queues.iter().find(|name| !known.contains(name)) {
+            bail!(ConfigError(format!("the scheduler has no queue {unknown}; use one of {}", known.join(", "))));
+        }
+        let default = survey.default_queue.iter().filter(|name| known.contains(name)).chain(&known).next();
+        let default = default.context("the scheduler has no queue; create one first")?;
+        Ok(if self.queues.is_empty() { vec![default.clone()] } else { self.queues.clone() })
+    }
+}
+
+fn detect(head: &dyn Head) -> Result<SchedulerKind> {
+    let ask = |&kind: &SchedulerKind| match scheduler::ping(kind, head, PATIENCE) {
+        Ok(()) => Ok(kind),
+        Err(error) => Err(format!("  {kind}: {error}")),
+    };
+    let (found, silent): (Vec<_>, Vec<_>) = SchedulerKind::value_variants().iter().map(ask).partition_result();
+    match found[..] {
+        [kind] => Ok(kind),
+        [] => bail!("no scheduler answers; run this where your own scheduler commands work\n{}", silent.join("\n")),
+        _ => bail!(ConfigError(format!("{} answer; choose one with --scheduler", found.iter().join(" and ")))),
+    }
+}
+
+/// A service starts without the login shell's variables.
+fn service_environment() -> String {
+    let line = |name: &&str| Some(format!("{name}={}\n", shlex::try_quote(&std::env::var(name).ok()?).ok()?));
+    let lines = VARIABLES.iter().filter_map(line).join("");
+    format!("# The environment of gridtide.service, taken from the shell that ran `gridtide init`.\n{lines}")
+}
+
+fn next_steps(draft: &Draft<'_>, files: &[&Path], global: &Global) -> String {
+    let option = global.config.as_ref().map(|path| format!(" -c {}", path.display())).unwrap_or_default();
+    let gaps = match draft.gaps().join(", ") {
+        none if none.is_empty() => none,
+        gaps => format!("  replace FILL_IN in {}: {gaps}\n", files[0].display()),
+    };
+    format!(
+        "Found {}, and wrote {}.\nThe pool serves {}, with at most {} nodes.\n\nNext:\n{gaps}  gridtide{option} check\n  gridtide{option} plan\n  gridtide{option} run",
+        draft.survey.product,
+        files.iter().map(|path| path.display()).join(", "),
+        draft.queues.join(", "),
+        draft.flags.max_nodes,
+    )
+}

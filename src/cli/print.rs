@@ -1,0 +1,106 @@
+//! `gridtide print` and `gridtide completions`: the files that a lone binary must be able to give.
+
+use std::io;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
+
+use super::Cli;
+use super::output::write;
+use crate::config::{Config, SchedulerKind};
+
+const UNIT: &str = include_str!("../../deploy/gridtide.service");
+const PACKAGED_BINARY: &str = "/usr/bin/gridtide";
+
+/// Print a file that comes with gridtide
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  gridtide print user-data slurm > /etc/gridtide/user-data.sh
+  gridtide print systemd-unit > /etc/systemd/system/gridtide.service
+  gridtide print man | man -l -")]
+pub struct Args {
+    #[command(subcommand)]
+    file: File,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum File {
+    /// The template of the script by which a node joins
+    UserData { scheduler: SchedulerKind },
+    /// The least IAM policy, with REGION, ACCOUNT, CLUSTER and NODE_ROLE to fill in
+    IamPolicy,
+    /// The systemd unit, for this very binary
+    SystemdUnit,
+    /// The JSON Schema of the configuration file
+    Schema,
+    /// The man page
+    Man,
+}
+
+impl Args {
+    pub fn execute(self) -> Result<()> {
+        write(&match self.file {
+            File::UserData { scheduler } => user_data(scheduler).into(),
+            File::IamPolicy => include_str!("../../deploy/iam-policy.json").into(),
+            File::SystemdUnit => {
+                let binary = std::env::current_exe()?.to_string_lossy().replace('%', "%%");
+                UNIT.replace(PACKAGED_BINARY, &shlex::try_quote(&binary)?)
+            }
+            File::Schema => serde_json::to_string_pretty(&schemars::schema_for!(Config))? + "\n",
+            File::Man => String::from_utf8(man_page()?)?,
+        })
+    }
+}
+
+pub fn user_data(scheduler: SchedulerKind) -> &'static str {
+    match scheduler {
+        SchedulerKind::Gridengine => include_str!("../../deploy/user-data/gridengine.sh"),
+        SchedulerKind::Slurm => include_str!("../../deploy/user-data/slurm.sh"),
+        SchedulerKind::Torque => include_str!("../../deploy/user-data/torque.sh"),
+    }
+}
+
+/// One page, in which each command has its own help as a subsection.
+fn man_page() -> io::Result<Vec<u8>> {
+    let cli = Cli::command().disable_help_subcommand(true).term_width(70);
+    let (man, mut page) = (Man::new(cli.clone()), Vec::new());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    man.render_description_section(&mut page)?;
+    man.render_options_section(&mut page)?;
+    let mut roff = Roff::new();
+    let mut verbatim = |control, title: &str, text: String| {
+        roff.control(control, [title]).control("nf", []).text([roman(text.trim_end())]).control("fi", []);
+    };
+    verbatim("SH", "OVERVIEW", cli.get_after_help().map(ToString::to_string).unwrap_or_default());
+    verbatim("SH", "COMMANDS", "Each also takes the options above.".into());
+    for command in cli.get_subcommands() {
+        let name = format!("gridtide {}", command.get_name());
+        let mut command = command.clone().bin_name(&name).disable_help_subcommand(true).disable_help_flag(true);
+        command = command.term_width(70);
+        verbatim("SS", &name, command.render_long_help().to_string());
+    }
+    roff.to_writer(&mut page)?;
+    Ok(page)
+}
+
+/// Print the completions for a shell
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  gridtide completions bash > /etc/bash_completion.d/gridtide
+  gridtide completions fish > ~/.config/fish/completions/gridtide.fish")]
+pub struct Completions {
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub fn execute(self) -> Result<()> {
+        // The generator panics if its writer fails, as a closed pipe does.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "gridtide", &mut script);
+        write(&String::from_utf8(script)?)
+    }
+}

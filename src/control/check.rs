@@ -1,0 +1,101 @@
+//! The part of `gridtide check` that concerns the configuration, the head node, and all parts together.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Preview;
+use crate::config::{Config, HostNames};
+use crate::head::Probe;
+use crate::model::{Findings, Instance, InstanceState, names_agree};
+
+/// What is valid, and yet unlikely to work.
+pub fn check_pools(config: &Config, findings: &mut Findings) {
+    for pool in config.pools.iter().filter(|pool| pool.launch_template.is_none()) {
+        let problem = pool.user_data.is_none().then_some("it has no user_data, so only the image can start the daemon");
+        let mend = "save `gridtide print user-data KIND` as a file, and name that in user_data";
+        findings.advise(&format!("pool {}: nodes are told how to join", pool.name), problem, mend);
+    }
+}
+
+pub fn check_head(config: &Config, probe: Probe<'_>, findings: &mut Findings) {
+    let directory = &config.state_dir;
+    let mend = "give gridtide's user that directory, or choose another state_dir";
+    findings.test(&format!("{} can hold the state", directory.display()), can_hold_state(probe, directory), mend);
+    if let Some(file) = &config.scheduler.hosts_file {
+        let mend = "let gridtide's user write to it, or take out scheduler.hosts_file";
+        findings.test(&format!("{} can hold the nodes' names", file.display()), writable(probe, file), mend);
+    }
+    let commands = [
+        ("scheduler.before_register", &config.scheduler.before_register),
+        ("scheduler.after_remove", &config.scheduler.after_remove),
+        ("scale_down.veto_command", &config.scale_down.veto_command),
+    ];
+    for (key, program) in commands.iter().filter_map(|(key, command)| Some((key, &command.as_ref()?.program))) {
+        let found =
+            probe.find_program(program).and_then(|path| path.with_context(|| format!("{program} is no program")));
+        findings.test(&format!("{key} can be run"), found, "give the full path of an executable file on the head node");
+    }
+}
+
+fn can_hold_state(probe: Probe<'_>, directory: &Path) -> Result<()> {
+    for path in directory.ancestors() {
+        if probe.path_is("-e", path)? {
+            ensure!(probe.path_is("-d", path)?, "{} is not a directory", path.display());
+            writable(probe, path)?;
+            break;
+        }
+    }
+    // As after a first run with sudo.
+    let lock = directory.join("lock");
+    if probe.path_is("-e", &lock)? { writable(probe, &lock) } else { Ok(()) }
+}
+
+fn writable(probe: Probe<'_>, path: &Path) -> Result<()> {
+    ensure!(probe.path_is("-e", path)?, "{} does not exist", path.display());
+    ensure!(probe.path_is("-w", path)?, "{} may not write to {}", probe.user()?, path.display());
+    Ok(())
+}
+
+/// For a scheduler that looks its hosts up by name.
+pub fn check_names(preview: &Preview, probe: Probe<'_>, findings: &mut Findings) {
+    const TESTED: &str = "nodes' names resolve on the head";
+    const MEND: &str = "set scheduler.hosts_file to /etc/hosts, and gridtide keeps the names there";
+    let settings = &preview.config.scheduler;
+    // The site's own means publish a name only as its node is registered.
+    let published = settings.hosts_file.is_some() || settings.before_register.is_some();
+    let registered =
+        |node: &Instance| preview.snapshot.cluster.hosts.iter().any(|it| it.instance.as_ref() == Some(&node.id));
+    let mut nodes = preview.snapshot.instances.iter().filter(|node| node.state == InstanceState::Alive);
+    let foreign = || settings.host_names == HostNames::Short && probe.searches_ec2_names().is_ok_and(|does| !does);
+    match nodes.find(|node| !published || registered(node)) {
+        Some(node) => {
+            let mend =
+                if published { "see that the head's resolver uses the names that are published for it" } else { MEND };
+            findings.test(TESTED, resolves(probe, node, settings.host_names), mend);
+        }
+        None if !published && foreign() => {
+            findings.advise(TESTED, Some("/etc/resolv.conf does not search EC2's private domain"), MEND);
+        }
+        None => findings.untested(TESTED, "it takes a node; check again while one runs"),
+    }
+}
+
+/// There and back: a scheduler knows a daemon by the name of its address.
+fn resolves(probe: Probe<'_>, node: &Instance, style: HostNames) -> Result<()> {
+    let named = node.dns_name.as_ref().zip(node.address);
+    let (name, address) = named.with_context(|| format!("EC2 gives {} no private name", node.id))?;
+    let (name, address) = (style.of(name), address.to_string());
+    ensure!(probe.look_up(name)?.contains(&address), "{name} does not resolve to {address}");
+    let back = probe.look_up(&address)?;
+    ensure!(back.iter().any(|known| names_agree(known, name)), "{address} does not resolve back to {name}");
+    Ok(())
+}
+
+/// What the first tick would warn of.
+pub fn check_reading(preview: &Preview, findings: &mut Findings) {
+    for warning in &preview.snapshot.cluster.warnings {
+        let (problem, mend) = warning.rsplit_once("; ").unwrap_or((warning, "see the scheduler's page in the manual"));
+        findings.advise("a tick has nothing to warn of", Some(problem), mend);
+    }
+}

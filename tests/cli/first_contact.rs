@@ -1,0 +1,154 @@
+//! Help, the printed files, and `init` and `check` where there is no scheduler.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use serde_json::Value;
+
+use crate::sandbox::{CONFIG, Sandbox};
+
+fn commands(sandbox: &Sandbox) -> Vec<String> {
+    let help = sandbox.succeeds("--help");
+    let list = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = list.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    names.filter(|name| !["", "help"].contains(name)).map(str::to_owned).collect()
+}
+
+#[test]
+fn every_command_has_an_example_and_is_in_the_man_page_and_the_completions() {
+    let sandbox = Sandbox::default();
+    let (commands, man) = (commands(&sandbox), sandbox.succeeds("print man"));
+    let completions = sandbox.succeeds("completions bash");
+    assert!(commands.len() > 15, "{commands:?}");
+    for command in commands {
+        let help = sandbox.succeeds(&format!("{command} --help"));
+        let example = help.split_once("Example").is_some_and(|(_, rest)| rest.contains(&format!("gridtide {command}")));
+        assert!(example, "`gridtide {command} --help` has no example");
+        assert!(man.contains(&format!(".SS \"gridtide {command}\"")), "{command}");
+        assert!(completions.contains(&format!("gridtide,{command})")), "{command}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_each_printed_file_quietly() {
+    let sandbox = Sandbox::default();
+    for arguments in ["completions zsh", "print man", "print schema", "print user-data slurm"] {
+        let (reader, writer) = io::pipe().unwrap();
+        drop(reader);
+        let output = sandbox.command(arguments).stdout(writer).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{arguments}: {output:?}");
+    }
+}
+
+#[test]
+fn the_printed_user_data_is_a_valid_template() {
+    let sandbox = Sandbox::default();
+    for kind in ["gridengine", "slurm", "torque"] {
+        sandbox.write("boot.sh", sandbox.succeeds(&format!("print user-data {kind}")));
+        sandbox.write("gridtide.yaml", CONFIG.replace("gridengine", kind) + "    user_data: boot.sh\n");
+        sandbox.succeeds("history");
+    }
+}
+
+#[test]
+fn check_gives_a_wrong_file_status_2_and_the_line() {
+    let sandbox = Sandbox::default();
+    sandbox.write("gridtide.yaml", CONFIG.replace("max_nodes", "max_node"));
+    let output = sandbox.run("check --format json");
+    let finding = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["findings"][0];
+    assert_eq!((output.status.code(), finding["verdict"].as_str()), (Some(2), Some("failed")));
+    assert!(finding["problem"].as_str().unwrap().contains("line 10"), "{finding}");
+}
+
+#[test]
+fn check_goes_on_after_a_failure_and_has_no_colour_in_a_pipe() {
+    let sandbox = Sandbox::default();
+    let output = sandbox.run("check");
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(text.contains("not on PATH: qconf, qhost") && text.contains("mend: set PATH"), "{text}");
+    assert!(text.contains("FAILED    AWS") && !text.contains('\x1b'), "{text}");
+    assert!(!sandbox.path("state").exists());
+    assert!(sandbox.command("check").env("CLICOLOR_FORCE", "1").output().unwrap().stdout.contains(&0x1b));
+}
+
+#[test]
+fn init_without_a_scheduler_says_what_it_tried_and_writes_nothing() {
+    let sandbox = Sandbox::default();
+    let said = sandbox.fails(1, "init -c new.yaml");
+    assert!(["qconf", "scontrol", "qmgr"].iter().all(|program| said.contains(program)), "{said}");
+    assert!(!sandbox.path("new.yaml").exists() && !sandbox.path("user-data.sh").exists());
+}
+
+/// Commands that print what a real Torque with Maui did.
+fn recorded_torque() -> Sandbox {
+    let sandbox = Sandbox::default();
+    let script = format!(
+        r#"#!/bin/sh
+cd '{}/tests/recorded/torque' || exit
+case "${{0##*/}} $*" in
+    *pbs_version) printf 'Server tqhead\n\tpbs_version = 6.1.3\n' ;;
+    showconfig*) echo '# Maui version 3.3.2' ;;
+    qmgr*) /bin/cat routing/qmgr-print-server.txt ;;
+    pbsnodes*) /bin/cat routing/pbsnodes-x.xml ;;
+    qstat*) /bin/cat empty/qstat-f-x-t.xml ;;
+    showres*) /bin/cat empty/showres-n.txt ;;
+    diagnose*) /bin/cat "empty/diagnose$1.txt" ;;
+esac
+"#,
+        env!("CARGO_MANIFEST_DIR")
+    );
+    fs::create_dir(sandbox.path("bin")).unwrap();
+    sandbox.write("torque", script);
+    fs::set_permissions(sandbox.path("torque"), Permissions::from_mode(0o755)).unwrap();
+    for program in ["qmgr", "pbsnodes", "qstat", "showres", "diagnose", "showconfig"] {
+        symlink(sandbox.path("torque"), sandbox.path("bin").join(program)).unwrap();
+    }
+    symlink("/usr/bin/printenv", sandbox.path("bin/printenv")).unwrap();
+    sandbox
+}
+
+#[test]
+fn init_leaves_just_the_clouds_details_open_and_replaces_nothing_unasked() {
+    let sandbox = recorded_torque();
+    assert!(sandbox.succeeds("init -c new/c.yaml").contains("region, image, subnets"));
+    let gaps = sandbox.fails(2, "history -c new/c.yaml");
+    assert_eq!(gaps.lines().count(), 3, "{gaps}");
+
+    let flags = "--region eu-west-1 --image ami-1 --subnet subnet-1,subnet-2 --instance-type c7i.large=0.1 \
+                 --cluster 007 --key-name 'my #1: key' --state-dir state -c new/c.yaml";
+    assert!(sandbox.fails(1, &format!("init {flags}")).contains("--force"));
+    sandbox.succeeds(&format!("init --force {flags}"));
+    sandbox.succeeds("history -c new/c.yaml");
+    let config: Value = serde_yaml::from_slice(&fs::read(sandbox.path("new/c.yaml")).unwrap()).unwrap();
+    let pool = &config["pools"][0];
+    assert_eq!((&config["cluster"], &config["scheduler"]["policy_engine"]), (&"007".into(), &"maui".into()));
+    assert_eq!((&pool["key_name"], &pool["vars"]["server"]), (&"my #1: key".into(), &"tqhead".into()));
+    assert_eq!((&pool["subnets"][1], &pool["instance_types"][0]["price"]), (&"subnet-2".into(), &0.1.into()));
+    let environment = fs::read_to_string(sandbox.path("new/environment")).unwrap();
+    assert!(environment.contains("\nPATH=") && !environment.contains("SECRET"), "{environment}");
+}
+
+#[test]
+fn init_refuses_a_wrong_flag_before_it_writes() {
+    let sandbox = recorded_torque();
+    assert!(sandbox.fails(2, "init -c new.yaml --image ubuntu").contains("starts with ami-"));
+    assert!(sandbox.fails(2, "init -c new.yaml --queue typo").contains("batch"));
+    assert!(sandbox.fails(2, "init -c new.yaml --instance-type m7i.large=0,2").contains("plain number"));
+    assert!(!sandbox.path("new.yaml").exists());
+}
+
+#[test]
+fn wrong_ssh_settings_are_refused_with_their_key() {
+    let sandbox = Sandbox::default();
+    for (ssh, key) in [
+        ("{host: me@head}", "scheduler.ssh.host"),
+        ("{host: '-v'}", "scheduler.ssh.host"),
+        ("{host: head, env: {'A B': c}}", "scheduler.ssh.env.A B"),
+        ("{host: head}", "state_dir"),
+    ] {
+        sandbox.write("gridtide.yaml", CONFIG.replace("cloud:", &format!("  ssh: {ssh}\ncloud:")));
+        assert!(sandbox.fails(2, "history").contains(key), "{ssh}");
+    }
+}
