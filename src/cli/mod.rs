@@ -1,6 +1,7 @@
 //! Arguments, exit codes and wiring.
 
 mod check;
+mod capacity;
 mod explain;
 mod history;
 mod launch;
@@ -80,6 +81,8 @@ enum Command {
 
     Explain(explain::Args),
 
+    Capacity(capacity::Args),
+
     History(history::Args),
 
     /// Keep a node until it is unpinned
@@ -136,6 +139,7 @@ impl Command {
             Self::Run(args) => args.execute(global),
             Self::Status(args) => args.execute(global),
             Self::Explain(args) => args.execute(global),
+            Self::Capacity(args) => args.execute(global),
             Self::History(args) => args.execute(global),
             Self::Pin(args) => args.pin(global),
             Self::Unpin(args) => args.unpin(global),

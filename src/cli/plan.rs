@@ -1,12 +1,13 @@
 //! `gridtide plan`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::Global;
 use super::output::Output;
 use crate::control::Preview;
+use crate::model::Name;
 use crate::report::PlanReport;
 
 /// Show what a tick would do, and why, without changing anything
@@ -35,19 +36,31 @@ pub struct Source {
 
 impl Source {
     pub fn preview(&self, global: &Global) -> Result<Preview> {
-        match &self.from {
-            Some(path) => Preview::load(path),
-            None => global.wiring()?.preview(),
-        }
+        self.saved()?.map_or_else(|| global.wiring()?.preview(), Ok)
+    }
+
+    pub fn saved(&self) -> Result<Option<Preview>> {
+        self.from.as_deref().map(Preview::load).transpose()
     }
 }
 
 impl Args {
     pub fn execute(self, global: &Global) -> Result<()> {
-        let preview = self.source.preview(global)?;
-        if let Some(path) = &self.save {
-            preview.save(path)?;
-        }
+        let preview = match &self.save {
+            Some(path) => read_and_save(global, path)?,
+            None => self.source.preview(global)?,
+        };
         preview.plan(|planned| self.output.show(&PlanReport(planned.plan)))
     }
+}
+
+/// With a census if it can be had, so that `capacity` can work from the file too.
+fn read_and_save(global: &Global, path: &Path) -> Result<Preview> {
+    let wiring = global.wiring()?;
+    let groups: Vec<Name> = wiring.config.capacity.group_names().cloned().collect();
+    let preview = wiring.preview_with_census(&groups).or_else(|error| {
+        wiring.preview().inspect(|_| tracing::warn!("the snapshot will not do for `capacity`: {error:#}"))
+    })?;
+    preview.save(path)?;
+    Ok(preview)
 }

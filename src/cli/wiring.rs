@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::config::{Config, ConfigError, Pool};
 use crate::control::{Clock, Controller, Fenced, FileStore, HeadSite, Mode, Ports, Preview, SystemClock};
-use crate::head::{self, Command, Head, Lock};
+use crate::head::{self, Accounts, Command, Head, Lock};
 use crate::model::{Name, Wish, WishKind};
 use crate::{cloud, scheduler};
 
@@ -67,6 +67,11 @@ impl Wiring {
 
     pub fn preview(&self) -> Result<Preview> {
         self.controller(Mode::DryRun)?.preview()
+    }
+
+    pub fn preview_with_census(&self, groups: &[Name]) -> Result<Preview> {
+        let accounts = Accounts { head: &*self.head, timeout: self.config.scheduler.timeout };
+        self.controller(Mode::DryRun)?.preview_with_census(accounts, groups)
     }
 
     /// Makes this process the one acting controller. `command` is what a second one is told.

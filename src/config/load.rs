@@ -9,8 +9,6 @@ use anyhow::{Result, ensure};
 use super::validate::{self, Fault};
 use super::{Config, SchedulerKind, locate};
 
-const MOST_BYTES: u64 = 1 << 20;
-
 /// The configuration is wrong, which is exit status 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -66,6 +64,7 @@ impl Config {
         {
             self.state_dir = absolute.components().collect();
         }
+        self.capacity.static_ldif.iter_mut().for_each(|path| *path = directory.join(&path));
         let mut faults = Vec::new();
         for (index, pool) in self.pools.iter_mut().enumerate() {
             let Some(path) = pool.user_data.as_ref().map(|path| directory.join(path)) else { continue };
@@ -82,10 +81,14 @@ impl Config {
     }
 }
 
-fn read_text(path: &Path) -> Result<String> {
+pub(super) fn read_text(path: &Path) -> Result<String> {
+    read_text_up_to(path, 1)
+}
+
+pub(super) fn read_text_up_to(path: &Path, mebibytes: u64) -> Result<String> {
     let mut text = String::new();
-    File::open(path)?.take(MOST_BYTES + 1).read_to_string(&mut text)?;
-    ensure!(text.len() as u64 <= MOST_BYTES, "it is larger than 1 MiB");
+    File::open(path)?.take((mebibytes << 20) + 1).read_to_string(&mut text)?;
+    ensure!(text.len() as u64 <= mebibytes << 20, "it is larger than {mebibytes} MiB");
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 

@@ -1,11 +1,14 @@
 //! The configuration file: its keys and their defaults. `config.example.yaml` shows them in use.
 
+mod capacity;
+mod info_provider;
 mod load;
 mod locate;
 mod policy;
 mod pool;
 mod schedule;
 mod scheduler;
+mod static_ldif;
 mod user_data;
 mod validate;
 mod values;
@@ -15,11 +18,14 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use capacity::*;
+pub use info_provider::{InfoProvider, parse_group_caps};
 pub use load::ConfigError;
 pub use policy::*;
 pub use pool::*;
 pub use schedule::Schedule;
 pub use scheduler::*;
+pub use static_ldif::{Glue, GlueEntry, read_glue_entries};
 pub use user_data::NodeFacts;
 pub use values::*;
 
@@ -51,6 +57,8 @@ pub struct Config {
     pub black_hole: BlackHole,
     #[serde(default)]
     pub lost_nodes: LostNodes,
+    #[serde(default)]
+    pub capacity: CapacitySettings,
     pub pools: Vec<Pool>,
 }
 

@@ -50,6 +50,7 @@ pub fn faults(config: &Config) -> Vec<Fault> {
     if let Some(settings) = &config.scheduler.ssh {
         ssh(config, settings, &mut Checks { faults: &mut faults, prefix: String::new() });
     }
+    capacity(config, &mut Checks { faults: &mut faults, prefix: "capacity.".into() });
     for (index, pool) in config.pools.iter().enumerate() {
         let mut checks = Checks { faults: &mut faults, prefix: format!("pools[{index}].") };
         let unique = config.pools[..index].iter().all(|earlier| !earlier.name.eq_ignore_ascii_case(&pool.name));
@@ -117,6 +118,19 @@ fn ssh(config: &Config, ssh: &SshSettings, checks: &mut Checks<'_>) {
         checks.require(holds, &format!("scheduler.ssh.env.{name}"), "write a variable's name, such as SGE_ROOT");
     }
     checks.require(config.state_dir.is_absolute(), "state_dir", "it is on the head node; write an absolute path");
+}
+
+fn capacity(config: &Config, checks: &mut Checks<'_>) {
+    checks.some_time(config.capacity.cycle_time, "cycle_time");
+    let mut owners = std::collections::BTreeMap::new();
+    for (name, vo) in &config.capacity.vos {
+        for group in &vo.groups {
+            if let Some(other) = owners.insert(group, name) {
+                let message = format!("`{group}` is a group of {other} already; keep it in one VO");
+                checks.require(false, &format!("vos.{name}.groups"), message);
+            }
+        }
+    }
 }
 
 fn size_and_queues(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {

@@ -7,13 +7,23 @@ use rustc_hash::FxHashSet;
 use smol_str::format_smolstr;
 
 use super::{Controller, Mode, Preview};
+use crate::head::Accounts;
 use crate::model::{Catalogue, Cluster, Exit, Installation, Instance, InstanceId, Name, Shape, Snapshot};
 use crate::plan::{self, Identity};
+use crate::scheduler;
 
 impl Controller {
     /// Changes nothing, in a dry run.
     pub fn preview(mut self) -> Result<Preview> {
         Ok(Preview { snapshot: self.observe()?, memory: self.memory, config: self.config })
+    }
+
+    /// With a census of `groups`, and of those that jobs and the scheduler's rules name.
+    pub fn preview_with_census(mut self, accounts: Accounts<'_>, groups: &[Name]) -> Result<Preview> {
+        let mut snapshot = self.observe()?;
+        scheduler::take_census(&mut *self.ports.scheduler, accounts, &mut snapshot.cluster, groups)
+            .context("cannot read the groups and what binds them")?;
+        Ok(Preview { snapshot, memory: self.memory, config: self.config })
     }
 
     pub(super) fn observe(&mut self) -> Result<Snapshot> {

@@ -1,5 +1,6 @@
 //! The head node: its commands, its files and the lock.
 
+mod accounts;
 mod command;
 mod hosts_file;
 mod local;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 
+pub use accounts::Accounts;
 pub use command::{Command, Finished, Output};
 pub use hosts_file::keep_block;
 pub use local::Local;

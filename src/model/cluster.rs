@@ -10,8 +10,8 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
-    Host, Job, LimitSet, Name, Offer, Owner, OwnerId, Quantity, Request, RequestId, Reservation, Resource, ResourceId,
-    Run, Stock, Terms, TermsId,
+    Census, Host, Job, LimitSet, Name, Offer, Owner, OwnerId, Quantity, Request, RequestId, Reservation, Resource,
+    ResourceId, Run, Stock, Terms, TermsId,
 };
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -43,6 +43,9 @@ pub struct Cluster {
     pub breaches: BTreeMap<Name, String>,
     #[serde(default)]
     pub habits: Habits,
+    /// Empty unless it was asked for.
+    #[serde(default)]
+    pub census: Census,
 }
 
 /// Where schedulers differ in a way that decisions must allow for.

@@ -6,6 +6,7 @@
 
 mod access;
 mod cause;
+mod census;
 mod cluster;
 mod edition;
 mod finding;
@@ -25,6 +26,7 @@ mod wish;
 
 pub use access::*;
 pub use cause::*;
+pub use census::*;
 pub use cluster::*;
 pub use edition::*;
 pub use finding::*;

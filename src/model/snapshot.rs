@@ -48,6 +48,7 @@ impl Snapshot {
         let mut jobs = waiting.chain(cluster.running.iter().map(|run| (run.owner, run.request)));
         self.shapes.len() == cluster.prospects.len()
             && jobs.all(|(owner, request)| (owner.0 as usize) < owners.len() && (request.0 as usize) < requests.len())
+            && cluster.census.members.iter().all(|member| (member.0 as usize) < owners.len())
             && requests.iter().all(|request| (request.terms.0 as usize) < terms.len())
             && resources_named(cluster).all(|resource| usize::from(resource.0) < cluster.resources.len())
     }
@@ -64,6 +65,7 @@ fn resources_named(cluster: &Cluster) -> impl Iterator<Item = ResourceId> {
         labels.map(|label| label.resource),
         seats().flat_map(|seat| &seat.rules.bounds).map(|(resource, _)| *resource),
         cluster.tables.requests.iter().flat_map(|request| &request.asks).map(|ask| ask.resource),
+        cluster.census.default_asks.values().flatten().map(|ask| ask.resource),
         cluster.tables.terms.iter().flat_map(|terms| &terms.labels).map(|(resource, _)| *resource),
     )
 }

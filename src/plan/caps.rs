@@ -122,6 +122,23 @@ impl<'a> Caps<'a> {
         self.passed(basket, false).any(|limit| limit.measure == Measure::Nodes)
     }
 
+    /// For what the pools could launch over many ticks.
+    pub fn without_pace(mut self) -> Self {
+        self.limits.retain(|limit| limit.cause != Cause::LaunchesPerTick);
+        self
+    }
+
+    /// How many nodes from the outlet would pass no limit.
+    pub fn most_of(&self, outlet: &Outlet) -> u64 {
+        let one = [(outlet.clone(), 1)];
+        let weighed = self.limits.iter().map(|limit| (limit.left, self.weight(limit, &one)));
+        weighed
+            .filter(|(_, weight)| *weight > 0.0)
+            .map(|(left, weight)| ((left + 1e-9) / weight) as u64)
+            .min()
+            .unwrap_or(0)
+    }
+
     pub fn take(&mut self, basket: &Basket) {
         for index in 0..self.limits.len() {
             self.limits[index].left -= self.weight(&self.limits[index], basket);

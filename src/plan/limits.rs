@@ -103,20 +103,28 @@ pub struct Ledger<'a> {
 impl<'a> Ledger<'a> {
     /// With all running jobs counted.
     pub fn new(cluster: &'a Cluster) -> Self {
+        Self::unused(cluster, &cluster.limits).with_running_jobs()
+    }
+
+    /// As if no job ran.
+    pub fn unused(cluster: &'a Cluster, limits: &'a [LimitSet]) -> Self {
         let is_local = |set: &&LimitSet| {
             set.rules
                 .iter()
                 .flat_map(|rule| &rule.filters)
                 .any(|filter| matches!(filter.facet, Facet::Queue | Facet::Host))
         };
-        let (local, general) = cluster.limits.iter().partition(is_local);
-        let mut ledger = Self { general, local, ..Self::without_limits(cluster) };
-        if !cluster.limits.is_empty() {
-            ledger.count_running();
+        let (local, general) = limits.iter().partition(is_local);
+        Self { general, local, ..Self::without_limits(cluster) }
+    }
+
+    pub fn with_running_jobs(mut self) -> Self {
+        if !self.general.is_empty() || self.has_local_limits() {
+            self.count_running();
         }
         // Only now, because the scheduler has already taken running jobs off these.
-        ledger.shared.clone_from(&cluster.shared);
-        ledger
+        self.shared.clone_from(&self.cluster.shared);
+        self
     }
 
     pub fn without_limits(cluster: &'a Cluster) -> Self {

@@ -2,6 +2,7 @@
 
 mod backoff;
 mod calibration;
+pub mod capacity;
 mod caps;
 mod context;
 mod demand;

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::context::Context;
 use super::fit::{Berth, Fitter, Need, Site};
 use super::fleet::Fleet;
+use super::holds::Ties;
 use super::limits::{Allowance, Ledger, Spot, Usage};
 use crate::model::{Ask, Charge, Gate, Host, JobId, Offer, Reservation, ResourceId, Span, Stage};
 
@@ -12,6 +13,7 @@ use crate::model::{Ask, Charge, Gate, Host, JobId, Offer, Reservation, ResourceI
 const BRIEF_SILENCE: Span = Span::minutes(2);
 
 /// A host with room.
+#[derive(Clone)]
 pub struct Bin<'a> {
     host: &'a Host,
     /// An index into the fleet's nodes; `None` for a static host.
@@ -21,7 +23,18 @@ pub struct Bin<'a> {
     used_slots: u32,
 }
 
-impl Bin<'_> {
+impl<'a> Bin<'a> {
+    pub fn new(host: &'a Host, node: Option<usize>, ties: &'a Ties<'a>) -> Self {
+        let used_slots = ties.used_slots(host).max(host.occupied.into());
+        Self { host, node, offer: host.offer.clone(), reservations: ties.reservations(host), used_slots }
+    }
+
+    /// Whether a job of `queue` may still find a slot here.
+    pub fn may_serve(&self, queue: &str) -> bool {
+        self.offer.seats.iter().any(|seat| seat.queue == queue)
+            && (self.offer.slots().free > 0.0 || !self.reservations.is_empty())
+    }
+
     fn site(&self) -> Site<'_> {
         let Self { host, offer, reservations, used_slots, .. } = self;
         Site { name: Some(&host.name), offer, reservations, used_slots: *used_slots, as_if_empty: false }
@@ -102,14 +115,10 @@ impl<'a> Supply<'a> {
             statics.chain(nodes).map(|(tier, host, node)| (tier, host.offer.slots().free as u32, host, node)).collect();
         hosts.retain(|(_, free, host, _)| *free > 0 || !fleet.ties.reservations(host).is_empty());
         hosts.sort_by_key(|&(tier, free, host, _)| (tier, !fleet.ties.is_busy(host), free));
-        let bin = |(_, _, host, node): (u8, u32, &'a Host, Option<usize>)| Bin {
-            host,
-            node,
-            offer: host.offer.clone(),
-            reservations: fleet.ties.reservations(host),
-            used_slots: fleet.ties.used_slots(host).max(host.occupied.into()),
-        };
-        Self { bins: hosts.into_iter().map(bin).collect(), claims: Claims::default() }
+        Self {
+            bins: hosts.into_iter().map(|(.., host, node)| Bin::new(host, node, &fleet.ties)).collect(),
+            claims: Claims::default(),
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Results as people and programs read them. A report's `Display` is its text, and its `Serialize` its JSON.
 
+mod capacity;
 pub mod chart;
 mod check;
 mod explain;
+mod grid;
 mod history;
 pub mod html;
 mod log;
@@ -12,7 +14,9 @@ mod text;
 mod trial;
 
 pub use check::CheckReport;
+pub use capacity::CapacityReport;
 pub use explain::ExplainReport;
+pub use grid::{ldif, vomaxjobs};
 pub use history::HistoryReport;
 pub use log::TickLog;
 pub use plan::{PlanReport, TickReport};

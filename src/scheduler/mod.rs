@@ -1,6 +1,7 @@
 //! The site's scheduler. Each dialect ends in its adapter.
 
 mod check;
+mod census;
 #[cfg(test)]
 pub mod contract;
 pub mod gridengine;
@@ -18,10 +19,11 @@ use anyhow::Result;
 pub use self::probe::Probe;
 pub use check::check;
 pub use survey::{Survey, ping, survey};
+pub use census::take_census;
 
 use crate::config::{Config, SchedulerKind};
 use crate::head::Head;
-use crate::model::{Cluster, Exit, Installation, InstanceId, JobId, Name, Shape};
+use crate::model::{Cluster, Exit, Installation, InstanceId, JobId, Name, Owner, Shape};
 
 /// A node as the scheduler is to know it.
 #[derive(Debug, Clone, Copy)]
@@ -76,6 +78,13 @@ pub trait Scheduler {
 
     /// Takes a host's seats out of their error state.
     fn clear_errors(&mut self, host: &Name) -> Result<()>;
+
+    /// Fills in the census of a reading: enrols `members` as a job of theirs would show them, adds
+    /// the limits that bind them, and says what each queue gives a job that asks for nothing.
+    fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
+        cluster.enrol(members);
+        Ok(())
+    }
 
     /// Has the scheduler look again at deferred jobs for which there is room now.
     fn nudge(&mut self, _jobs: &[JobId]) -> Result<()> {

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::client::{BATCH, Client};
 use super::values;
+use crate::head::Accounts;
 use crate::model::{JobId, Name, Owner, Tables, Time};
 
 /// The bits of `JB_type` for qsh, qlogin, qrsh and qrlogin.
@@ -94,28 +95,11 @@ impl UnixGroups {
     pub fn fill(&mut self, client: &Client, tables: &mut Tables) -> Result<()> {
         let users = tables.owners.iter().map(|owner| owner.user.clone());
         let new = users.filter(|user| !self.0.contains_key(user)).unique().collect_vec();
-        let ids = getent(client, "passwd", &new, (0, 3))?;
-        let names = getent(client, "group", &ids.values().unique().cloned().collect_vec(), (2, 0))?;
-        self.0.extend(new.into_iter().map(|user| (user.clone(), ids.get(&user).and_then(|id| names.get(id)).cloned())));
+        let groups = Accounts { head: &*client.head, timeout: client.timeout }.primary_groups(&new)?;
+        self.0.extend(new.into_iter().map(|user| (user.clone(), groups.get(&user).cloned())));
         for owner in std::mem::take(&mut tables.owners).iter() {
             tables.owner(Owner { group: self.0[&owner.user].clone(), ..owner.clone() });
         }
         Ok(())
     }
-}
-
-/// Two columns of the entries that exist, as a map.
-fn getent(client: &Client, database: &str, keys: &[Name], columns: (usize, usize)) -> Result<FxHashMap<Name, Name>> {
-    const SOME_ARE_MISSING: i32 = 2;
-    let mut found = FxHashMap::default();
-    for batch in keys.chunks(BATCH) {
-        let command = client.command("getent", &[database, "--"]).args(batch);
-        let output = command.output(&*client.head)?;
-        if ![0, SOME_ARE_MISSING].contains(&output.status) {
-            return Err(command.failure(&output));
-        }
-        let column = |line: &str, at: usize| line.split(':').nth(at).map(Name::from);
-        found.extend(output.stdout.lines().filter_map(|line| column(line, columns.0).zip(column(line, columns.1))));
-    }
-    Ok(found)
 }

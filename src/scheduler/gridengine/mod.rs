@@ -3,6 +3,7 @@
 mod accounting;
 mod blueprint;
 mod calendar;
+mod census;
 mod changes;
 mod chores;
 mod client;
@@ -51,7 +52,7 @@ use super::probe::{self, Dialect};
 use super::{Enrolment, Scheduler, tail};
 use crate::config::{Config, Pool};
 use crate::head::Head;
-use crate::model::{Cluster, Exit, Installation, Name, Shape};
+use crate::model::{Cluster, Exit, Installation, Name, Owner, Shape};
 
 struct GridEngine {
     config: Arc<Config>,
@@ -127,6 +128,10 @@ impl Scheduler for GridEngine {
     /// Grid Engine cannot select the waiting jobs that name a host, so all jobs are read.
     fn recheck(&mut self, hosts: &[Name], _dependents: bool) -> Result<Cluster> {
         self.read(Scope::Hosts(hosts))
+    }
+
+    fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
+        self.fill_census(cluster, members)
     }
 
     fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {

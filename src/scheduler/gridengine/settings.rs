@@ -8,9 +8,9 @@ use rustc_hash::FxHashSet;
 
 use super::client::{BATCH, Client};
 use super::complexes::Complexes;
-use super::marks;
 use super::object::{Object, words};
-use crate::model::{Access, Name, Principal, Spread};
+use super::{marks, values};
+use crate::model::{Access, Name, Principal, Spread, Unit};
 
 #[derive(Debug, Default)]
 pub struct Settings {
@@ -25,6 +25,8 @@ pub struct Settings {
     pub has_projects: bool,
     pub jobs_per_user: Option<u32>,
     pub tasks_per_array: Option<u32>,
+    /// The seconds that a job without a time limit is taken to last, beside reservations.
+    pub default_duration: Option<f64>,
 }
 
 impl Settings {
@@ -59,6 +61,9 @@ impl Settings {
             has_projects,
             jobs_per_user: limit("maxujobs"),
             tasks_per_array: limit("max_aj_instances"),
+            default_duration: configuration
+                .iter()
+                .find_map(|part| values::amount(part.get("default_duration"), Unit::Seconds)),
         })
     }
 

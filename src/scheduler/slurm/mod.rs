@@ -3,6 +3,7 @@
 //! A node joins by itself, drained, with a feature that names its instance. Registering undrains it.
 
 mod accounting;
+mod census;
 mod client;
 mod exits;
 mod fence;
@@ -38,7 +39,7 @@ use super::probe::{self, Dialect};
 use super::{Enrolment, Scheduler};
 use crate::config::{Config, Pool};
 use crate::head::Head;
-use crate::model::{Cluster, Exit, Gate, Installation, JobId, Name, Shape};
+use crate::model::{Cluster, Exit, Gate, Installation, JobId, Name, Owner, Shape};
 
 struct Slurm {
     config: Arc<Config>,
@@ -112,6 +113,10 @@ impl Scheduler for Slurm {
     /// Slurm sends its client every job whatever the filter, so there is nothing to save by one.
     fn recheck(&mut self, _: &[Name], _: bool) -> Result<Cluster> {
         self.read(None)
+    }
+
+    fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
+        self.fill_census(cluster, members)
     }
 
     fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {

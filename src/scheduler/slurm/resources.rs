@@ -31,6 +31,12 @@ impl Default for Resources {
 }
 
 impl Resources {
+    /// Goes on from an earlier reading's list.
+    pub fn resume(list: Vec<Resource>) -> Self {
+        let ids = list.iter().zip(0..=u16::MAX).map(|(resource, id)| (resource.name.clone(), ResourceId(id))).collect();
+        Self { list, ids }
+    }
+
     pub fn gres(&mut self, name: &str) -> Option<ResourceId> {
         self.counted(format_smolstr!("gres/{name}"))
     }

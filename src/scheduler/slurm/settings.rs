@@ -16,6 +16,7 @@ pub struct Settings {
     /// Jobs use memory up, instead of only being compared with it.
     pub tracks_memory: bool,
     pub default_memory_per_cpu: Option<f64>,
+    pub default_memory_per_node: Option<f64>,
     pub enforces_limits: bool,
     /// A job_submit plugin may refuse jobs by the site's own rules.
     pub filters_submissions: bool,
@@ -61,6 +62,7 @@ impl Settings {
             max_nodes: get("MaxNodeCount").parse().unwrap_or(usize::MAX),
             tracks_memory: has("SelectTypeParameters", "memory"),
             default_memory_per_cpu: number(get("DefMemPerCPU")).map(|mib| mib * MIB),
+            default_memory_per_node: number(get("DefMemPerNode")).map(|mib| mib * MIB),
             enforces_limits: has("AccountingStorageEnforce", "limits"),
             filters_submissions: !get("JobSubmitPlugins").is_empty(),
             gres_types: get("GresTypes").split(',').map(Name::from).collect(),

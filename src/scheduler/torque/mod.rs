@@ -1,6 +1,7 @@
 //! Torque, with Maui, Moab or its own scheduler. `docs/torque.md` describes what is read and written.
 
 mod accounting;
+mod census;
 mod client;
 mod engine;
 mod fence;
@@ -38,7 +39,7 @@ use super::probe::{self, Dialect};
 use super::{Enrolment, Scheduler};
 use crate::config::{Config, Pool};
 use crate::head::Head;
-use crate::model::{Cluster, Exit, Installation, JobId, Name, Shape};
+use crate::model::{Cluster, Exit, Installation, JobId, Name, Owner, Shape};
 
 pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
     Ok(Box::new(Torque::new(config, head)))
@@ -107,6 +108,10 @@ impl Scheduler for Torque {
     /// Nothing is cached, and Torque cannot select jobs by host, so this is a whole reading.
     fn recheck(&mut self, _: &[Name], _: bool) -> Result<Cluster> {
         self.read(&[])
+    }
+
+    fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
+        self.fill_census(cluster, members)
     }
 
     fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {

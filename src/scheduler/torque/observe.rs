@@ -14,7 +14,7 @@ use super::server::Server;
 use super::setup::Setup;
 use super::suspension::Surroundings;
 use super::{Torque, fence};
-use crate::model::{Cluster, Gate, Host, Name, Owner, OwnerId, Reservation, RunState, Shape, Time};
+use crate::model::{Cluster, Gate, Host, Name, Reservation, RunState, Shape, Time};
 
 /// How many members of an array wait at a time, unless the server says otherwise.
 const USUAL_IDLE_LIMIT: u32 = 300;
@@ -119,22 +119,12 @@ impl Torque {
 
     /// Older servers leave out a job's group.
     fn fill_groups(&self, cluster: &mut Cluster) {
-        if cluster.tables.owners.iter().all(|owner| owner.group.is_some()) {
-            return;
-        }
         let primary = |user: &str| match self.client.command("id").args(["-gn", "--", user]).text(&*self.client.head) {
             Ok(group) => Name::from(group.trim()),
             // Maui's word for it. One unknown user must not fail the reading.
             Err(_) => Name::from("NOGROUP"),
         };
-        let owners = std::mem::take(&mut cluster.tables.owners);
-        let fill = |owner: &Owner| Owner {
-            group: owner.group.clone().or_else(|| Some(primary(&owner.user))),
-            ..owner.clone()
-        };
-        let ids: Vec<OwnerId> = owners.iter().map(|owner| cluster.tables.owner(fill(owner))).collect();
-        let waiting = cluster.waiting.iter_mut().map(|job| &mut job.owner);
-        waiting.chain(cluster.running.iter_mut().map(|run| &mut run.owner)).for_each(|id| *id = ids[id.0 as usize]);
+        cluster.fill_groups(|user| Some(primary(user)));
     }
 }
 

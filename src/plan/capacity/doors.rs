@@ -1,0 +1,138 @@
+//! The different ways into each queue, so that what holds for thousands of hosts is asked once.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::Trial;
+use crate::model::{
+    Ask, Charge, Cluster, Layout, Misfit, Name, Offer, Owner, OwnerId, Pattern, Place, ResourceId, Seat, Spread, Terms,
+    UNLIMITED,
+};
+use crate::plan::fit::{Fitter, Need, Site, nearest};
+use crate::plan::limits::{Allowance, Ledger, Spot, Usage};
+
+/// One queue's seat on a kind of host or on a shape.
+#[derive(Clone, Copy)]
+struct Door<'a> {
+    offer: &'a Offer,
+    index: usize,
+}
+
+impl<'a> Door<'a> {
+    fn seat(self) -> &'a Seat {
+        &self.offer.seats[self.index]
+    }
+}
+
+pub struct Doors<'a> {
+    cluster: &'a Cluster,
+    by_queue: FxHashMap<&'a str, Vec<Door<'a>>>,
+}
+
+/// The job that is tried, as one queue would take it in.
+pub struct Probe {
+    pub queue: Name,
+    terms: Terms,
+    asks: Vec<Ask>,
+}
+
+impl Probe {
+    pub fn need<'n>(&'n self, owner: &'n Owner) -> Need<'n> {
+        Need { owner, terms: &self.terms, asks: &self.asks, layout: &self.terms.layouts[0] }
+    }
+
+    pub fn slots(&self) -> u32 {
+        self.terms.layouts[0].slots
+    }
+
+    pub fn usage(&self, owner: OwnerId) -> Usage<'_> {
+        Usage { owner, environment: None, asks: &self.asks, slots: self.slots(), hosts: 1, leader: true }
+    }
+}
+
+impl<'a> Doors<'a> {
+    pub fn of(cluster: &'a Cluster, prospects: &'a [Offer]) -> Self {
+        let offers = cluster.hosts.iter().map(|host| &host.offer).chain(prospects);
+        let doors = offers.flat_map(|offer| (0..offer.seats.len()).map(move |index| Door { offer, index }));
+        let distinct = doors.unique_by(|door| {
+            let (offer, seat) = (door.offer, door.seat());
+            let slots = offer.slots().total as u32;
+            (&seat.queue, seat.state, Arc::as_ptr(&seat.rules), &offer.traits.groups, &offer.traits.access, slots)
+        });
+        let by_queue = distinct.into_group_map_by(|door| door.seat().queue.as_str()).into_iter().collect();
+        Self { cluster, by_queue }
+    }
+
+    fn to(&self, queue: &str) -> &[Door<'a>] {
+        self.by_queue.get(queue).map_or(&[], |doors| doors)
+    }
+
+    /// Whether the access lists let `owner` into the queue anywhere.
+    pub fn admit(&self, queue: &str, owner: OwnerId) -> bool {
+        let admits = |door: &Door<'_>| {
+            let mut lists = door.offer.traits.access.iter().chain(&door.seat().rules.access);
+            lists.all(|list| list.admits(&self.cluster[owner]))
+        };
+        self.to(queue).is_empty() || self.to(queue).iter().any(admits)
+    }
+
+    /// The queue's time limit on each kind of host, in seconds.
+    pub fn time_limits(&self, queue: &str) -> impl Iterator<Item = f64> {
+        self.to(queue).iter().map(|door| {
+            let bounds = door.seat().rules.bounds.iter().filter(|(resource, _)| *resource == ResourceId::TIME);
+            bounds.map(|(_, bound)| *bound).fold(UNLIMITED, f64::min)
+        })
+    }
+
+    pub fn longest_time(&self, queue: &str) -> f64 {
+        self.time_limits(queue).reduce(f64::max).unwrap_or(UNLIMITED)
+    }
+
+    /// `seconds` overrides the job's own duration.
+    pub fn probe(&self, queue: &Name, job: Trial, seconds: Option<f64>) -> Probe {
+        let defaults = self.cluster.census.default_asks.get(queue).into_iter().flatten().copied();
+        let (usual_time, mut asks): (Vec<Ask>, Vec<Ask>) = defaults.partition(|ask| ask.resource == ResourceId::TIME);
+        let usual_time = usual_time.first().map(|ask| ask.amount.min(self.longest_time(queue)));
+        let time = seconds.or(job.duration.map(|duration| duration.as_seconds())).or(usual_time);
+        asks.extend(time.map(|seconds| Ask::new(ResourceId::TIME, seconds, Charge::Compared)));
+        let spread = if job.one_host || job.slots == 1 { Spread::OneHost } else { Spread::Anywhere(1) };
+        let terms = Terms {
+            layouts: vec![Layout { slots: job.slots, spread, environment: None }],
+            places: vec![Place { queue: Pattern::word(glob::Pattern::escape(queue)), host: None }],
+            ..Terms::default()
+        };
+        Probe { queue: queue.clone(), terms, asks }
+    }
+
+    /// Why not even an empty host or a new node would take the job. `None` if one would.
+    pub fn misfit(&self, fitter: &Fitter<'_>, probes: &[Probe], people: &[OwnerId]) -> Option<Misfit> {
+        let tries = probes.iter().cartesian_product(people).flat_map(|(probe, &owner)| {
+            let need = probe.need(&self.cluster[owner]);
+            self.to(&probe.queue).iter().map(move |door| fitter.fit_seat(need, Site::new_node(door.offer), door.index))
+        });
+        nearest(tries, |_| 0)?.err()
+    }
+
+    /// How many jobs the limits allow whatever the hosts, and the most generous place in the queue.
+    pub fn allowance<'l, 'p>(
+        &self,
+        ledger: &mut Ledger<'l>,
+        probe: &'p Probe,
+        owner: OwnerId,
+    ) -> (Allowance<'l>, Option<Spot<'p>>)
+    where
+        'a: 'p,
+    {
+        let usage = probe.usage(owner);
+        let general = ledger.allowance(usage, None);
+        let spots =
+            self.to(&probe.queue).iter().map(|door| Spot { queue: &probe.queue, site: Site::new_node(door.offer) });
+        let local = spots.map(|spot| (ledger.allowance_on_new_nodes(usage, spot)[0], spot));
+        match local.max_by_key(|(allowance, _)| allowance.tasks) {
+            Some((local, spot)) => (if local.tasks < general.tasks { local } else { general }, Some(spot)),
+            None => (general, None),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Routing queues, and what a job gets that asks for nothing.
+
+use anyhow::Result;
+
+use super::Torque;
+use super::request::{MEMORY, VIRTUAL_MEMORY};
+use super::server::{Attributes, Server};
+use super::values::{bytes, seconds};
+use crate::model::{Ask, Charge, Cluster, Owner, ResourceId};
+
+impl Torque {
+    pub(super) fn fill_census(&self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
+        let server = self.client.server()?;
+        cluster.enrol(members);
+        for (name, queue) in &server.queues {
+            if queue.routes() {
+                let destinations = server.destinations(name).into_iter().map(|(to, _)| to.clone());
+                cluster.census.routes.insert(name.clone(), destinations.collect());
+            } else {
+                cluster.census.default_asks.insert(name.clone(), default_asks(&server, queue));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn default_asks(server: &Server, queue: &Attributes) -> Vec<Ask> {
+    let default = |resource: &str| {
+        [queue, &server.settings].into_iter().find_map(|of| of.get(&format!("resources_default.{resource}")))
+    };
+    let size = |names: [&str; 2]| names.into_iter().filter_map(|name| bytes(default(name)?)).reduce(f64::max);
+    let asks = [
+        (ResourceId::TIME, default("walltime").and_then(seconds).or(queue.longest_walltime()), Charge::Compared),
+        (MEMORY, size(["pmem", "mem"]), Charge::PerSlot),
+        (VIRTUAL_MEMORY, size(["pvmem", "vmem"]), Charge::PerSlot),
+    ];
+    asks.into_iter().filter_map(|(resource, amount, charge)| Some(Ask::new(resource, amount?, charge))).collect()
+}
