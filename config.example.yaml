@@ -4,6 +4,9 @@
 cluster: lab                      # instances carry the tags gridtide:cluster and gridtide:pool
 state_dir: /var/lib/gridtide      # state, lock, wishes and journal
 interval: 10s                     # between two ticks of the daemon
+listen: 127.0.0.1:9717            # the status page, /metrics and /healthz; left out, nothing is served
+# metrics_file: /var/lib/prometheus/node-exporter/gridtide.prom
+# event_command: [mail, -s, gridtide needs you, root]
 
 scheduler:
   kind: gridengine                # or slurm, torque

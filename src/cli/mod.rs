@@ -13,8 +13,10 @@ mod pause;
 mod plan;
 mod print;
 mod run;
+mod server;
 mod status;
 mod teardown;
+mod watch;
 mod wiring;
 
 use std::path::PathBuf;

@@ -3,9 +3,11 @@
 use anyhow::{Result, ensure};
 
 use super::output::Output;
+use super::watch::Watch;
 use super::{Global, Wiring};
+use crate::config::Address;
 use crate::control::{Controller, Daemon, Mode, Request};
-use crate::report::{TickLog, TickReport};
+use crate::report::TickReport;
 
 /// Scale the cluster, tick after tick
 ///
@@ -23,6 +25,9 @@ pub struct Args {
     /// Log what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Serve the status page and the metrics here, whatever `listen` says; a dry run serves only with this
+    #[arg(long, value_name = "ADDR", conflicts_with = "once")]
+    listen: Option<Address>,
     #[command(flatten)]
     output: Output,
 }
@@ -32,20 +37,21 @@ impl Args {
         let daemon = Daemon::start()?;
         let wiring = global.wiring()?;
         let _lock = (!self.dry_run).then(|| wiring.lock(if self.once { "run --once" } else { "run" })).transpose()?;
-        let mut controller = wiring.controller(if self.dry_run { Mode::DryRun } else { Mode::Act })?;
+        let mode = if self.dry_run { Mode::DryRun } else { Mode::Act };
+        let mut controller = wiring.controller(mode)?;
+        let listen = self.listen.or(wiring.config.listen.filter(|_| !self.once && !self.dry_run));
+        let mut watch = Watch::start(&wiring, mode, listen)?;
         if !self.once {
-            return serve(global, daemon, wiring, controller);
+            return serve(global, daemon, wiring, controller, watch);
         }
-        let tick = controller.tick()?;
-        TickLog::default().tick(&tick);
+        let tick = watch.tick(&mut controller)?;
         self.output.show(&TickReport(&tick))?;
         ensure!(!tick.failed(), "an action failed; the next tick takes it up again");
         Ok(())
     }
 }
 
-fn serve(global: &Global, mut daemon: Daemon, mut wiring: Wiring, mut controller: Controller) -> Result<()> {
-    let mut log = TickLog::default();
+fn serve(global: &Global, mut daemon: Daemon, mut wiring: Wiring, mut controller: Controller, mut watch: Watch) -> Result<()> {
     tracing::info!(
         "gridtide {} watches cluster {} every {}",
         env!("CARGO_PKG_VERSION"),
@@ -56,10 +62,7 @@ fn serve(global: &Global, mut daemon: Daemon, mut wiring: Wiring, mut controller
         // Another controller may have acted since, so only a fresh start knows the state.
         wiring.head.confirm()?;
         match daemon.next(wiring.config.interval) {
-            Request::Tick => match controller.tick() {
-                Ok(tick) => log.tick(&tick),
-                Err(error) => log.failure(&error),
-            },
+            Request::Tick => drop(watch.tick_or_log(&mut controller)),
             Request::Reload => match wiring.reload(&global.config_path()).and_then(|new| Ok((new.ports()?, new))) {
                 Ok((ports, new)) => {
                     controller.reconfigure(new.config.clone(), ports);

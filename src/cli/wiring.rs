@@ -29,6 +29,7 @@ impl Wiring {
         let fixed = [
             ("cluster", old.cluster == new.cluster),
             ("state_dir", old.state_dir == new.state_dir),
+            ("listen", old.listen == new.listen),
             ("scheduler.kind", old.scheduler.kind == new.scheduler.kind),
             ("scheduler.ssh", old.scheduler.ssh == new.scheduler.ssh),
             ("cloud.region", old.cloud.region == new.cloud.region),

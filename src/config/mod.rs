@@ -44,6 +44,15 @@ pub struct Config {
     /// The time between two ticks of the daemon.
     #[serde(default = "default_interval")]
     pub interval: Span,
+    /// Where the daemon serves the status page, `/metrics` and `/healthz`, without authentication.
+    #[serde(default)]
+    pub listen: Option<Address>,
+    /// A file on this machine that is given the metrics after every tick, as for one-shot runs.
+    #[serde(default)]
+    pub metrics_file: Option<PathBuf>,
+    /// Run once for each event that needs a person, such as a quarantine.
+    #[serde(default, skip_serializing)]
+    pub event_command: Option<SiteCommand>,
     pub scheduler: SchedulerSettings,
     #[serde(default)]
     pub cloud: CloudSettings,

@@ -1,7 +1,8 @@
-//! Values that are written as text: sizes, rates and commands.
+//! Values that are written as text: sizes, rates, addresses and commands.
 
 use std::borrow::Cow;
 use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -58,6 +59,26 @@ impl fmt::Display for ExitRate {
     }
 }
 
+/// Where to listen: `127.0.0.1:9717`, `[::]:9717`. A bare port, like `localhost`, is on loopback.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Address(pub SocketAddr);
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let port = text.trim().trim_start_matches("localhost:").parse::<u16>();
+        let address = port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.trim().parse());
+        address.map(Self).map_err(|_| format!("`{text}` is not an IP address and a port; write it like 127.0.0.1:9717"))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 macro_rules! written_as_text {
     ($type:ident, $example:literal) => {
         impl serde::Serialize for $type {
@@ -86,6 +107,7 @@ macro_rules! written_as_text {
 
 pub(super) use written_as_text;
 
+written_as_text!(Address, "127.0.0.1:9717");
 written_as_text!(Size, "12G");
 written_as_text!(ExitRate, "20/5m");
 
@@ -147,6 +169,16 @@ mod tests {
         }
         for text in ["", "G", "-1G", "12X", "1,5G", "nan"] {
             assert!(text.parse::<Size>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_address_is_on_loopback_unless_it_says_otherwise() {
+        for (text, address) in [("80", "127.0.0.1:80"), ("localhost:80", "127.0.0.1:80"), ("[::]:80", "[::]:80")] {
+            assert_eq!(text.parse::<Address>().unwrap().to_string(), address);
+        }
+        for text in ["", ":80", "127.0.0.1", "head:80", "70000"] {
+            assert!(text.parse::<Address>().is_err(), "{text}");
         }
     }
 

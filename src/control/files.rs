@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::versioned::{self, Reading, Versioned};
 use super::{Outcome, Store};
@@ -19,12 +20,24 @@ const JOURNALS: [&str; 2] = ["journal.1.jsonl", "journal.jsonl"];
 const JOURNAL_BYTES: u64 = 8 << 20;
 const CONSOLES_KEPT: usize = 50;
 
+/// A line of the journal.
 #[derive(Serialize)]
-struct Entry<'a> {
+pub struct Entry<'a> {
     at: Time,
     summary: String,
     #[serde(flatten)]
     outcome: &'a Outcome,
+}
+
+impl<'a> Entry<'a> {
+    pub fn new(at: Time, outcome: &'a Outcome) -> Self {
+        Self { at, summary: outcome.step.action.to_string(), outcome }
+    }
+}
+
+/// A line that a crash cut short is left out.
+fn entries(journal: &[u8]) -> impl Iterator<Item = Value> {
+    journal.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).filter(Value::is_object)
 }
 
 #[derive(Clone)]
@@ -52,18 +65,19 @@ impl FileStore {
         self.head.remove(&self.wish_path(kind))
     }
 
-    /// The journal's entries, oldest first. A line that a crash cut short is left out.
-    pub fn history(&self) -> Result<Vec<serde_json::Value>> {
-        let mut entries = Vec::new();
+    /// The journal's entries, oldest first.
+    pub fn history(&self) -> Result<Vec<Value>> {
+        let mut all = Vec::new();
         for name in JOURNALS {
-            let bytes = self.head.read(&self.directory.join(name))?.unwrap_or_default();
-            entries.extend(
-                bytes
-                    .split(|&byte| byte == b'\n')
-                    .filter_map(|line| serde_json::from_slice::<serde_json::Value>(line).ok()),
-            );
+            all.extend(entries(&self.head.read(&self.directory.join(name))?.unwrap_or_default()));
         }
-        Ok(entries)
+        Ok(all)
+    }
+
+    /// The last hundred or so.
+    pub fn latest_history(&self) -> Result<Vec<Value>> {
+        let [_, current] = JOURNALS.map(|name| self.directory.join(name));
+        Ok(entries(&self.head.read_end(&current, 32 << 10)?).collect())
     }
 
     fn wish_path(&self, kind: &WishKind) -> PathBuf {
@@ -170,8 +184,7 @@ impl Store for FileStore {
         let mut lines = Vec::new();
         for outcome in outcomes {
             lines.push(b'\n');
-            let content = Entry { at, summary: outcome.step.action.to_string(), outcome };
-            serde_json::to_writer(&mut lines, &Versioned { format: FORMAT, content })?;
+            serde_json::to_writer(&mut lines, &Versioned { format: FORMAT, content: Entry::new(at, outcome) })?;
         }
         let [older, current] = JOURNALS.map(|name| self.directory.join(name));
         if self.head.append(&current, &lines)? > JOURNAL_BYTES {

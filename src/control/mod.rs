@@ -4,6 +4,7 @@ mod apply;
 mod check;
 mod daemon;
 mod fence;
+mod events;
 mod files;
 mod observe;
 mod preview;
@@ -20,7 +21,7 @@ use serde::Serialize;
 pub use check::{check_head, check_names, check_pools, check_reading};
 pub use daemon::{Daemon, Request};
 pub use fence::Fenced;
-pub use files::FileStore;
+pub use files::{Entry, FileStore};
 pub use preview::Preview;
 pub use site::{HeadSite, SystemClock};
 
@@ -80,8 +81,9 @@ pub struct Outcome {
     pub result: Fate,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, strum::IntoStaticStr)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Fate {
     Done,
     Launched {
@@ -153,6 +155,11 @@ impl Controller {
 
     pub fn config(&self) -> &Arc<Config> {
         &self.config
+    }
+
+    /// The last that could see, whichever process did it.
+    pub fn last_tick(&self) -> Option<Time> {
+        self.memory.last_tick
     }
 
     pub fn aim_for(&mut self, goal: Goal) {

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::{Clock, Site};
 use crate::config::SiteCommand;
 use crate::head::{self, Command, Head};
-use crate::model::{Instance, Name, Span, Time};
+use crate::model::{Instance, Name, Reason, Span, Time};
 
 pub struct HeadSite {
     pub head: Arc<dyn Head>,
@@ -37,11 +37,31 @@ impl Site for HeadSite {
                 .env("GRIDTIDE_DNS_NAME", instance.dns_name.as_deref().unwrap_or_default())
                 .env("GRIDTIDE_ADDRESS", &instance.address.map(|address| address.to_string()).unwrap_or_default());
         }
-        // Its arguments may hold a secret, and these words reach logs and snapshots.
+        self.run_discreetly(&command)
+    }
+}
+
+impl HeadSite {
+    /// Runs the `event_command`.
+    pub fn tell(&self, site: &SiteCommand, cluster: &Name, event: &Reason) -> Result<()> {
+        let message = event.to_string().replace(char::is_control, " ");
+        let command = Command::as_called(&site.program, self.timeout)
+            .args(&site.args)
+            .env("GRIDTIDE_CLUSTER", cluster)
+            .env("GRIDTIDE_EVENT", event.code())
+            .env("GRIDTIDE_MESSAGE", &message)
+            .env("GRIDTIDE_HOST", event.host().map_or("", Name::as_str))
+            .env("GRIDTIDE_POOL", event.pool().map_or("", Name::as_str))
+            .stdin(format!("Cluster {cluster}: {message}\n"));
+        self.run_discreetly(&command)
+    }
+
+    /// Its arguments may hold a secret, and an error's words reach logs and snapshots.
+    fn run_discreetly(&self, command: &Command) -> Result<()> {
         match command.output(&*self.head) {
             Ok(output) if output.status == 0 => Ok(()),
-            Ok(output) => bail!("{} exited with status {}: {}", site.program, output.status, output.message()),
-            Err(error) => bail!("{}", format!("{error:#}").replace(&command.to_string(), &site.program)),
+            Ok(output) => bail!("{} exited with status {}: {}", command.program, output.status, output.message()),
+            Err(error) => bail!("{}", format!("{error:#}").replace(&command.to_string(), &command.program)),
         }
     }
 }

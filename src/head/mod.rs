@@ -78,6 +78,12 @@ impl dyn Head + '_ {
     pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         Ok(self.read_part(path, 0, u64::MAX)?.map(|excerpt| excerpt.bytes))
     }
+
+    /// The last `most` bytes; none if there is no such file.
+    pub fn read_end(&self, path: &Path, most: u64) -> Result<Vec<u8>> {
+        let length = self.read_part(path, 0, 0)?.map_or(0, |file| file.length);
+        Ok(self.read_part(path, length.saturating_sub(most), most)?.map(|end| end.bytes).unwrap_or_default())
+    }
 }
 
 fn lock_is_held(head: &dyn Head, path: &Path) -> anyhow::Error {

@@ -39,6 +39,17 @@ pub struct Memory {
     pub trials: BTreeMap<Name, Trial>,
     /// The alerts that have been announced and still stand.
     pub announced: BTreeSet<String>,
+    pub events: Events,
+}
+
+/// What the `event_command` has been told.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Events {
+    /// By topic.
+    pub told: BTreeMap<String, Time>,
+    /// When it last failed, until it is due to be tried again.
+    pub failed: Option<Time>,
 }
 
 /// A launch that was recorded before it was sent, and whose instances are not all listed yet.

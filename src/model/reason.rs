@@ -150,6 +150,8 @@ pub enum Reason {
     ForeignInstances { instances: u32 },
     /// the state cannot be saved, so nothing is launched: {error}
     StateNotSaved { error: String },
+    /// no tick has succeeded since {since}: {said}
+    TicksFailing { since: Time, said: Name },
     /// {text}
     SchedulerWarning { text: String },
 }
@@ -167,6 +169,14 @@ impl Reason {
             | Self::BusyAndUnreachable { host, .. }
             | Self::NameTaken { host, .. }
             | Self::NotOurs { host, .. } => Some(host),
+            _ => None,
+        }
+    }
+
+    /// The pool that an alert is about.
+    pub fn pool(&self) -> Option<&Name> {
+        match self {
+            Self::PoolHalted { pool, .. } | Self::LaunchRefused { pool, .. } => Some(pool),
             _ => None,
         }
     }

@@ -1,11 +1,16 @@
 //! The journal. Entries are read loosely, so that those of every release stay readable.
 
+use std::collections::HashMap;
 use std::fmt::{self, Display, Formatter};
 
-use serde::Serialize;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::names_agree;
+use crate::model::{Span, Time, names_agree};
+
+/// Attempts further apart than this are told apart.
+const LONGEST_PAUSE: Span = Span::minutes(15);
 
 #[derive(Serialize)]
 pub struct HistoryReport {
@@ -46,19 +51,82 @@ impl HistoryReport {
     }
 }
 
+/// An entry as people read it.
+pub(super) struct Line<'a> {
+    pub at: Time,
+    pub summary: &'a str,
+    pub reason: &'a str,
+    pub ending: Ending,
+    /// The instances that were got, the objection or the error.
+    result: String,
+    /// How often it was tried with this very result, and when last.
+    times: u32,
+    last: Time,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Ending {
+    Done,
+    Stopped,
+    Failed,
+    #[strum(to_string = "not tried")]
+    NotTried,
+}
+
+impl<'a> Line<'a> {
+    fn of(entry: &'a Value) -> Self {
+        let (ending, result) = match text(entry, "/outcome") {
+            "failed" => (Ending::Failed, text(entry, "/error").into()),
+            "stopped" => (Ending::Stopped, text(entry, "/objection/message").into()),
+            "not_tried" => (Ending::NotTried, String::new()),
+            "launched" => (Ending::Done, format!("got {}", instances(entry).join(", "))),
+            _ => (Ending::Done, String::new()),
+        };
+        let at = Time::deserialize(&entry["at"]).unwrap_or_default();
+        let (summary, reason) = (text(entry, "/summary"), text(entry, "/reason/message"));
+        Self { at, summary, reason, ending, result, times: 1, last: at }
+    }
+
+    pub fn detail(&self) -> String {
+        match self.times {
+            1 => self.result.clone(),
+            times => format!("{} ({times} times, until {})", self.result, self.last),
+        }
+    }
+}
+
+/// An action that is tried tick after tick with the same result is one line.
+pub(super) fn lines<'a>(entries: impl IntoIterator<Item = &'a Value>) -> Vec<Line<'a>> {
+    let (mut lines, mut latest) = (Vec::<Line<'_>>::new(), HashMap::<&str, usize>::new());
+    for line in entries.into_iter().map(Line::of) {
+        let repeats = |earlier: &&mut Line<'_>| {
+            line.ending != Ending::Done && (earlier.ending, &earlier.result) == (line.ending, &line.result)
+        };
+        match latest.get(line.summary).map(|&index| &mut lines[index]).filter(repeats) {
+            Some(earlier) if line.at - earlier.last < LONGEST_PAUSE => {
+                (earlier.times, earlier.last) = (earlier.times + 1, line.at);
+            }
+            _ => {
+                latest.insert(line.summary, lines.len());
+                lines.push(line);
+            }
+        }
+    }
+    lines
+}
+
 impl Display for HistoryReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         if self.entries.is_empty() {
             return f.write_str("The journal has no such entry.");
         }
-        for entry in &self.entries {
-            let at = text(entry, "/at").split(['.', 'Z']).next().unwrap_or_default();
-            write!(f, "{at}Z  {}, because {}", text(entry, "/summary"), text(entry, "/reason/message"))?;
-            match text(entry, "/outcome") {
-                "failed" => writeln!(f, "; failed: {}", text(entry, "/error")),
-                "stopped" => writeln!(f, "; stopped: {}", text(entry, "/objection/message")),
-                "launched" => writeln!(f, "; got {}", instances(entry).collect::<Vec<_>>().join(", ")),
-                _ => writeln!(f),
+        for line in lines(&self.entries) {
+            write!(f, "{}  {}, because {}", line.at, line.summary, line.reason)?;
+            match (line.ending, line.detail()) {
+                (_, detail) if detail.is_empty() => writeln!(f),
+                (Ending::Done, detail) => writeln!(f, "; {detail}"),
+                (ending, detail) => writeln!(f, "; {ending}: {detail}"),
             }?;
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Results as people and programs read them. A report's `Display` is its text, and its `Serialize` its JSON.
 
 mod capacity;
+mod board;
 pub mod chart;
 mod check;
 mod explain;
@@ -15,6 +16,7 @@ mod trial;
 
 pub use check::CheckReport;
 pub use capacity::CapacityReport;
+pub use board::Board;
 pub use explain::ExplainReport;
 pub use grid::{ldif, vomaxjobs};
 pub use history::HistoryReport;

@@ -1,0 +1,82 @@
+//! All who are told of a tick: the log, the page and the metrics, and the site's event command.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::Wiring;
+use super::server::SharedBoard;
+use crate::config::Address;
+use crate::control::{Clock, Controller, HeadSite, Mode, SystemClock, Tick};
+use crate::head::{Head, Local};
+use crate::model::Span;
+use crate::report::{Board, TickLog};
+
+const REFRESH: Span = Span::seconds(10);
+
+pub struct Watch {
+    mode: Mode,
+    log: TickLog,
+    board: SharedBoard,
+    site: HeadSite,
+    /// The metrics file that could not be written, which has been said once.
+    unwritable: Option<PathBuf>,
+}
+
+impl Watch {
+    /// With `listen`, the page and the metrics are served there from now on.
+    pub fn start(wiring: &Wiring, mode: Mode, listen: Option<Address>) -> Result<Self> {
+        let dry = mode == Mode::DryRun;
+        // A journal that cannot be read is no reason not to scale.
+        let journal = listen.filter(|_| !dry).and_then(|_| wiring.store().latest_history().ok());
+        let board = Board::new(wiring.config.clone(), dry.then_some("dry run"), journal.unwrap_or_default());
+        let board = SharedBoard::new(board);
+        if let Some(address) = listen {
+            tracing::info!("the status page is at http://{}/", board.serve(address, REFRESH)?);
+        }
+        let site = HeadSite { head: wiring.head.clone(), timeout: wiring.config.scheduler.timeout };
+        Ok(Self { mode, log: TickLog::default(), board, site, unwritable: None })
+    }
+
+    /// One tick of a daemon, which logs a failure and goes on.
+    pub fn tick_or_log(&mut self, controller: &mut Controller) -> Option<Tick> {
+        self.tick(controller).inspect_err(|error| self.log.failure(error)).ok()
+    }
+
+    pub fn tick(&mut self, controller: &mut Controller) -> Result<Tick> {
+        let (config, started) = (controller.config().clone(), Instant::now());
+        let result = controller.tick();
+        self.board.lock().reconfigure(config.clone());
+        match &result {
+            Ok(tick) => {
+                self.log.tick(tick);
+                self.board.lock().tick(tick, started.elapsed());
+            }
+            Err(error) => self.board.lock().failure(SystemClock.now(), error, started.elapsed(), controller.last_tick()),
+        }
+        // A dry run may stand beside the real one, with the same configuration.
+        if self.mode == Mode::Act {
+            if let Some(path) = &config.metrics_file {
+                self.write_metrics(path.clone());
+            }
+            if let Some(command) = &config.event_command {
+                self.site.timeout = config.scheduler.timeout;
+                controller.tell_of_events(&result, |event| self.site.tell(command, &config.cluster, event));
+            }
+        }
+        result
+    }
+
+    fn write_metrics(&mut self, path: PathBuf) {
+        let text = self.board.lock().metrics();
+        match text.and_then(|text| Local.replace(&path, text.as_bytes())) {
+            Ok(()) => self.unwritable = None,
+            Err(_) if self.unwritable.as_ref() == Some(&path) => {}
+            Err(error) => {
+                tracing::error!("metrics_file: {error:#}");
+                self.unwritable = Some(path);
+            }
+        }
+    }
+}
