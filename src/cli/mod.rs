@@ -1,11 +1,11 @@
 //! Arguments, exit codes and wiring.
 
-mod check;
 mod capacity;
+mod check;
 mod explain;
 mod history;
-mod launch;
 mod init;
+mod launch;
 mod logging;
 mod node_wishes;
 mod output;

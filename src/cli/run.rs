@@ -51,7 +51,13 @@ impl Args {
     }
 }
 
-fn serve(global: &Global, mut daemon: Daemon, mut wiring: Wiring, mut controller: Controller, mut watch: Watch) -> Result<()> {
+fn serve(
+    global: &Global,
+    mut daemon: Daemon,
+    mut wiring: Wiring,
+    mut controller: Controller,
+    mut watch: Watch,
+) -> Result<()> {
     tracing::info!(
         "gridtide {} watches cluster {} every {}",
         env!("CARGO_PKG_VERSION"),

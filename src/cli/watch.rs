@@ -53,7 +53,9 @@ impl Watch {
                 self.log.tick(tick);
                 self.board.lock().tick(tick, started.elapsed());
             }
-            Err(error) => self.board.lock().failure(SystemClock.now(), error, started.elapsed(), controller.last_tick()),
+            Err(error) => {
+                self.board.lock().failure(SystemClock.now(), error, started.elapsed(), controller.last_tick())
+            }
         }
         // A dry run may stand beside the real one, with the same configuration.
         if self.mode == Mode::Act {

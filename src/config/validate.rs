@@ -90,7 +90,11 @@ fn top_level(config: &Config, checks: &mut Checks<'_>) {
     );
     checks.require(config.scale_down.replace_at_once > 0, "scale_down.replace_at_once", "write 1 or more");
     let names_a_file = config.metrics_file.as_ref().is_none_or(|path| !path.to_string_lossy().ends_with('/'));
-    checks.require(names_a_file, "metrics_file", "name a file, such as /var/lib/prometheus/node-exporter/gridtide.prom");
+    checks.require(
+        names_a_file,
+        "metrics_file",
+        "name a file, such as /var/lib/prometheus/node-exporter/gridtide.prom",
+    );
     checks.amount(config.budget.per_hour, "budget.per_hour");
     checks.amount(config.budget.per_month, "budget.per_month");
     let share = config.black_hole.max_share;

@@ -3,8 +3,8 @@
 mod apply;
 mod check;
 mod daemon;
-mod fence;
 mod events;
+mod fence;
 mod files;
 mod observe;
 mod preview;

@@ -174,7 +174,10 @@ impl<'f> NodeStep<'_, '_, 'f> {
         }
         if let Some(host) = node.host {
             // Work that can run nowhere else would wait for ever on a closed host, and keep it for ever.
-            let patient = matches!(doom, Reason::Drained { .. } | Reason::Emptying | Reason::MakingRoom { .. } | Reason::Outdated { .. });
+            let patient = matches!(
+                doom,
+                Reason::Drained { .. } | Reason::Emptying | Reason::MakingRoom { .. } | Reason::Outdated { .. }
+            );
             let bound = |hold: &&Reason| match hold {
                 Reason::NamedByJob { .. } | Reason::Reservation { .. } => true,
                 Reason::SuspendedJob { .. } => {

@@ -1,7 +1,7 @@
 //! Results as people and programs read them. A report's `Display` is its text, and its `Serialize` its JSON.
 
-mod capacity;
 mod board;
+mod capacity;
 pub mod chart;
 mod check;
 mod explain;
@@ -14,9 +14,9 @@ mod status;
 mod text;
 mod trial;
 
-pub use check::CheckReport;
-pub use capacity::CapacityReport;
 pub use board::Board;
+pub use capacity::CapacityReport;
+pub use check::CheckReport;
 pub use explain::ExplainReport;
 pub use grid::{ldif, vomaxjobs};
 pub use history::HistoryReport;

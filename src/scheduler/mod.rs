@@ -1,7 +1,7 @@
 //! The site's scheduler. Each dialect ends in its adapter.
 
-mod check;
 mod census;
+mod check;
 #[cfg(test)]
 pub mod contract;
 pub mod gridengine;
@@ -17,9 +17,9 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use self::probe::Probe;
+pub use census::take_census;
 pub use check::check;
 pub use survey::{Survey, ping, survey};
-pub use census::take_census;
 
 use crate::config::{Config, SchedulerKind};
 use crate::head::Head;

@@ -50,7 +50,11 @@ impl Sheet {
         self.gauge("last_success_timestamp_seconds", "When a tick last succeeded, or 0", last_success);
         self.gauge("tick_duration_seconds", "How long the last tick took", board.took.as_secs_f64());
         let ticks = [("succeeded", counts.ticks), ("failed", counts.failed_ticks)];
-        self.counters("ticks", "Ticks of this process", ticks.map(|(outcome, ticks)| (label("outcome", outcome), ticks)));
+        self.counters(
+            "ticks",
+            "Ticks of this process",
+            ticks.map(|(outcome, ticks)| (label("outcome", outcome), ticks)),
+        );
         let actions = counts.actions.iter().map(|(kind, times)| {
             (["action", "reason", "outcome"].into_iter().zip(kind.map(String::from)).collect(), *times)
         });
@@ -92,7 +96,8 @@ impl Sheet {
         };
         self.gauges("waiting_tasks", "Waiting tasks by cause", by_cause(|group| group.tasks));
         self.gauges("waiting_slots", "Their slots", by_cause(|group| group.slots));
-        let oldest = plan.waiting.iter().map(|it| (label("cause", it.cause.code()), (plan.at - it.oldest).as_seconds()));
+        let oldest =
+            plan.waiting.iter().map(|it| (label("cause", it.cause.code()), (plan.at - it.oldest).as_seconds()));
         self.gauges("oldest_wait_seconds", "How long the oldest task with this cause has waited", oldest);
     }
 

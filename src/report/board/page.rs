@@ -18,11 +18,14 @@ const MOST_ACTIONS: usize = 20;
 impl Board {
     /// The browser fetches it again after `refresh`.
     pub fn page(&self, refresh: Span) -> Result<String> {
-        let trouble = self.ailment().or_else(|| Some(format!("the last tick failed: {}", self.failure.as_ref()?.error)));
+        let trouble =
+            self.ailment().or_else(|| Some(format!("the last tick failed: {}", self.failure.as_ref()?.error)));
         let (state, tone) = match &self.plan {
             _ if trouble.is_some() => ("not scaling", Tone::Red),
             None => ("starting", Tone::Grey),
-            Some(plan) if !plan.alerts.is_empty() || self.counts.failed_actions > 0 => ("needs attention", Tone::Orange),
+            Some(plan) if !plan.alerts.is_empty() || self.counts.failed_actions > 0 => {
+                ("needs attention", Tone::Orange)
+            }
             Some(_) => ("healthy", Tone::Green),
         };
         let actions = lines(&self.entries).into_iter().rev().take(MOST_ACTIONS).map(action);
