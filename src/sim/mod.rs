@@ -4,6 +4,8 @@
 //! A driver takes turns: it submits jobs, advances the world, and lets the controller tick.
 
 mod cloud;
+#[cfg(test)]
+mod faults;
 mod hosts;
 #[cfg(test)]
 mod interventions;

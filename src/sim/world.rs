@@ -86,7 +86,7 @@ impl World {
             account: "000000000000".into(),
             types: setup.types.clone(),
             zones: subnets.into_iter().cloned().zip(zones).collect(),
-            spot_prices: BTreeMap::new(),
+            ..Catalogue::default()
         };
         Self {
             chance: fastrand::Rng::with_seed(setup.seed),

@@ -88,7 +88,8 @@ impl Torque {
         let mend = format!("have a manager run `qmgr -c 'set server managers += {user}@{host}'`");
         findings.require(RIGHTS, (!may).then(|| format!("{user}@{host} is not a manager")), &mend);
 
-        let release = version.split('.').map_while(|number| number.parse::<u32>().ok()).next_tuple();
+        let release: Option<(u32, u32)> =
+            version.split('.').map_while(|number| number.parse::<u32>().ok()).next_tuple();
         let problem = release.filter(|release| *release < (5, 1)).map(|_| format!("Torque {version} lacks requestid"));
         findings.require("nodes can carry gridtide's mark", problem, "upgrade to Torque 5.1 or later");
 

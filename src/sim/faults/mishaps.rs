@@ -31,7 +31,10 @@ impl Stage {
     pub fn living(&self) -> Vec<usize> {
         let world = self.world();
         let lives = |&it: &usize| world.machines[it].ended.is_none();
-        (0..world.machines.len()).filter(lives).filter(|&it| world.machines[it].instance.tags.installation != STRANGER).collect()
+        (0..world.machines.len())
+            .filter(lives)
+            .filter(|&it| world.machines[it].instance.tags.installation != STRANGER)
+            .collect()
     }
 
     pub fn submit(&mut self, count: u32, spec: &JobSpec) -> Vec<JobId> {

@@ -134,8 +134,8 @@ impl Stage {
             Call::Terminate(id) => self.after(delay, move |stage| stage.terminate(&id)),
             _ if !self.world().master_is_up => {}
             Call::Close(host) if known(self, &host).is_some_and(|(closed, _)| !closed) => _ = self.ajar.insert(host),
-            Call::Open(host) if work(self).is_ok() => _ = self.ajar.insert(host),
-            Call::Register(host) if known(self, &host).is_none() && work(self).is_ok() => self.unlist(host),
+            Call::Open(host) => _ = work(self).map(|_| self.ajar.insert(host)),
+            Call::Register(host) if known(self, &host).is_none() => _ = work(self).map(|_| self.unlist(host)),
             Call::Deregister(host) if known(self, &host).is_some_and(|(_, empty)| empty) => self.unlist(host),
             _ => {}
         }
@@ -203,7 +203,8 @@ impl Cloud for Faulty {
     }
 
     fn launch(&mut self, it: Launch<'_>) -> Result<Vec<InstanceId>, LaunchError> {
-        let request = Request { token: it.token.clone(), installation: it.installation.clone(), order: it.order.clone() };
+        let request =
+            Request { token: it.token.clone(), installation: it.installation.clone(), order: it.order.clone() };
         let answer = self.call(Call::Launch(request.clone()), |stage| Ok(stage.run_instances(&request)));
         answer.unwrap_or_else(|error| Err(LaunchError::Unknown(error.to_string())))
     }

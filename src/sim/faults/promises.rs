@@ -122,10 +122,14 @@ impl Checker {
     }
 
     fn note_first_read(&mut self, stage: &Stage, world: &World) {
-        let whole = world.hosts.iter().filter(|(name, host)| world.is_reachable(host) && !stage.half_registered.contains(*name));
+        let whole = world
+            .hosts
+            .iter()
+            .filter(|(name, host)| world.is_reachable(host) && !stage.half_registered.contains(*name));
         self.joined.extend(whole.filter_map(|(_, host)| host.machine));
         let tick = &mut self.tick;
-        (tick.waiting_tasks, tick.machines, tick.wishes_at_first) = (world.waiting.len(), world.machines.len(), wishes(world));
+        (tick.waiting_tasks, tick.machines, tick.wishes_at_first) =
+            (world.waiting.len(), world.machines.len(), wishes(world));
         for pool in &world.config.pools {
             let specs = world.waiting.values().map(|job| &job.spec);
             let need = specs.filter(|spec| spec.queue.as_ref().is_none_or(|queue| pool.queues.contains(queue))).fold(
@@ -154,7 +158,9 @@ impl Checker {
                     format!("{name} is deregistered without being closed and read again")
                 });
             }
-            (Call::Evict(_), _) => self.require(!has_live_job(world, name), 1, || format!("live jobs are evicted from {name}")),
+            (Call::Evict(_), _) => {
+                self.require(!has_live_job(world, name), 1, || format!("live jobs are evicted from {name}"))
+            }
             _ => {}
         }
     }
@@ -183,16 +189,15 @@ impl Checker {
     /// A terminate has arrived, perhaps long after it was sent.
     pub fn terminated(&mut self, stage: &Stage, machine: usize) {
         let world = &*stage.world();
-        let busy = world.hosts.keys().find(|host| stage.runner(world, host) == Some(machine) && has_live_job(world, host));
+        let busy =
+            world.hosts.keys().find(|host| stage.runner(world, host) == Some(machine) && has_live_job(world, host));
         self.require(busy.is_none() || self.forced.contains(&machine), 1, || format!("a job is lost with {busy:?}"));
     }
 
     fn check_launch(&mut self, stage: &Stage, world: &World, token: &Name, order: &Order) {
         let recorded = world.disk.state.iter().flat_map(|state| &state.launches).any(|it| it.token == *token);
         self.require(recorded, 4, || format!("{order:?} is launched unrecorded"));
-        let pauses = |wish: &WishKind| {
-            matches!(wish, WishKind::PauseLaunches { pool } if pool.as_ref().is_none_or(|pool| *pool == order.pool))
-        };
+        let pauses = |wish: &WishKind| matches!(wish, WishKind::PauseLaunches { pool } if pool.as_ref().is_none_or(|pool| *pool == order.pool));
         let paused = self.tick.wishes_at_first.iter().any(pauses) && wishes(world).iter().any(pauses);
         self.require(!paused, 5, || format!("{order:?} is launched during a pause"));
         if !self.tokens.insert(token.clone()) {
@@ -200,12 +205,20 @@ impl Checker {
         }
         // Nodes of earlier ticks with which nothing is wrong must be counted on, listed or not.
         let pool = world.config.pool(&order.pool).unwrap();
-        let of_pool = || world.machines[..self.tick.machines].iter().enumerate().filter(|(_, it)| is_ours(it) && it.instance.tags.pool == pool.name);
+        let of_pool = || {
+            world.machines[..self.tick.machines]
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| is_ours(it) && it.instance.tags.pool == pool.name)
+        };
         let late = |index, it: &Machine| {
-            !self.joined.contains(&index) && (stage.skew != 0 || world.now() - it.instance.launched >= pool.boot_timeout)
+            !self.joined.contains(&index)
+                && (stage.skew != 0 || world.now() - it.instance.launched >= pool.boot_timeout)
         };
         let sound = || {
-            of_pool().filter(|&(index, it)| !stage.vitals[index].troubled && !self.condemned.contains(&index) && !late(index, it))
+            of_pool().filter(|&(index, it)| {
+                !stage.vitals[index].troubled && !self.condemned.contains(&index) && !late(index, it)
+            })
         };
         let (tasks, widest) = self.tick.needs[&pool.name];
         let booting = sound().filter(|(index, _)| !self.joined.contains(index));
@@ -214,7 +227,9 @@ impl Checker {
         let wanted = tasks > room
             || (sound().count() as u32) < pool.min_nodes
             || of_pool().any(|(_, it)| it.instance.interrupted && recently(it));
-        self.require(wanted, 4, || format!("{order:?} is launched for {tasks} task(s), with room for {room} on its way"));
+        self.require(wanted, 4, || {
+            format!("{order:?} is launched for {tasks} task(s), with room for {room} on its way")
+        });
     }
 
     /// A launch has arrived, and made new machines.
@@ -243,7 +258,12 @@ impl Checker {
     pub fn tick_ended(&mut self, stage: &Stage, tick: &Tick) {
         let plan = &tick.plan;
         self.require(tick.failed() || stage.world().installation.is_some(), 6, || "the queue is not set up".into());
-        let unexplained = self.tick.changed_hosts.iter().find(|&host| tick.outcomes.iter().all(|it| it.step.action.host() != Some(host))).cloned();
+        let unexplained = self
+            .tick
+            .changed_hosts
+            .iter()
+            .find(|&host| tick.outcomes.iter().all(|it| it.step.action.host() != Some(host)))
+            .cloned();
         self.require(unexplained.is_none(), 7, || format!("{unexplained:?} was changed for no stated reason"));
         if plan.alerts.iter().any(|alert| matches!(alert, Reason::ManyOrphans { .. })) {
             return self.require(tick.outcomes.is_empty(), 2, || "it acts on a view that it calls suspect".into());
@@ -270,7 +290,8 @@ pub fn unfinished(stage: &Stage) -> Option<String> {
     world.config.pools.iter().find_map(|pool| {
         let of_pool = |it: &Machine| is_ours(it) && it.ended.is_none() && it.instance.tags.pool == pool.name;
         let machines = world.machines.iter().filter(|it| of_pool(it)).count();
-        let hosts = world.hosts.values().filter(|host| host.machine.is_some_and(|it| of_pool(&world.machines[it]))).count();
+        let hosts =
+            world.hosts.values().filter(|host| host.machine.is_some_and(|it| of_pool(&world.machines[it]))).count();
         let minimum = pool.min_nodes as usize;
         ((machines, hosts) != (minimum, minimum))
             .then(|| format!("pool {} has {machines} instance(s) and {hosts} host(s), not {minimum}", pool.name))

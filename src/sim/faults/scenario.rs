@@ -108,7 +108,10 @@ fn run_short(stage: &mut Stage) {
         subnet: any(chance, &[None, Some("subnet-a")]).map(Name::from),
         market: any(chance, &[None, Some(Market::Spot)]),
         left: chance.u32(..3),
-        ..Shortage::everywhere(any(chance, &[Capacity, Capacity, Capacity, Subnet, Quota, Throttled, Account, Configuration]))
+        ..Shortage::everywhere(any(
+            chance,
+            &[Capacity, Capacity, Capacity, Subnet, Quota, Throttled, Account, Configuration],
+        ))
     };
     stage.weather.shortages.push(shortage);
     for_a_while(stage, |stage| _ = stage.weather.shortages.pop());
@@ -169,7 +172,9 @@ const MISHAPS: &[Mishap] = &[
         to_any_machine(stage, |stage, machine| wish_for_a_while(stage, WishKind::Pin { instance: stage.id(machine) }));
     }),
     ("a node is drained", |stage| {
-        to_any_machine(stage, |stage, machine| wish_for_a_while(stage, WishKind::Drain { instance: stage.id(machine) }));
+        to_any_machine(stage, |stage, machine| {
+            wish_for_a_while(stage, WishKind::Drain { instance: stage.id(machine) })
+        });
     }),
     ("a host is released", |stage| {
         to_any_machine(stage, |stage, machine| stage.wish(WishKind::Release { host: stage.name(machine) }));
@@ -201,7 +206,9 @@ impl Scenario {
         stage.weather.lag = any(chance, &[Span::ZERO, Span::seconds(20), WORST_LAG]);
         let bad_luck = Luck::VARIANTS.iter().map(|&luck| (luck, any(chance, &[0.0, 0.0, 0.3, 2.0]))).collect();
         stage.odds = Odds { bad_luck, ambush: any(chance, &[0.0, 10.0, 40.0]) };
-        for (instance_type, zone, price) in [("c2", "ra", 0.04), ("c2", "rb", 0.03), ("c4", "ra", 0.05), ("c4", "rb", 0.09)] {
+        for (instance_type, zone, price) in
+            [("c2", "ra", 0.04), ("c2", "rb", 0.03), ("c4", "ra", 0.05), ("c4", "rb", 0.09)]
+        {
             stage.set_spot_price(instance_type, zone, price);
         }
         if chance.u32(..3) == 0 {
@@ -255,7 +262,9 @@ impl Scenario {
             match alert {
                 Reason::PoolHalted { pool, .. } => self.rig.stage().wish(WishKind::Resume { pool: Some(pool) }),
                 Reason::ManyOrphans { .. } => self.rig.stage().wish(WishKind::Resume { pool: None }),
-                Reason::BudgetReached { limit } if limit == "budget.per_month" => self.rig.reconfigure(&self.without_budget),
+                Reason::BudgetReached { limit } if limit == "budget.per_month" => {
+                    self.rig.reconfigure(&self.without_budget)
+                }
                 Reason::BusyAndUnreachable { host, .. } => {
                     let mut stage = self.rig.stage();
                     let machine = stage.world().hosts.get(&host).and_then(|host| host.machine);
