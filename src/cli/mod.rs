@@ -2,6 +2,7 @@
 
 mod capacity;
 mod check;
+mod demo;
 mod explain;
 mod history;
 mod init;
@@ -71,6 +72,8 @@ impl Global {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Demo(demo::Args),
+
     Init(Box<init::Args>),
 
     Check(check::Args),
@@ -135,6 +138,7 @@ enum Command {
 impl Command {
     fn execute(self, global: &Global) -> Result<()> {
         match self {
+            Self::Demo(args) => args.execute(),
             Self::Init(args) => args.execute(global),
             Self::Check(args) => args.execute(global),
             Self::Plan(args) => args.execute(global),

@@ -4,6 +4,7 @@
 //! A driver takes turns: it submits jobs, advances the world, and lets the controller tick.
 
 mod cloud;
+pub mod demo;
 #[cfg(test)]
 mod faults;
 mod hosts;

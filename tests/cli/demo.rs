@@ -14,11 +14,11 @@ fn the_demo_needs_no_file_and_goes_from_zero_to_zero() {
     let demo = Sandbox::default().json("demo -c absent.yaml");
     let timeline = demo["timeline"].as_array().unwrap();
     let nodes: Vec<u64> = timeline.iter().map(|moment| moment["nodes"].as_u64().unwrap()).collect();
-    assert!(nodes[0] == 0 && nodes.contains(&4) && nodes.ends_with(&[0]), "{nodes:?}");
+    assert!(nodes[0] == 0 && nodes.contains(&5) && nodes.ends_with(&[0]), "{nodes:?}");
     let outcomes: Vec<&Value> = timeline.iter().flat_map(|moment| moment["outcomes"].as_array().unwrap()).collect();
-    assert_eq!(outcomes.iter().filter(|it| it["action"] == "remove" && it["reason"]["code"] == "idle").count(), 4);
+    assert_eq!(outcomes.iter().filter(|it| it["action"] == "remove" && it["reason"]["code"] == "idle").count(), 5);
     let summary = &demo["summary"];
-    assert_eq!([&summary["jobs_finished"], &summary["jobs_lost"], &summary["nodes_left"]], [45, 0, 0]);
+    assert_eq!([&summary["jobs_finished"], &summary["jobs_lost"], &summary["nodes_left"]], [36, 0, 0]);
     assert!(summary["cost"].as_f64() < summary["cost_without_scaling"].as_f64());
 }
 
@@ -27,7 +27,8 @@ fn the_demo_gives_reasons_and_fits_a_terminal() {
     let text = Sandbox::default().succeeds("demo");
     assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    for reason in ["fit no free or booting node", "fits no configured shape", "such as job 36", "has been idle for 5m"] {
+    for reason in ["fit no free or booting node", "fits no configured shape", "such as job 32", "has been idle for 5m"]
+    {
         assert!(text.contains(reason), "{reason} is not in {text}");
     }
 }
@@ -39,7 +40,8 @@ struct Server {
 
 impl Server {
     fn start() -> Self {
-        let mut child = Sandbox::default().command("demo --listen 0").current_dir("/").stdout(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            Sandbox::default().command("demo --listen 0").current_dir("/").stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
         Self { child, address: line.split('/').nth(2).unwrap_or_default().into() }

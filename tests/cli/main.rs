@@ -1,6 +1,8 @@
 //! Black-box tests of the real binary that need no root, scheduler or cloud.
 
+mod demo;
 mod first_contact;
+mod history;
 pub mod sandbox;
 #[cfg(feature = "ec2")]
 mod service;
