@@ -13,6 +13,7 @@ mod output;
 mod pause;
 mod plan;
 mod print;
+mod replay;
 mod run;
 mod server;
 mod status;
@@ -90,6 +91,8 @@ enum Command {
 
     History(history::Args),
 
+    Replay(replay::Args),
+
     /// Keep a node until it is unpinned
     #[command(after_help = "Examples:
   gridtide pin ip-10-0-3-17 --why 'debugging a crash'")]
@@ -147,6 +150,7 @@ impl Command {
             Self::Explain(args) => args.execute(global),
             Self::Capacity(args) => args.execute(global),
             Self::History(args) => args.execute(global),
+            Self::Replay(args) => args.execute(global),
             Self::Pin(args) => args.pin(global),
             Self::Unpin(args) => args.unpin(global),
             Self::Drain(args) => args.drain(global),

@@ -94,7 +94,7 @@ pub(super) fn read_text_up_to(path: &Path, mebibytes: u64) -> Result<String> {
 }
 
 /// Puts the YAML reader's message in the file's terms, with a mend.
-fn reword(error: &serde_yaml::Error, text: &str) -> (Option<usize>, String) {
+pub(super) fn reword(error: &serde_yaml::Error, text: &str) -> (Option<usize>, String) {
     let line = error.location().map(|location| location.line());
     let full = error.to_string();
     let message = full.split(" at line ").next().unwrap_or(&full);

@@ -1,6 +1,7 @@
 //! The configuration file: its keys and their defaults. `config.example.yaml` shows them in use.
 
 mod capacity;
+mod change;
 mod info_provider;
 mod load;
 mod locate;

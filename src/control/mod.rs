@@ -157,6 +157,10 @@ impl Controller {
         &self.config
     }
 
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
     /// The last that could see, whichever process did it.
     pub fn last_tick(&self) -> Option<Time> {
         self.memory.last_tick

@@ -9,7 +9,7 @@ mod probe;
 pub mod slurm;
 mod survey;
 mod tail;
-mod torque;
+pub mod torque;
 mod xml;
 
 use std::sync::Arc;

@@ -105,14 +105,12 @@ impl World {
         self.unsettled = true;
     }
 
-    pub(super) fn start(&mut self, id: JobId, shares: SmallVec<[Share; 1]>) {
+    /// It has its room from now on, although it may begin later.
+    pub(super) fn start_at(&mut self, id: JobId, shares: SmallVec<[Share; 1]>, started: Time) {
         let Some(Queued { spec, .. }) = self.waiting.remove(&id) else { return };
-        let started = self.now();
         for share in &shares {
             let host = &mut self.hosts[&share.host];
-            if host.is_empty() {
-                host.since = started;
-            }
+            host.since = if host.is_empty() { started } else { host.since.min(started) };
             host.free_slots -= share.slots;
             host.free_memory -= u64::from(share.slots) * spec.memory_per_slot;
         }

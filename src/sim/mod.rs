@@ -3,6 +3,7 @@
 //! A [`World`] holds the truth. A [`Sim`] is a handle to one, and is every port of a controller.
 //! A driver takes turns: it submits jobs, advances the world, and lets the controller tick.
 
+mod baselines;
 mod cloud;
 pub mod demo;
 #[cfg(test)]
@@ -13,10 +14,12 @@ mod interventions;
 mod jobs;
 mod machines;
 mod placement;
+pub mod replay;
 mod scheduler;
 mod store;
 #[cfg(test)]
 pub mod tests;
+pub mod trace;
 mod world;
 
 use std::cell::{RefCell, RefMut};

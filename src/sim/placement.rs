@@ -26,7 +26,7 @@ impl World {
                 Some((id, hopeful.then(|| self.shares_for(&job.spec, &roomy))??))
             });
             let Some((id, shares)) = startable else { return };
-            self.start(id, shares);
+            self.start_at(id, shares, self.now());
             after = Bound::Excluded(id);
             roomy.retain(|&index| self.hosts[index].free_slots > 0);
         }

@@ -3,6 +3,7 @@
 mod demo;
 mod first_contact;
 mod history;
+mod replay;
 pub mod sandbox;
 #[cfg(feature = "ec2")]
 mod service;

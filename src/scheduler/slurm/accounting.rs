@@ -64,6 +64,10 @@ impl CompletionLog {
             .is_some_and(|(_, rest)| rest.starts_with("UserId="))
     }
 
+    pub fn ends_record(line: &str) -> bool {
+        line.contains(" DerivedExitCode=")
+    }
+
     /// The job whose record ends with this line, if it ever started.
     pub fn take(&mut self, line: &str) -> Option<Finished> {
         if Self::recognises(line) || self.record.len() > LONGEST_RECORD {
@@ -74,7 +78,7 @@ impl CompletionLog {
             self.record.push('\n');
         }
         self.record.push_str(line);
-        if !line.contains(" DerivedExitCode=") {
+        if !Self::ends_record(line) {
             return None;
         }
         let finished = completion(&self.record);

@@ -1,0 +1,115 @@
+//! `gridtide replay`
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
+use strum::VariantArray;
+
+use super::Global;
+use super::output::Output;
+use crate::config::Config;
+use crate::model::Span;
+use crate::report::{ReplayReport, Row};
+use crate::sim::replay::{self, RuleName, Stage};
+use crate::sim::trace::Trace;
+
+/// The reference set-up has at most this many cores, and its largest shape has this many.
+const MOST_CORES: u32 = 100_000;
+const LARGEST_SHAPE: u64 = 16;
+
+/// Price a past workload under gridtide's policy, and under other autoscalers' rules
+///
+/// It runs the real controller in virtual time, and calls neither the scheduler nor AWS. With -c it
+/// uses that file's pools, prices and policy. Without, it has shapes of 1 to 16 cores, priced by the
+/// core.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  gridtide replay /var/lib/gridengine/default/common/accounting --max-cores 512
+  gridtide replay jobs.swf.gz -c /etc/gridtide/config.yaml --html replay.html
+  gridtide replay jobs.swf.gz --rule gridtide --set scale_down.idle_after=10m")]
+pub struct Args {
+    /// A Standard Workload Format file, or an accounting log of Grid Engine, Slurm or Torque; plain or gzip
+    #[arg(required = true, value_name = "TRACE")]
+    traces: Vec<PathBuf>,
+    /// The most cores to rent at once [default: the file's limits, or else the trace's peak]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_CORES)))]
+    max_cores: Option<u32>,
+    /// From a launch until the node takes jobs
+    #[arg(long, value_name = "DURATION", default_value = "3m")]
+    boot_time: Span,
+    /// Also run gridtide with this key changed; repeatable. Join the changes of one variant with `;`
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    variants: Vec<String>,
+    /// Run only this rule; repeatable
+    #[arg(long = "rule", value_name = "RULE", value_delimiter = ',')]
+    rules: Vec<RuleName>,
+    /// Also compare the response times that `capacity` estimates with the real waits
+    #[arg(long)]
+    estimates: bool,
+    /// Also write a page with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub fn execute(self, global: &Global) -> Result<()> {
+        let from_file = global.config.as_deref().map(Config::load).transpose()?;
+        let mut trace = Trace::load(&self.traces)?;
+        let peak = || replay::peak_demand(&trace.jobs).max(1).next_multiple_of(LARGEST_SHAPE).min(MOST_CORES.into());
+        let mut config = match from_file {
+            Some(config) => config,
+            None => replay::reference(self.max_cores.unwrap_or_else(|| peak() as u32))?,
+        };
+        config.budget.max_cores = self.max_cores.or(config.budget.max_cores);
+        let vary = |changes: &String| {
+            let varied = changes.split(';').try_fold(config.clone(), |config, change| config.with(change))?;
+            Stage::new(varied, self.boot_time)
+        };
+        let varied: Vec<Stage> = self.variants.iter().map(vary).try_collect()?;
+        let stage = Stage::new(config, self.boot_time)?;
+        stage.admit(&mut trace);
+        trace.ensure_has_jobs()?;
+
+        let rules = RuleName::VARIANTS.iter().filter(|rule| self.rules.is_empty() || self.rules.contains(rule));
+        let variants = self.variants.iter().zip(&varied).map(|(set, stage)| (RuleName::Gridtide, Some(set), stage));
+        let runs = rules.map(|&rule| (rule, None, &stage)).chain(variants);
+        let runs = runs.sorted_by_key(|(rule, ..)| *rule != RuleName::Gridtide).collect_vec();
+        let style = ProgressStyle::with_template("replaying {wide_bar} {percent}% {elapsed}")?;
+        let progress =
+            ProgressBar::new(((runs.len() + usize::from(self.estimates)) * trace.jobs.len()) as u64).with_style(style);
+        let rows = on_all_cores(&runs, |&(rule, set, stage)| {
+            stage.run(rule, &trace.jobs, || progress.inc(1)).map(|score| Row::new(rule, set.cloned(), score))
+        });
+        let estimates = self.estimates.then(|| stage.estimates(&trace.jobs, || progress.inc(1)));
+        progress.finish_and_clear();
+
+        let name = self.traces.iter().map(|path| path.file_name().unwrap_or(path.as_os_str()).display()).join(", ");
+        let report = ReplayReport::new(name, &trace, &stage, rows.into_iter().try_collect()?, estimates.transpose()?);
+        self.output.show(&report)?;
+        let Some(path) = &self.html else { return Ok(()) };
+        std::fs::write(path, report.page()?).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// The results are in the order of the tasks.
+fn on_all_cores<T: Sync, R: Send>(tasks: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let worker = || {
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        indices.map_while(|index| Some((index, work(tasks.get(index)?)))).collect_vec()
+    };
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(tasks.len());
+    thread::scope(|scope| {
+        let workers = (0..threads).map(|_| scope.spawn(worker)).collect_vec();
+        let done =
+            workers.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        done.sorted_by_key(|(index, _)| *index).map(|(_, result)| result).collect()
+    })
+}

@@ -1,0 +1,215 @@
+//! The result of a replay, as a table and as a page.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+
+use anyhow::Result;
+use itertools::Itertools;
+use minijinja::{Value, context};
+use serde::Serialize;
+
+use super::chart::{Dot, Group, Scatter, Series, Stroke, TimeChart, Tone};
+use super::html;
+use super::text::{count, table};
+use crate::model::Time;
+use crate::sim::replay::{Estimates, RuleName, Score, Stage};
+use crate::sim::trace::{Trace, Unusable};
+
+const COLUMNS: [&str; 12] = [
+    "RULE",
+    "BILL",
+    "BILL/WORK",
+    "BOOT",
+    "IDLE",
+    "PARTLY EMPTY",
+    "MEAN WAIT",
+    "MEDIAN",
+    "P95",
+    "LAUNCHES",
+    "PEAK CORES",
+    "LOST",
+];
+
+#[derive(Debug, Serialize)]
+pub struct ReplayReport {
+    trace: String,
+    jobs: usize,
+    unusable_rows: BTreeMap<Unusable, u64>,
+    first_arrival: Time,
+    last_arrival: Time,
+    work_slot_hours: f64,
+    max_cores: Option<u32>,
+    boot_time_s: f64,
+    /// `money` or `core_hours`.
+    bill_unit: &'static str,
+    rules: Vec<Row>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    estimates: Option<Estimates>,
+    #[serde(skip)]
+    notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Row {
+    /// A variant's has its changes after the name.
+    rule: String,
+    #[serde(skip)]
+    name: RuleName,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    set: Option<String>,
+    #[serde(flatten)]
+    score: Score,
+}
+
+impl Row {
+    pub fn new(name: RuleName, set: Option<String>, score: Score) -> Self {
+        Self { rule: set.as_ref().map_or(name.to_string(), |set| format!("{name} {set}")), name, set, score }
+    }
+
+    fn waste(&self) -> f64 {
+        self.score.bill_over_work - 1.0
+    }
+
+    fn is_ours(&self) -> bool {
+        self.name == RuleName::Gridtide
+    }
+
+    fn cells(&self) -> [String; COLUMNS.len()] {
+        let score = &self.score;
+        let percent = |share: f64| format!("{:.1}%", share * 100.0);
+        let seconds = |seconds: f64| format!("{seconds:.0} s");
+        [
+            self.rule.clone(),
+            format!("{:.*}", if score.bill < 1000.0 { 2 } else { 0 }, score.bill),
+            format!("{:.3}", score.bill_over_work),
+            percent(score.waste.boot),
+            percent(score.waste.idle),
+            percent(score.waste.partly_empty),
+            seconds(score.mean_wait_s),
+            seconds(score.median_wait_s),
+            seconds(score.p95_wait_s),
+            score.launches.to_string(),
+            score.peak_cores.to_string(),
+            score.jobs_lost.to_string(),
+        ]
+    }
+
+    fn course(&self) -> TimeChart {
+        let course = &self.score.course;
+        let series = vec![
+            Series::new("rented", Tone::Orange, Stroke::Area, course.capacity.iter().copied()),
+            Series::new("running and waiting", Tone::Blue, Stroke::Step, course.demand.iter().copied()),
+        ];
+        TimeChart { title: format!("Slots under {}", self.rule), series }
+    }
+}
+
+impl ReplayReport {
+    pub fn new(name: String, trace: &Trace, stage: &Stage, rules: Vec<Row>, estimates: Option<Estimates>) -> Self {
+        let (first, last) = trace.jobs.iter().map(|job| job.at).minmax().into_option().unwrap_or_default();
+        let unit = if stage.is_priced() { "the currency of the prices" } else { "core-hours" };
+        let mut notes = vec![format!(
+            "The bill is in {unit}. Boot, idle and partly empty nodes are its waste, as shares of the work."
+        )];
+        notes.extend((!trace.unusable.is_empty()).then(|| format!("Rows left out: {}.", trace.unusable_rows())));
+        notes.extend(rules.iter().filter(|row| row.score.jobs_never_started > 0).map(|row| {
+            let jobs = count(row.score.jobs_never_started, "job");
+            format!("Under {}, {jobs} never started, and its figures leave them out.", row.rule)
+        }));
+        notes.extend(estimates.as_ref().map(|Estimates { jobs, capacity, lcg_info_dynamic_scheduler: old }| {
+            format!(
+                "For {}, the response time that `capacity` estimated was off by {:.0} s in the mean and {:.0} s in the \
+                 median; that of lcg-info-dynamic-scheduler's formula by {:.0} s and {:.0} s.",
+                count(jobs, "job"),
+                capacity.mean_s,
+                capacity.median_s,
+                old.mean_s,
+                old.median_s
+            )
+        }));
+        Self {
+            trace: name,
+            jobs: trace.jobs.len(),
+            unusable_rows: trace.unusable.clone(),
+            first_arrival: first,
+            last_arrival: last,
+            work_slot_hours: trace.jobs.iter().map(|it| it.spec.run_time.as_hours() * f64::from(it.spec.slots)).sum(),
+            max_cores: stage.config.budget.max_cores,
+            boot_time_s: stage.boot_time().as_seconds(),
+            bill_unit: if stage.is_priced() { "money" } else { "core_hours" },
+            rules,
+            estimates,
+            notes,
+        }
+    }
+
+    fn summary(&self) -> String {
+        let days = (self.last_arrival - self.first_arrival).as_hours() / 24.0;
+        let limit = self.max_cores.map(|cores| format!(", on at most {}", count(cores, "core"))).unwrap_or_default();
+        let (jobs, work, boot) = (count(self.jobs, "job"), self.work_slot_hours, self.boot_time_s);
+        format!("{jobs} in {days:.1} days, {work:.1} slot-hours of work{limit}; a boot takes {boot} s")
+    }
+
+    /// gridtide against the cheapest other rule that ran every job.
+    fn verdict(&self) -> Option<String> {
+        let complete = || self.rules.iter().filter(|row| row.score.jobs_never_started == 0);
+        let ours = complete().find(|row| row.is_ours() && row.set.is_none())?;
+        let best = complete().filter(|row| !row.is_ours()).min_by(|a, b| a.score.bill.total_cmp(&b.score.bill))?;
+        let change = (ours.score.bill / best.score.bill - 1.0) * 100.0;
+        change.is_finite().then(|| {
+            format!(
+                "gridtide's bill is {:.1}% {} that of {}, the cheapest other rule: it wastes {:.1}% against {:.1}%.",
+                change.abs(),
+                if change <= 0.0 { "below" } else { "above" },
+                best.rule,
+                ours.waste() * 100.0,
+                best.waste() * 100.0,
+            )
+        })
+    }
+
+    pub fn page(&self) -> Result<String> {
+        // A fixed cluster's waste would squeeze all the others into a corner.
+        let dots = |ours: bool, wait: fn(&Score) -> f64| {
+            let rows = self.rules.iter().filter(|row| row.is_ours() == ours && row.name != RuleName::Fixed);
+            let label = |row: &Row| row.set.clone().unwrap_or(row.rule.clone());
+            rows.map(|row| Dot { label: label(row), x: wait(&row.score), y: row.waste() * 100.0 }).collect()
+        };
+        let against = |name: &str, wait: fn(&Score) -> f64| {
+            html::figure(&Scatter {
+                title: format!("Cost against {name}"),
+                x_title: format!("{name}, in seconds"),
+                y_title: "waste, in % of the work".into(),
+                groups: vec![
+                    Group { name: "gridtide".into(), tone: Tone::Blue, joined: false, dots: dots(true, wait) },
+                    Group {
+                        name: "other autoscalers".into(),
+                        tone: Tone::Grey,
+                        joined: false,
+                        dots: dots(false, wait),
+                    },
+                ],
+            })
+        };
+        let context = context! {
+            trace => self.trace.as_str(),
+            summary => self.summary(),
+            verdict => self.verdict(),
+            columns => COLUMNS.iter().map(|title| title.to_lowercase()).collect::<Value>(),
+            rows => self.rules.iter().map(|row| row.cells().into_iter().collect::<Value>()).collect::<Value>(),
+            notes => self.notes.iter().cloned().collect::<Value>(),
+            mean => against("mean wait", |score| score.mean_wait_s),
+            p95 => against("95th-percentile wait", |score| score.p95_wait_s),
+            courses => self.rules.iter().map(|row| html::figure(&row.course())).collect::<Value>(),
+        };
+        html::page(include_str!("replay/replay.html"), context)
+    }
+}
+
+impl Display for ReplayReport {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}: {}", self.trace, self.summary())?;
+        table(f, COLUMNS, self.rules.iter().map(Row::cells))?;
+        writeln!(f, "\n{}", self.verdict().iter().chain(&self.notes).join("\n"))
+    }
+}

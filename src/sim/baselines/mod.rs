@@ -1,0 +1,17 @@
+//! The rules of other autoscalers, for comparison. They share nothing with the planner, and act on
+//! the world directly: a node is a host the instant that it is up, and a removal never races a job.
+
+mod cyclecloud;
+mod fixed;
+mod parallelcluster;
+mod slurm;
+mod starcluster;
+#[cfg(test)]
+mod tests;
+mod yard;
+
+pub use cyclecloud::CycleCloud;
+pub use fixed::Fixed;
+pub use parallelcluster::ParallelCluster;
+pub use slurm::Slurm;
+pub use starcluster::StarCluster;

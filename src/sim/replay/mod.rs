@@ -1,0 +1,59 @@
+//! Running a trace under gridtide's own controller and under its peers' rules.
+
+mod driver;
+mod estimates;
+mod score;
+mod site;
+#[cfg(test)]
+pub mod tests;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+pub(super) use driver::Rule;
+pub use estimates::Estimates;
+pub use score::{Score, peak_demand};
+pub use site::{Stage, reference};
+
+use super::baselines::{CycleCloud, Fixed, ParallelCluster, Slurm, StarCluster};
+use super::trace::Arrival;
+use super::{Setup, Sim};
+use crate::config::Config;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+#[value(rename_all = "lower")]
+pub enum RuleName {
+    Gridtide,
+    StarCluster,
+    ParallelCluster2,
+    Slurm,
+    CycleCloud,
+    Fixed,
+}
+
+impl Stage {
+    /// `arrived` is called for each job as it is submitted.
+    pub fn run(&self, name: RuleName, jobs: &[Arrival], arrived: impl Fn()) -> Result<Score> {
+        let sim = self.sim(jobs);
+        let mut rule: Box<dyn Rule> = match name {
+            RuleName::Gridtide => Box::new(sim.controller()),
+            RuleName::StarCluster => Box::new(StarCluster::new(self)),
+            RuleName::ParallelCluster2 => Box::new(ParallelCluster::new(self)),
+            RuleName::Slurm => Box::new(Slurm::new(self)),
+            RuleName::CycleCloud => Box::new(CycleCloud::new(self)),
+            RuleName::Fixed => Box::new(Fixed::new(self)),
+        };
+
+        driver::drive(&sim, self, &mut *rule, jobs, arrived).with_context(|| format!("the replay of {name} failed"))?;
+        Ok(Score::of(self, &sim.world(), jobs))
+    }
+
+    fn sim(&self, jobs: &[Arrival]) -> Sim {
+        let start = jobs.first().map_or(self.setup.start, |job| job.at);
+        let sim = Sim::new(Arc::<Config>::clone(&self.config), Setup { start, ..self.setup.clone() });
+        sim.world().disk.discards = true;
+        sim
+    }
+}

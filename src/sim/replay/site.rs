@@ -1,0 +1,112 @@
+//! The pools that a trace is replayed on, and how its jobs are fitted to them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::config::{Config, ConfigError, InstanceType};
+use crate::model::{Architecture, Catalogue, Hardware, Name, Shape, Span, Spread};
+use crate::plan;
+use crate::sim::trace::{Trace, Unusable};
+use crate::sim::{JobSpec, Setup};
+
+/// Shapes of 1 to 16 cores, priced by the core, and no limit but `max_cores`.
+pub fn reference(max_cores: u32) -> Result<Config, ConfigError> {
+    let types = [1, 2, 4, 8, 16].into_iter().filter(|&cores| cores <= max_cores);
+    let types = types.map(|cores| format!("{{name: cores-{cores}, slots: {cores}}}")).join(", ");
+    let text = format!(
+        "{{cluster: replay, scheduler: {{kind: gridengine}}, cloud: {{region: us-east-1}}, \
+         budget: {{max_cores: {max_cores}}}, \
+         pools: [{{name: main, queues: [all.q], max_nodes: {max_cores}, image: ami-0, instance_types: [{types}]}}]}}"
+    );
+    Config::parse(&text, Path::new("the reference set-up"))
+}
+
+/// All that a replay needs beside its jobs.
+pub struct Stage {
+    pub config: Arc<Config>,
+    pub(super) setup: Setup,
+    /// The smallest first, and of equal ones the cheapest.
+    pub(in crate::sim) shapes: Vec<Shape>,
+}
+
+impl Stage {
+    pub fn new(config: Config, boot_time: Span) -> Result<Self, ConfigError> {
+        let kinds = config.pools.iter().flat_map(|pool| &pool.instance_types);
+        let types: Vec<_> = kinds.map(|kind| hardware(kind).map(|it| (kind.name.clone(), it))).try_collect()?;
+        let setup = Setup { boot_time, listed_after_end: Span::ZERO, ..Setup::new(types) };
+        let mut shapes = plan::shapes(&config, &Catalogue { types: setup.types.clone(), ..Catalogue::default() });
+        shapes.sort_by(|a, b| a.slots.cmp(&b.slots).then(a.price.unwrap_or(0.0).total_cmp(&b.price.unwrap_or(0.0))));
+        shapes.retain(|shape| most_nodes(&config, shape) > 0);
+        Ok(Self { config: Arc::new(config), setup, shapes })
+    }
+
+    pub fn boot_time(&self) -> Span {
+        self.setup.boot_time
+    }
+
+    /// Whether cost is money, and not cores.
+    pub fn is_priced(&self) -> bool {
+        self.shapes.iter().all(|shape| shape.price.is_some())
+    }
+
+    /// Leaves out the jobs that could never start.
+    pub fn admit(&self, trace: &mut Trace) {
+        let before = trace.jobs.len();
+        trace.jobs.retain(|job| {
+            let room = |shape: &Shape| u64::from(shape.slots) * u64::from(most_nodes(&self.config, shape));
+            let queue = self.served(job.spec.queue.as_ref());
+            self.shapes_for(queue).any(|(_, shape)| room(shape) >= job.spec.slots.into())
+        });
+        trace.leave_out(Unusable::TooWide, (before - trace.jobs.len()) as u64);
+    }
+
+    /// A job keeps its queue only if a pool serves it, and spans nodes only if none is large enough.
+    pub(super) fn adapt(&self, spec: &JobSpec) -> JobSpec {
+        let queue = self.served(spec.queue.as_ref());
+        let fits = self.shapes_for(queue).any(|(_, shape)| shape.slots >= spec.slots);
+        let spread = if fits { Spread::OneHost } else { Spread::Anywhere(1) };
+        JobSpec { queue: queue.cloned(), spread, ..spec.clone() }
+    }
+
+    fn served<'q>(&self, queue: Option<&'q Name>) -> Option<&'q Name> {
+        queue.filter(|queue| self.config.pools.iter().any(|pool| pool.queues.contains(queue)))
+    }
+
+    /// With their indices, the smallest first.
+    pub(in crate::sim) fn shapes_for<'s>(
+        &'s self,
+        queue: Option<&'s Name>,
+    ) -> impl Iterator<Item = (usize, &'s Shape)> {
+        let serves = move |shape: &Shape| {
+            queue.is_none_or(|queue| self.config.pool(&shape.pool).is_some_and(|pool| pool.queues.contains(queue)))
+        };
+        self.shapes.iter().enumerate().filter(move |(_, shape)| serves(shape))
+    }
+}
+
+/// How many nodes of this shape alone the limits allow.
+fn most_nodes(config: &Config, shape: &Shape) -> u32 {
+    let by_cores = config.budget.max_cores.map(|most| most / shape.hardware.vcpus);
+    let by_price = config.budget.per_hour.zip(shape.price).map(|(most, price)| (most / price + 1e-9) as u32);
+    let by_pool = config.pool(&shape.pool).map(|pool| pool.max_nodes);
+    [by_cores, by_price, by_pool].into_iter().flatten().min().unwrap_or(0)
+}
+
+/// EC2 is not asked, so the vCPUs come from the size in the type's name, or else from its `slots`.
+fn hardware(kind: &InstanceType) -> Result<Hardware, ConfigError> {
+    let (family, size) = kind.name.split_once('.').unwrap_or_default();
+    let by_name = match size.trim_start_matches("metal-") {
+        "nano" | "micro" | "small" | "medium" if family.starts_with('t') && family != "t2" => Some(2),
+        "medium" if family == "t2" => Some(2),
+        "nano" | "micro" | "small" | "medium" => Some(1),
+        "large" => Some(2),
+        "xlarge" => Some(4),
+        size => size.split_once("xl").and_then(|(times, _)| times.parse::<u32>().ok()?.checked_mul(4)),
+    };
+    let vcpus = by_name.filter(|&vcpus| vcpus > 0).or(kind.slots).ok_or_else(|| {
+        ConfigError(format!("a replay does not ask EC2, and cannot tell the size of `{}`; give it `slots`", kind.name))
+    })?;
+    Ok(Hardware { vcpus, memory_bytes: u64::from(vcpus) << 32, gpus: 0, architecture: Architecture::X86_64 })
+}

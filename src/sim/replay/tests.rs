@@ -1,0 +1,134 @@
+use std::path::Path;
+
+use super::driver::drive;
+use super::*;
+use crate::control::Controller;
+use crate::model::{Span, Time};
+use crate::sim::JobSpec;
+use crate::sim::trace::{Trace, Unusable};
+
+const START: Time = Time::from_unix(1_767_225_600);
+
+/// The reference set-up, with `changes` as for `--set`.
+pub fn stage(max_cores: u32, changes: &[&str]) -> Stage {
+    let config = changes.iter().fold(reference(max_cores).unwrap(), |config, change| config.with(change).unwrap());
+    Stage::new(config, Span::minutes(3)).unwrap()
+}
+
+pub fn arrival(at: u32, slots: u32, run_time: u32) -> Arrival {
+    Arrival { at: START + Span::seconds(at), spec: JobSpec::new(slots, Span::seconds(run_time)) }
+}
+
+/// Bursts of a few users, each with a width and a length of their own.
+pub fn mixed(seed: u64, count: usize) -> Vec<Arrival> {
+    const HABITS: [(u32, u32); 7] = [(1, 8), (1, 9000), (2, 600), (5, 2000), (16, 40), (16, 3000), (40, 1200)];
+    let (mut chance, mut at, mut jobs) = (fastrand::Rng::with_seed(seed), 0, Vec::new());
+    while jobs.len() < count {
+        let user = chance.usize(..HABITS.len());
+        let (slots, usual) = HABITS[user];
+        at += chance.u32(..900);
+        for _ in 0..chance.u32(1..=12 / slots + 1) {
+            at += chance.u32(..20);
+            let mut job = arrival(at, slots, chance.u32(usual / 2..usual * 2));
+            (job.spec.user, job.spec.time_limit) = (user.to_string().into(), Some(Span::seconds(usual * 20)));
+            jobs.push(job);
+        }
+    }
+    jobs
+}
+
+struct Sleepless(Controller);
+
+impl Rule for Sleepless {
+    fn interval(&self) -> Span {
+        self.0.interval()
+    }
+
+    fn act(&mut self, sim: &Sim) -> Result<Option<Time>> {
+        self.0.act(sim).map(|_| Some(START))
+    }
+}
+
+#[test]
+fn skipping_to_the_next_wake_up_changes_no_action() {
+    let settings: [&[&str]; 3] = [
+        &[],
+        &["scale_down.idle_after=7m", "scale_up.min_wait=45s", "pools[0].max_nodes=6"],
+        &["pools[0].billing=hourly", "pools[0].min_nodes=1", "pools[0].max_age=1h"],
+    ];
+    for (seed, changes) in (0..).zip(settings) {
+        let (stage, jobs) = (stage(96, changes), mixed(seed, 80));
+        let journal = |rule: fn(Controller) -> Box<dyn Rule>| {
+            let sim = stage.sim(&jobs);
+            sim.world().disk.discards = false;
+            drive(&sim, &stage, &mut *rule(sim.controller()), &jobs, || ()).unwrap();
+            let journal = std::mem::take(&mut sim.world().disk.journal);
+            journal.into_iter().map(|(at, outcome)| (at, outcome.step)).collect::<Vec<_>>()
+        };
+        let (skipping, ticking) = (journal(|it| Box::new(it)), journal(|it| Box::new(Sleepless(it))));
+        assert!(skipping.len() > 30, "{changes:?}");
+        assert_eq!(skipping.iter().zip(&ticking).find(|(a, b)| a != b), None, "{changes:?}");
+        assert_eq!(skipping.len(), ticking.len(), "{changes:?}");
+    }
+}
+
+#[test]
+fn the_bill_is_split_into_work_boot_idle_and_partly_empty() {
+    let stage = stage(16, &["scale_down.idle_after=2m"]);
+    let score = stage.run(RuleName::Gridtide, &[arrival(0, 3, 600)], || ()).unwrap();
+    let figures = [score.bill, score.bill_over_work, score.waste.boot, score.waste.idle, score.waste.partly_empty];
+    assert_eq!(figures.map(|figure| format!("{figure:.3}")), ["1.000", "2.000", "0.400", "0.267", "0.333"]);
+    assert_eq!((score.mean_wait_s, score.launches, score.peak_cores), (180.0, 1, 4));
+}
+
+#[test]
+fn an_hourly_node_is_paid_by_the_hour_and_kept_for_it() {
+    let stage = stage(16, &["pools[0].billing=hourly"]);
+    let score = stage.run(RuleName::Gridtide, &[arrival(0, 1, 60), arrival(3000, 1, 60)], || ()).unwrap();
+    assert_eq!((score.bill, score.launches), (1.0, 1));
+}
+
+#[test]
+fn every_rule_runs_every_job_within_the_limit() {
+    let (stage, jobs) = (stage(64, &[]), mixed(7, 100));
+    for &rule in <RuleName as strum::VariantArray>::VARIANTS {
+        let score = stage.run(rule, &jobs, || ()).unwrap();
+        assert_eq!((score.jobs_lost, score.jobs_never_started), (0, 0), "{rule}");
+        assert!(score.peak_cores <= 64 && score.bill_over_work > 1.0, "{rule}: {score:?}");
+    }
+}
+
+#[test]
+fn a_job_that_nothing_is_bought_for_ends_the_replay_and_is_counted() {
+    let stage = stage(16, &["scale_up.min_pending_slots=4"]);
+    assert_eq!(stage.run(RuleName::Gridtide, &[arrival(0, 1, 60)], || ()).unwrap().jobs_never_started, 1);
+}
+
+#[test]
+fn a_job_wider_than_the_limits_is_left_out() {
+    let mut trace = Trace { jobs: vec![arrival(0, 20, 60), arrival(0, 21, 60)], ..Trace::default() };
+    stage(20, &[]).admit(&mut trace);
+    assert_eq!((trace.jobs.len(), trace.unusable), (1, [(Unusable::TooWide, 1)].into()));
+}
+
+#[test]
+fn sizes_come_from_the_types_names_and_jobs_keep_to_their_queues_pool() {
+    let text = "cluster: a\nscheduler: {kind: slurm}\ncloud: {region: us-east-1}\npools:
+  - {name: a, queues: [a], max_nodes: 2, image: ami-1, instance_types: [{name: m7i.large, price: 1}]}
+  - {name: b, queues: [b], max_nodes: 2, image: ami-1, instance_types: [{name: c7i.12xlarge, price: 10}]}";
+    let stage = Stage::new(Config::parse(text, Path::new("a.yaml")).unwrap(), Span::minutes(3)).unwrap();
+    for (queue, cores) in [("a", 2), ("b", 48), ("unknown", 2)] {
+        let mut job = arrival(0, 1, 60);
+        job.spec.queue = Some(queue.into());
+        for rule in [RuleName::Gridtide, RuleName::Slurm, RuleName::CycleCloud] {
+            assert_eq!(stage.run(rule, &[job.clone()], || ()).unwrap().peak_cores, cores, "{rule} in {queue}");
+        }
+    }
+}
+
+#[test]
+fn at_zero_hosts_capacity_estimates_the_boot_and_the_old_formula_no_wait() {
+    let estimates = stage(16, &[]).estimates(&[arrival(0, 1, 60), arrival(7200, 4, 60)], || ()).unwrap();
+    assert_eq!((estimates.jobs, estimates.lcg_info_dynamic_scheduler.mean_s), (2, 180.0));
+    assert!(estimates.capacity.mean_s <= 10.0, "{estimates:?}");
+}

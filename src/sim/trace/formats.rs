@@ -1,0 +1,126 @@
+//! Each kind of log, a line at a time. The schedulers' own are parsed by their adapters.
+
+use anyhow::Result;
+
+use super::{Arrival, Unusable};
+use crate::model::{Name, Span, Time};
+use crate::scheduler::{gridengine, slurm, torque};
+use crate::sim::JobSpec;
+
+const SWF_FIELDS: usize = 18;
+
+pub enum Format {
+    Swf,
+    GridEngine,
+    SlurmLog(slurm::CompletionLog),
+    /// With its header line.
+    Sacct(slurm::Table, String),
+    Torque,
+}
+
+impl Format {
+    /// The kind of log that has such a line.
+    pub fn of(line: &str) -> Result<Option<Self>> {
+        Ok(if swf_fields(line).is_some() {
+            Some(Self::Swf)
+        } else if gridengine::Record::parse(line).is_some() {
+            Some(Self::GridEngine)
+        } else if slurm::CompletionLog::recognises(line) {
+            Some(Self::SlurmLog(slurm::CompletionLog::default()))
+        } else if slurm::Table::recognises(line) {
+            Some(Self::Sacct(slurm::Table::new(line)?, line.to_owned()))
+        } else {
+            torque_event(line).map(|_| Self::Torque)
+        })
+    }
+
+    /// `None` for a line that is not meant to be a job. `epoch` is where the times of an SWF file start.
+    pub fn take(&mut self, line: &str, epoch: Time) -> Option<Result<Arrival, Unusable>> {
+        let job = match self {
+            Self::Swf => return Some(swf(line, epoch)),
+            Self::GridEngine => gridengine::Record::parse(line).and_then(of_grid_engine),
+            Self::SlurmLog(log) => match log.take(line) {
+                None if !slurm::CompletionLog::ends_record(line) => return None,
+                finished => finished.map(of_slurm),
+            },
+            Self::Sacct(_, header) if line == header => return None,
+            Self::Sacct(table, _) => table.take(line).map(of_slurm),
+            Self::Torque if torque_event(line).is_some_and(|event| event != "E") => return None,
+            Self::Torque => torque::EndedJob::parse(line).map(of_torque),
+        };
+        Some(job.ok_or(Unusable::Unreadable))
+    }
+}
+
+/// For a file of no known kind, from its first line.
+pub fn what_it_is(line: &str) -> String {
+    if line.starts_with("=====") || line.starts_with("qname ") {
+        "it is the output of qacct, so give the accounting file itself".into()
+    } else if line.starts_with("JobID ") {
+        "it is the output of sacct without -P".into()
+    } else if line.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+        "it is not text, so unpack it or save it as UTF-8".into()
+    } else if line.split_whitespace().all(|field| field.parse::<f64>().is_ok()) {
+        format!("its rows have {} numbers, not {SWF_FIELDS}", line.split_whitespace().count())
+    } else {
+        format!("it starts with `{}`, which is no job's record", line.chars().take(40).collect::<String>())
+    }
+}
+
+pub fn swf_epoch(comment: &str) -> Option<Time> {
+    comment.split_once("UnixStartTime:")?.1.trim().parse().ok().map(Time::from_unix)
+}
+
+fn swf_fields(line: &str) -> Option<[f64; SWF_FIELDS]> {
+    let (mut words, mut fields) = (line.split_whitespace(), [0.0; SWF_FIELDS]);
+    for field in &mut fields {
+        *field = words.next()?.parse().ok().filter(|number: &f64| number.is_finite())?;
+    }
+    Some(fields)
+}
+
+/// Fields are numbered from 1, as in the format's definition, and -1 is unknown.
+fn swf(line: &str, epoch: Time) -> Result<Arrival, Unusable> {
+    let fields = swf_fields(line).ok_or(Unusable::Unreadable)?;
+    let known = |number: usize| Some(fields[number - 1]).filter(|value| *value >= 0.0);
+    let positive = |number| known(number).filter(|value| *value > 0.0);
+    let name = |number| known(number).map(|id| smol_str::format_smolstr!("{id}"));
+    let slots = positive(5).or(positive(8)).unwrap_or(0.0) as u32;
+    let spec = JobSpec {
+        name: name(14).unwrap_or_default(),
+        user: name(12).unwrap_or_default(),
+        queue: name(15),
+        time_limit: positive(9).map(Span::from_seconds),
+        ..JobSpec::new(slots, Span::from_seconds(fields[3]))
+    };
+    Ok(Arrival { at: epoch + Span::from_seconds(known(2).ok_or(Unusable::ImpossibleTime)?), spec })
+}
+
+fn spec([name, user, queue]: [Name; 3], slots: u32, time_limit: Option<Span>, run_time: Span) -> JobSpec {
+    JobSpec { name, user, queue: Some(queue), time_limit, ..JobSpec::new(slots, run_time) }
+}
+
+fn of_grid_engine(record: gridengine::Record) -> Option<Arrival> {
+    let run_time = record.ran_for();
+    let gridengine::Record { name, owner, queue, slots, time_limit, submitted, started, .. } = record;
+    // A forced deletion is recorded as if it had been submitted at its end.
+    let at = submitted?.min(started?);
+    Some(Arrival { at, spec: spec([name, owner, queue], slots, time_limit, run_time) })
+}
+
+fn of_slurm(job: slurm::Finished) -> Arrival {
+    let [at, started, ended] = [job.submitted, job.started, job.ended].map(|time| Time::from(time.and_utc()));
+    Arrival { at, spec: spec([job.name, job.user, job.partition], job.slots, job.time_limit, ended - started) }
+}
+
+fn of_torque(job: torque::EndedJob) -> Arrival {
+    let run_time = job.ended - job.started;
+    Arrival { at: job.eligible, spec: spec([job.name, job.user, job.queue], job.slots, job.walltime, run_time) }
+}
+
+/// The letter after the date in `12/25/2026 10:00:00;E;...`.
+fn torque_event(line: &str) -> Option<&str> {
+    let (date, rest) = line.split_once(';')?;
+    chrono::NaiveDateTime::parse_from_str(date, "%m/%d/%Y %H:%M:%S").ok()?;
+    Some(rest.split_once(';')?.0)
+}
