@@ -6,6 +6,8 @@ mod resources;
 mod world;
 
 mod buying;
+mod rollouts;
+mod unlike_pools;
 
 use crate::model::*;
 use jobs::{JobSpec, job};

@@ -1,0 +1,167 @@
+//! Replacing nodes that are out of date, and the node of a test.
+
+use super::*;
+use crate::plan;
+
+const NEW_IMAGE: &str = "pools: [{ image: ami-0fedcba9876543210 }]";
+
+impl World {
+    /// Its instances so far were launched from the old file.
+    fn reconfigure(&mut self, yaml: &str) {
+        self.tag_editions();
+        let World { config, snapshot, .. } = World::new(yaml);
+        (self.config, self.snapshot.shapes) = (config, snapshot.shapes);
+        self.snapshot.cluster.prospects = snapshot.cluster.prospects;
+        plan::forget_changed_pools(&self.config, &mut self.memory, self.snapshot.now);
+    }
+
+    fn tag_editions(&mut self) {
+        for index in 0..self.snapshot.instances.len() {
+            let Instance { tags, instance_type, .. } = &self.snapshot.instances[index];
+            let edition =
+                self.snapshot.shape_index(&tags.pool, instance_type).map(|at| self.snapshot.shapes[at].edition);
+            let tag = &mut self.snapshot.instances[index].tags.edition;
+            *tag = tag.or(edition);
+        }
+    }
+
+    fn wish_now(&mut self, kind: WishKind) {
+        self.snapshot.wishes.push(Wish { kind, by: "root".into(), why: None, at: self.snapshot.now });
+    }
+}
+
+/// `node1` runs three tasks, `node2` one and `node3` two.
+fn three_busy_nodes(yaml: &str) -> World {
+    let mut world = World::new(yaml);
+    for tasks in [3, 1, 2] {
+        let node = world.add_node("m7i.xlarge");
+        world.run(job().tasks(tasks), &node);
+    }
+    world.plan();
+    world
+}
+
+fn replaced(plan: &Outcome) -> Vec<(&str, Staleness)> {
+    let closed = plan.actions.iter().filter_map(|step| match (&step.action, &step.reason) {
+        (Action::Close { host }, Reason::Outdated { why }) => Some((host.as_str(), *why)),
+        _ => None,
+    });
+    closed.collect()
+}
+
+#[test]
+fn the_emptiest_old_node_is_closed_only_after_a_new_one_has_joined() {
+    let mut world = three_busy_nodes("");
+    world.reconfigure(NEW_IMAGE);
+    let plan = world.plan_and_launch();
+    assert_eq!((plan.did(), plan.actions[0].reason.code()), (vec!["launch"], "successor"));
+    assert_eq!(plan.reasons("node2"), ["running_job", "awaits_successor"]);
+
+    world.tag_editions();
+    assert_eq!(world.plan().did(), ["register"]);
+    world.join(3);
+    let plan = world.plan();
+    assert_eq!(replaced(&plan), [("node2", Staleness::Image)]);
+    assert_eq!(plan.reasons("node3"), ["running_job", "awaits_turn"]);
+}
+
+#[test]
+fn so_many_go_at_a_time_and_a_pinned_node_is_passed_over() {
+    let mut world = three_busy_nodes("");
+    world.reconfigure(&format!("{NEW_IMAGE}\nscale_down: {{ replace_at_once: 2 }}"));
+    world.add_node("m7i.xlarge");
+    world.tag_editions();
+    assert_eq!(replaced(&world.clone().plan()), [("node2", Staleness::Image), ("node3", Staleness::Image)]);
+    world.wish_now(WishKind::Pin { instance: world.snapshot.instances[1].id.clone() });
+    assert_eq!(replaced(&world.plan()), [("node1", Staleness::Image), ("node3", Staleness::Image)]);
+}
+
+#[test]
+fn a_closed_node_serves_again_when_a_later_new_one_does_not_join() {
+    let mut world = three_busy_nodes("");
+    world.reconfigure(NEW_IMAGE);
+    world.add_node("m7i.xlarge");
+    world.tag_editions();
+    world.plan();
+    world.host("node2").gate = Gate::Closed;
+    world.wait("1m");
+    world.add_booting("m7i.xlarge");
+    world.tag_editions();
+    assert!(!world.plan().did().contains(&"open"));
+    world.wait("16m");
+    let plan = world.plan();
+    assert!(plan.actions.iter().any(|step| step.action == Action::Open { host: "node2".into() }), "{:?}", plan.did());
+    assert_eq!(replaced(&plan), []);
+}
+
+#[test]
+fn a_node_past_max_age_needs_a_recent_successor() {
+    let mut world = three_busy_nodes("pools: [{ max_age: 24h }]");
+    world.tag_editions();
+    world.wait("23h");
+    assert!(world.plan().did().is_empty());
+    world.wait("1h");
+    assert_eq!(world.plan_and_launch().did(), ["launch"]);
+    world.tag_editions();
+    world.join(3);
+    assert_eq!(replaced(&world.plan()), [("node2", Staleness::Age)]);
+}
+
+#[test]
+fn the_nodes_of_a_deleted_pool_wait_for_no_successor() {
+    let mut world = three_busy_nodes("");
+    world.reconfigure("pools: [{ name: other }]");
+    let plan = world.plan();
+    assert_eq!((replaced(&plan), plan.bought()), (vec![("node2", Staleness::PoolDeleted)], "nothing".into()));
+}
+
+#[test]
+fn a_new_version_behind_latest_outdates_nodes_and_an_unknown_one_does_not() {
+    let mut world = World::new("pools: [{ launch_template: { name: compute, version: $Latest } }]");
+    let with_version = |world: &mut World, version: Option<i64>| {
+        let template_versions = version.map(|version| ("general".into(), version)).into_iter().collect();
+        let catalogue = Catalogue { template_versions, ..(*world.snapshot.catalogue).clone() };
+        world.snapshot.shapes = plan::shapes(&world.config, &catalogue).into();
+    };
+    with_version(&mut world, Some(3));
+    let node = world.add_node("m7i.xlarge");
+    world.run(job(), &node);
+    world.tag_editions();
+    for (version, bought) in [(Some(3), "nothing"), (None, "nothing"), (Some(4), "1 m7i.xlarge")] {
+        with_version(&mut world, version);
+        assert_eq!(world.plan().bought(), bought, "{version:?}");
+    }
+}
+
+#[test]
+fn a_full_pool_keeps_its_old_nodes_and_says_how_to_go_on() {
+    let mut world = three_busy_nodes("");
+    world.reconfigure("pools: [{ image: ami-0fedcba9876543210, max_nodes: 3 }]");
+    let plan = world.plan();
+    assert_eq!((plan.did(), plan.alert_codes()), (vec![], vec!["rollout_blocked"]));
+    assert!(plan.alerts[0].to_string().ends_with("raise that by one, or drain one node"));
+}
+
+#[test]
+fn the_digests_in_tags_never_change() {
+    assert_eq!(
+        World::new("").snapshot.shapes[0].edition,
+        Edition { image: 3_171_689_420, template: Some(0), user_data: 0 }
+    );
+}
+
+#[test]
+fn a_test_without_a_daemon_buys_its_one_node_and_keeps_it_for_a_limited_time() {
+    let mut world = World::new("scale_down: { idle_after: 0s }");
+    world.snapshot.goal = Goal::Trial;
+    world.add_node("m7i.xlarge");
+    world.plan();
+    world.wish_now(WishKind::Trial { pool: "general".into(), instance_type: "m7i.xlarge".into() });
+    assert_eq!(world.plan_and_launch().did(), ["launch"], "the idle node is left to the daemon");
+    world.join(1);
+    world.snapshot.goal = Goal::Serve;
+    let plan = world.plan();
+    assert_eq!((plan.bought(), plan.reasons("node2")), ("nothing".into(), vec!["on_trial"]));
+    world.wait("46m");
+    assert_eq!(world.plan().reasons("node2"), ["idle"]);
+}
