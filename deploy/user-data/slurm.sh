@@ -8,7 +8,7 @@
 #   vars.slurm_prefix   the directory that holds Slurm's bin and sbin (default: /usr)
 #   vars.slurm_conf     slurm.conf, where it is not in its usual place
 #   vars.rejoin_every   seconds between two checks that Slurm still knows the node
-#   vars.weight         Slurm fills lighter nodes first, and static ones weigh 1 (default: 1000)
+#   vars.weight         added to the node's weight; Slurm fills lighter nodes first, and static ones weigh 1 (default: 1000)
 set -u
 
 # The here-document keeps the template valid shell before it is rendered.

@@ -10,7 +10,7 @@ use crate::config::{ConfigError, Pool};
 use crate::control::{Clock, Daemon, Mode, Request, SystemClock};
 use crate::model::{Block, Cause, Ending, Goal, Name, NodeReport, Reason, Span, Stage, Time, Wish, WishKind};
 use crate::plan::Explanation;
-use crate::report::{Milestone, TickLog, TrialReport, TrialStage};
+use crate::report::{HistoryReport, Milestone, TickLog, TrialReport, TrialStage};
 use crate::scheduler::{self, Probe};
 
 const LONGEST_INTERVAL: Span = Span::seconds(5);
@@ -95,8 +95,10 @@ impl Test<'_> {
         loop {
             let View { node, obstacle, .. } = self.look()?;
             let Some(node) = node else {
-                if self.report.instance.is_some() {
-                    return Err(self.with_console(anyhow!("the node ended before it joined")));
+                if let Some(instance) = &self.report.instance {
+                    let journal = HistoryReport::new(self.wiring.store().latest_history()?, Some(&instance.0), None);
+                    let why = journal.why_removed().unwrap_or("the node ended before it joined");
+                    return Err(self.with_console(anyhow!("{why}")));
                 }
                 obstacle.map_or(Ok(()), |why| Err(anyhow!("no node can be launched: {why}")))?;
                 ensure!(SystemClock.now() < late, "no node was launched; does the running gridtide have this pool?");

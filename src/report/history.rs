@@ -49,6 +49,14 @@ impl HistoryReport {
         entries.drain(..entries.len().saturating_sub(last.unwrap_or(usize::MAX)));
         Self { entries }
     }
+
+    /// The reason of the latest removal.
+    pub fn why_removed(&self) -> Option<&str> {
+        self.entries
+            .iter()
+            .rfind(|entry| text(entry, "/action") == "remove")
+            .map(|entry| text(entry, "/reason/message"))
+    }
 }
 
 /// An entry as people read it.

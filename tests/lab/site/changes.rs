@@ -95,11 +95,11 @@ fn a_node_powers_off_only_without_its_head_and_without_a_job() {
     let lab = Lab::gridengine();
     lab.control("add-node node1");
     lab.run("mkdir bin timer; printf '#!/bin/sh\\necho systemctl \"$@\"\\n' >bin/systemctl; chmod +x bin/systemctl");
+    lab.run(&format!("install {}/deploy/node/gridtide-dead-man bin/", env!("CARGO_MANIFEST_DIR")));
     let timer = |lost_seconds: u32| {
         lab.run(&format!(
             "$LAB exec -n node1 env PATH=$LAB_DIR/bin:/usr/bin:/bin RUNTIME_DIRECTORY=$LAB_DIR/timer HEAD=head PORT=6444 \
-             LOST_SECONDS={lost_seconds} {}/deploy/node/gridtide-dead-man",
-            env!("CARGO_MANIFEST_DIR")
+             LOST_SECONDS={lost_seconds} gridtide-dead-man"
         ))
     };
     assert_eq!(timer(0), "");
