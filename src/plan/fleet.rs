@@ -16,7 +16,6 @@ use crate::model::{
 /// The least time that a node gets to join while gridtide is watching.
 const LAST_CHANCE: Span = Span::minutes(2);
 const DEFAULT_BOOT_TIMEOUT: Span = Span::minutes(15);
-const FEWEST_SUSPECT_ORPHANS: usize = 3;
 
 pub struct Fleet<'a> {
     pub nodes: Vec<Node<'a>>,
@@ -330,20 +329,4 @@ fn settle_launches(tick: &mut Context<'_>) -> Vec<Order> {
     });
     tick.memory.launches = launches;
     unlisted
-}
-
-/// Many orphans at once are likelier a wrong view, such as a restored scheduler, than real.
-pub fn view_is_suspect(tick: &mut Context<'_>, fleet: &Fleet<'_>) -> bool {
-    // A node that joins by itself may well be a host before it is listed.
-    let launched = || tick.memory.launches.iter().flat_map(|launch| launch.instances.iter().flatten());
-    let lacks_instance = |node: &Node<'_>| node.unknown && node.host.is_some() && launched().all(|id| id != node.id());
-    let orphans = fleet.nodes.iter().filter(|node| node.orphaned || lacks_instance(node)).count();
-    let many = orphans >= FEWEST_SUSPECT_ORPHANS && orphans * 2 > fleet.nodes.len();
-    let since = tick.timers.track(&mut tick.memory.many_orphans_since, many);
-    let suspect = since.is_some_and(|since| !tick.resumed_since(None, since));
-    if suspect {
-        tick.plan.actions.clear();
-        tick.alert(Reason::ManyOrphans { orphans: orphans as u32, nodes: fleet.nodes.len() as u32 });
-    }
-    suspect
 }

@@ -16,6 +16,7 @@ mod identity;
 mod kinds;
 mod lifecycle;
 mod limits;
+mod orphans;
 mod outlets;
 mod packing;
 mod pools;
@@ -45,8 +46,7 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
 
     let mut fleet = fleet::survey(&mut tick);
     spend::accrue(&mut tick, &fleet);
-    if fleet::view_is_suspect(&mut tick, &fleet) {
-        summary::report_nodes(&mut tick, &fleet, vec![Vec::new(); fleet.nodes.len()]);
+    if orphans::halt(&mut tick, &fleet) {
         return summary::finish(tick, &fleet);
     }
     backoff::review(&mut tick, &fleet);

@@ -11,6 +11,8 @@ pub struct ExecHost {
     /// An index into the machines. A host without one is static, and always up.
     pub machine: Option<usize>,
     pub queues: SmallVec<[Name; 1]>,
+    /// Whose jobs it takes. With none, it takes all.
+    pub users: Vec<Name>,
     pub slots: u32,
     pub free_slots: u32,
     pub memory: u64,
@@ -35,6 +37,7 @@ impl World {
         ExecHost {
             machine,
             queues: self.config.pool(&shape.pool).map(|pool| pool.queues[..].into()).unwrap_or_default(),
+            users: Vec::new(),
             slots: shape.slots,
             free_slots: shape.slots,
             memory: shape.job_memory_bytes,

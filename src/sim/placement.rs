@@ -70,6 +70,7 @@ impl JobSpec {
     }
 
     pub fn queue_on<'h>(&self, host: &'h ExecHost) -> Option<&'h Name> {
-        host.queues.iter().find(|queue| self.queue.as_ref().is_none_or(|asked| asked == *queue))
+        let admitted = host.users.is_empty() || host.users.contains(&self.user);
+        host.queues.iter().find(|queue| admitted && self.queue.as_ref().is_none_or(|asked| asked == *queue))
     }
 }

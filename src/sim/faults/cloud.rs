@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::stage::{Stage, Vitals};
 use crate::cloud::{Cloud, Launch, LaunchError};
-use crate::model::{Instance, InstanceId, Market, Name, Order, Refusal, Shape, Span, Time};
+use crate::model::{Instance, InstanceId, InstanceState, Market, Name, Order, Refusal, Shape, Span, Time};
 use crate::sim::World;
 use crate::sim::machines::Ender;
 use crate::sim::world::Event;
@@ -63,6 +65,8 @@ pub struct Request {
     pub token: Name,
     pub installation: Name,
     pub order: Order,
+    pub shape: Shape,
+    pub image: Option<Name>,
 }
 
 pub fn shape_of(world: &World, pool: &Name, instance_type: &Name) -> Option<Shape> {
@@ -77,7 +81,8 @@ impl Stage {
         let world = sim.world();
         let mut listed = Vec::new();
         for (index, machine) in world.machines.iter().enumerate() {
-            if wanted(&machine.instance.id) && machine.ended.is_none_or(|ended| world.now() - ended < KNOWN_AFTER_END) {
+            let forgotten = self.vitals[index].terminated.is_some_and(|at| world.now() - at >= KNOWN_AFTER_END);
+            if wanted(&machine.instance.id) && !forgotten {
                 let as_of = world.now() - self.up_to(self.weather.lag);
                 let version = self.vitals[index].versions.iter().rfind(|(since, _)| *since <= as_of);
                 listed.extend(version.map(|(_, instance)| instance.clone()));
@@ -93,15 +98,13 @@ impl Stage {
     }
 
     pub fn run_instances(&mut self, request: &Request) -> Result<Vec<InstanceId>, LaunchError> {
-        let Request { token, installation, order } = request;
+        let Request { token, installation, order, shape, image } = request;
         let now = self.now();
         self.weather.asked.push((now, order.clone()));
-        let earlier: Vec<bool> = {
-            let world = self.world();
-            world.machines.iter().filter(|it| it.instance.tags.launch == *token).map(|it| it.ended.is_some()).collect()
-        };
-        if earlier.contains(&true) {
-            return Err(LaunchError::Spent("IdempotentInstanceTerminated".into()));
+        let earlier: Vec<usize> =
+            self.world().machines.iter().positions(|it| it.instance.tags.launch == *token).collect();
+        if earlier.iter().any(|&it| self.vitals[it].terminated.is_some() || self.vitals[it].image != *image) {
+            return Err(LaunchError::Spent("its instance has ended, or it was for another image".into()));
         }
         let mut order = order.clone();
         let applies = |shortage: &Shortage| earlier.is_empty() || shortage.refusal == Refusal::Throttled;
@@ -113,34 +116,34 @@ impl Stage {
             order.count = order.count.min(shortage.left);
             shortage.left -= order.count;
         }
-        let shape = shape_of(&self.world(), &order.pool, &order.instance_type).unwrap();
-        let ids = self.sim.launch(Launch { token, installation, order: &order, shape: &shape });
+
+        let ids = self.sim.launch(Launch { token, installation, order: &order, shape });
         let new = self.vitals.len()..self.world().machines.len();
-        new.clone().for_each(|machine| self.deliver(machine));
+        new.clone().for_each(|machine| self.deliver(machine, image.clone()));
         if !new.is_empty() {
             self.tell(|checker, stage| checker.launched(stage, &order));
         }
         if self.weather.images.get(&order.pool) == Some(&Defect::DiesAtOnce) {
-            new.for_each(|machine| self.end(machine, Ender::Cloud, "Client.InternalError"));
+            new.for_each(|machine| self.end(machine, Ender::Cloud, InstanceState::Gone, "Client.InternalError"));
         }
         ids
     }
 
     /// Gives a machine that the world has just made its name and its ailments.
-    pub fn deliver(&mut self, machine: usize) {
+    pub fn deliver(&mut self, machine: usize, image: Option<Name>) {
         let sim = self.sim.clone();
         let mut world = sim.world();
         if self.weather.reuses_names {
             let name = |index: usize| &world.machines[index].instance.dns_name;
             let is_free =
-                |old: &usize| (0..machine).all(|it| name(it) != name(*old) || world.machines[it].ended.is_some());
+                |old: &usize| (0..machine).all(|it| name(it) != name(*old) || self.vitals[it].terminated.is_some());
             if let Some(name) = (0..machine).rfind(is_free).map(|old| name(old).clone()) {
                 world.machines[machine].instance.dns_name = name;
             }
         }
         let defect = self.weather.images.get(&world.machines[machine].instance.tags.pool).copied();
         let (hung, black_hole) = (defect == Some(Defect::NeverJoins), defect == Some(Defect::FailsJobs));
-        self.vitals.push(Vitals { hung, black_hole, troubled: defect.is_some(), ..Vitals::default() });
+        self.vitals.push(Vitals { image, hung, black_hole, troubled: defect.is_some(), ..Vitals::default() });
         if hung {
             let ready = world.machines[machine].ready;
             world.events.remove(&(ready, Event::DaemonStarts(machine)));
@@ -149,17 +152,21 @@ impl Stage {
         self.publish(machine);
     }
 
-    /// `code` is the cloud's word for why.
-    pub fn end(&mut self, machine: usize, by: Ender, code: &str) {
-        if self.world().machines[machine].ended.is_some() {
+    /// Pulls its plug, and leaves it stopped or gone. `code` is the cloud's word for why.
+    pub fn end(&mut self, machine: usize, by: Ender, state: InstanceState, code: &str) {
+        if self.vitals[machine].terminated.is_some() {
             return;
         }
         if self.world().machines[machine].is_up {
             self.vitals[machine].missed_at = self.now() + self.up_to(Span::minutes(3));
         }
         self.vitals[machine].troubled = true;
-        self.world().end_machine(machine, by);
-        self.world().machines[machine].instance.state_reason = Some(code.into());
+        self.vitals[machine].terminated = (state == InstanceState::Gone).then(|| self.now());
+        let mut world = self.world();
+        world.end_machine(machine, by);
+        let instance = &mut world.machines[machine].instance;
+        (instance.state, instance.state_reason) = (state, Some(code.into()));
+        drop(world);
         self.publish(machine);
     }
 }

@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::cloud::shape_of;
 use super::stage::Stage;
-use crate::model::{InstanceId, JobId, Market, Name, SeatState, Span, Tags, Wish, WishKind};
+use crate::config::Config;
+use crate::model::{InstanceId, InstanceState, JobId, Market, Name, SeatState, Span, Tags, Wish, WishKind};
 use crate::scheduler::Scheduler;
 use crate::sim::JobSpec;
 use crate::sim::machines::Ender;
@@ -71,7 +72,7 @@ impl Stage {
         let shape = shape_of(&self.world(), &pool.name, &pool.instance_types[0].name).unwrap();
         let tags = Tags { installation: STRANGER.into(), pool: pool.name.clone(), ..Tags::default() };
         let machine = self.world().launch(&shape, Market::OnDemand, "ra".into(), tags);
-        self.deliver(machine);
+        self.deliver(machine, None);
         // It reports to a scheduler of its own.
         self.vitals[machine].hung = true;
     }
@@ -79,6 +80,24 @@ impl Stage {
     pub fn set_spot_price(&mut self, instance_type: &str, zone: &str, price: f64) {
         let catalogue = &mut self.world().catalogue;
         Arc::make_mut(catalogue).spot_prices.entry(instance_type.into()).or_default().insert(zone.into(), price);
+    }
+
+    /// The next tick reads the file again, by a reload or a restart.
+    pub fn edit(&mut self, change: impl FnOnce(&mut Config)) {
+        let mut config = self.edited.take().unwrap_or_else(|| Config::clone(&self.world().config));
+        change(&mut config);
+        self.edited = Some(config);
+    }
+
+    pub fn set_image(&mut self, pool: &str, image: Option<Name>) {
+        self.edit(|config| {
+            config.pools.iter_mut().filter(|it| it.name == pool).for_each(|it| it.image = image.clone())
+        });
+    }
+
+    pub fn break_static_host(&mut self, name: &str) {
+        self.broken_statics.insert(name.into());
+        self.checker.get_mut().static_has_failed = true;
     }
 
     pub fn wish(&mut self, kind: WishKind) {
@@ -96,7 +115,11 @@ impl Stage {
     }
 
     pub fn vanish(&mut self, machine: usize) {
-        self.end(machine, Ender::Cloud, "Server.InternalError");
+        self.end(machine, Ender::Cloud, InstanceState::Gone, "Server.InternalError");
+    }
+
+    pub fn stop(&mut self, machine: usize) {
+        self.end(machine, Ender::Cloud, InstanceState::Stopped, "Client.UserInitiatedShutdown");
     }
 
     /// With EC2's two minutes of notice.
@@ -104,7 +127,9 @@ impl Stage {
         self.world().machines[machine].instance.interrupted = true;
         self.vitals[machine].troubled = true;
         self.publish(machine);
-        self.after(Span::minutes(2), move |stage| stage.end(machine, Ender::Cloud, "Server.SpotInstanceTermination"));
+        self.after(Span::minutes(2), move |stage| {
+            stage.end(machine, Ender::Cloud, InstanceState::Gone, "Server.SpotInstanceTermination")
+        });
     }
 
     /// Its kernel stops, and its jobs with it. The cloud notices nothing.

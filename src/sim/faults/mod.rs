@@ -58,10 +58,15 @@ impl Rig {
         self.ports.0.borrow_mut()
     }
 
-    /// Restarts the controller with other settings.
-    pub fn reconfigure(&mut self, settings: &str) {
-        self.stage().world().config = configuration(settings);
-        self.controller = None;
+    fn read_edited_file(&mut self) {
+        let Some(config) = self.stage().edited.take().map(Arc::new) else { return };
+        self.stage().world().config = config.clone();
+        let restarts = self.stage().chance.bool();
+        self.stage().note(|| if restarts { "it is restarted" } else { "it is reloaded" }.into());
+        match &mut self.controller {
+            Some(controller) if !restarts => controller.reconfigure(config, self.ports.all()),
+            _ => self.controller = None,
+        }
     }
 
     /// One tick, in a new process if the last has ended, and the wait for the next. The error is a
@@ -70,13 +75,17 @@ impl Rig {
         if std::mem::take(&mut self.stage().killed) || self.once {
             self.controller = None;
         }
+        self.read_edited_file();
         let config = self.stage().world().config.clone();
         self.stage().tell(|checker, _| checker.tick_begins());
         let controller = self.controller.get_or_insert_with(|| Controller::new(config, self.ports.all(), Mode::Act));
         let tick = controller.tick();
         let stage = &mut *self.ports.0.borrow_mut();
         if let Some(tick) = tick.ok().filter(|_| !stage.killed) {
-            tick.outcomes.iter().for_each(|it| stage.note(|| format!("= {}: {}", it.step.action, it.step.reason)));
+            tick.outcomes
+                .iter()
+                .for_each(|it| stage.note(|| format!("= {}: {} ({:?})", it.step.action, it.step.reason, it.result)));
+            tick.new_alerts.iter().for_each(|alert| stage.note(|| format!("! {alert}")));
             stage.tell(|checker, stage| checker.tick_ended(stage, &tick));
             self.last = Some(tick);
         }

@@ -1,6 +1,7 @@
 //! The controller's ports, where any call can fail, hang, arrive late or be its last.
 
 use std::cell::RefCell;
+use std::fmt;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,8 +14,8 @@ use crate::cloud::{Cloud, Launch, LaunchError};
 use crate::config::SiteCommand;
 use crate::control::{Clock, Outcome, Ports, Site, Store};
 use crate::model::{
-    Catalogue, Cluster, Exit, Gate, Installation, Instance, InstanceId, JobId, Memory, Name, Shape, Span, Tag, Time,
-    Wish,
+    Access, Catalogue, Cluster, Exit, Gate, Installation, Instance, InstanceId, InstanceState, JobId, Memory, Name,
+    Offer, Principal, Shape, Span, Tag, Time, Wish,
 };
 use crate::scheduler::{Enrolment, Scheduler};
 use crate::sim::machines::Ender;
@@ -25,7 +26,7 @@ const SLOWEST: Span = Span::seconds(59);
 #[derive(Debug, Clone)]
 pub enum Call {
     Instances,
-    Launch(Request),
+    Launch(Box<Request>),
     Tag(Vec<InstanceId>, Tag),
     Terminate(InstanceId),
     Observe,
@@ -40,6 +41,16 @@ pub enum Call {
     Wishes,
     /// One on which no promise hangs.
     Other(&'static str),
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Launch(request) => write!(f, "{:?} as {}", request.order, request.token),
+            Self::Other(what) => f.write_str(what),
+            _ => write!(f, "{self:?}"),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::VariantArray)]
@@ -81,7 +92,7 @@ impl Faulty {
         stage.ambush(&call);
         let luck = stage.draw_luck();
         if luck.is_some() || !matches!(call, Call::Other(_) | Call::Instances | Call::Observe | Call::Wishes) {
-            stage.note(|| format!("> {call:?} {}", luck.map_or(String::new(), |luck| format!("{luck:?}"))));
+            stage.note(|| format!("> {call} {}", luck.map_or(String::new(), |luck| format!("{luck:?}"))));
         }
         stage.tell(|checker, stage| checker.sent(stage, &call));
         let answer = stage.answer(&call, luck, work);
@@ -150,7 +161,7 @@ impl Stage {
         let host = match call {
             Call::Close(host) | Call::Deregister(host) => Some(host.clone()),
             Call::Recheck(hosts) => hosts.first().cloned(),
-            Call::Terminate(id) => self.world().machines[self.machine(id)].instance.dns_name.clone(),
+            Call::Terminate(id) => Some(self.name(self.machine(id))),
             _ => None,
         };
         if let Some(host) = host.filter(|_| self.happens(self.odds.ambush)) {
@@ -168,12 +179,18 @@ impl Stage {
         let machine = self.machine(id);
         self.settle();
         self.tell(|checker, stage| checker.terminated(stage, machine));
-        self.end(machine, Ender::Autoscaler, "Client.UserInitiatedShutdown");
+        self.end(machine, Ender::Autoscaler, InstanceState::Gone, "Client.UserInitiatedShutdown");
     }
 
     /// Adds what the plain world does not know of.
-    fn embellish(&self, mut cluster: Cluster) -> Cluster {
+    fn embellish(&self, mut cluster: Cluster, shapes: &[Shape]) -> Cluster {
+        let world = self.world();
+        for (offer, shape) in cluster.prospects.iter_mut().zip(shapes) {
+            fence(offer, &world.config.pool(&shape.pool).unwrap().users);
+        }
+        cluster.breaches.extend(self.unfenced.iter().map(|pool| (pool.clone(), "its quota is gone".into())));
         for host in &mut cluster.hosts {
+            fence(&mut host.offer, &world.hosts[&host.name].users);
             host.half_registered = self.half_registered.contains(&host.name);
             if self.ajar.contains(&host.name) {
                 host.gate = Gate::Ajar;
@@ -186,6 +203,13 @@ impl Stage {
 
     fn as_task(&self, job: JobId) -> (JobId, Option<u32>) {
         self.arrays.get(&job).map_or((job, None), |&array| (array, Some((job.0 - array.0) as u32 + 1)))
+    }
+}
+
+fn fence(offer: &mut Offer, users: &[Name]) {
+    if !users.is_empty() {
+        let allow = Some(users.iter().cloned().map(Principal::User).collect());
+        Arc::make_mut(&mut offer.traits).access.push(Access { name: "users".into(), allow, deny: Vec::new() });
     }
 }
 
@@ -203,10 +227,14 @@ impl Cloud for Faulty {
     }
 
     fn launch(&mut self, it: Launch<'_>) -> Result<Vec<InstanceId>, LaunchError> {
+        let image = self.0.borrow().world().config.pool(&it.order.pool).and_then(|pool| pool.image.clone());
+        let (token, installation) = (it.token.clone(), it.installation.clone());
         let request =
-            Request { token: it.token.clone(), installation: it.installation.clone(), order: it.order.clone() };
+            Box::new(Request { token, installation, order: it.order.clone(), shape: it.shape.clone(), image });
         let answer = self.call(Call::Launch(request.clone()), |stage| Ok(stage.run_instances(&request)));
-        answer.unwrap_or_else(|error| Err(LaunchError::Unknown(error.to_string())))
+        let answer = answer.unwrap_or_else(|error| Err(LaunchError::Unknown(error.to_string())));
+        self.0.borrow_mut().checker.get_mut().launch_has_failed |= answer.is_err();
+        answer
     }
 
     fn tag(&mut self, ids: &[InstanceId], tag: &Tag) -> Result<()> {
@@ -237,7 +265,7 @@ struct Adapter {
 impl Scheduler for Adapter {
     fn observe(&mut self, shapes: &[Shape]) -> Result<Cluster> {
         self.line.call(Call::Observe, |stage| {
-            let cluster = stage.sim.observe(shapes).map(|cluster| stage.embellish(cluster))?;
+            let cluster = stage.sim.observe(shapes).map(|cluster| stage.embellish(cluster, shapes))?;
             self.first_read = stage.caches_reads.then(|| cluster.clone());
             Ok(cluster)
         })
@@ -249,7 +277,7 @@ impl Scheduler for Adapter {
                 cluster.hosts.iter_mut().for_each(|host| host.gate = Gate::Closed);
                 Ok(cluster)
             }
-            None => stage.sim.recheck(hosts, dependents).map(|cluster| stage.embellish(cluster)),
+            None => stage.sim.recheck(hosts, dependents).map(|cluster| stage.embellish(cluster, &[])),
         })
     }
 
@@ -279,6 +307,7 @@ impl Scheduler for Adapter {
             stage.half_registered.remove(node.host);
             let world = &mut *stage.world();
             let queues = world.new_host(node.shape, None).queues;
+            world.hosts[node.host].users.clone_from(&world.config.pool(&node.shape.pool).unwrap().users);
             (world.hosts[node.host].queues, world.unsettled) = (queues, true);
             Ok(())
         })

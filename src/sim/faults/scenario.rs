@@ -24,43 +24,51 @@ fn any<T: Copy>(chance: &mut Rng, choices: &[T]) -> T {
     choices[chance.usize(..choices.len())]
 }
 
-/// All but the monthly budget. Each cap leaves room for the pools' minimums and the widest job.
+/// Each cap leaves room for the pools' minimums and the widest job.
 fn settings(chance: &mut Rng) -> String {
-    let mut pool = |name: &str, queues: &[&str], most_kept: u32| {
+    let mut pool = |name: &str, most_kept: u32, queues: &[&str], specials: &[&str]| {
         format!(
-            "{{name: {name}, queues: [{}], min_nodes: {}, max_nodes: {}, market: {}, boot_timeout: {}, {}\
-             image: ami-1, subnets: [subnet-a, subnet-b], instance_types: [{}]}}",
+            "{{name: {name}, queues: [{}], min_nodes: {}, max_nodes: {}, market: {}, boot_timeout: {}, priority: {}, \
+             {}{}{}image: ami-1, subnets: [subnet-a, subnet-b], instance_types: [{}]}}",
             any(chance, queues),
             chance.u32(..=most_kept).min(chance.u32(..=most_kept)),
             chance.u32(2..=6),
             any(chance, &["on_demand", "on_demand", "prefer_spot", "spot"]),
             any(chance, &["5m", "10m"]),
-            any(chance, &["", "", "", "keep_failed_boot: 5m, ", "keep_for_dependents: true, "]),
+            any(chance, &[0, 0, 10]),
+            any(chance, &["", "", "", "keep_failed_boot: 5m, ", "keep_for_dependents: true, ", "billing: hourly, "]),
+            any(chance, &["", "", "wait_for_static: 3m, ", "max_age: 20m, "]),
+            any(chance, specials),
             any(chance, &["{name: c2, price: 0.1}", "{name: c2, price: 0.1}, {name: c4, price: 0.18}"]),
         )
     };
-    let pools = [pool("main", &["all.q"], 2), pool("other", &["all.q", "other.q"], 1)];
+    let pools = [
+        pool("main", 2, &["all.q"], &["", "", promises::SCHEDULE]),
+        pool("other", 1, &["all.q", "all.q", "other.q"], &["", "users: [alice], ", "strict_queues: true, "]),
+    ];
     format!(
-        "pools: [{}]\ninterval: {}\nscale_down: {{{}{}}}\nlost_nodes: {{grace: {}, rerun_all: {}}}\n\
-         black_hole: {{keep_for: 5m, close_static_hosts: {}{}}}\nscale_up: {{{}}}\n",
+        "pools: [{}]\ninterval: {}\nscale_down: {{{}{}replace_at_once: {}}}\nlost_nodes: {{grace: {}, rerun_all: {}}}\n\
+         black_hole: {{keep_for: 5m, close_static_hosts: {}{}}}\nscale_up: {{{}}}\nbudget: {{{}}}\n",
         pools[..chance.usize(1..=2)].join(", "),
         any(chance, &["20s", "30s", "1m", "1m"]),
         any(chance, &["idle_after: 0s, ", "idle_after: 1m, ", "idle_after: 3m, ", ""]),
-        any(chance, &["", "", "veto_command: ask"]),
+        any(chance, &["", "", "veto_command: ask, "]),
+        any(chance, &[1, 1, 2]),
         any(chance, &["2m", "10m"]),
         chance.bool(),
         chance.bool(),
         any(chance, &["", "", "", ", exit_rate: 5/2m"]),
         any(chance, &["", "", "max_launches_per_tick: 2", "min_wait: 1m"]),
+        any(chance, &["", "", "max_cores: 16", "per_hour: 0.75", "per_month: 1.0"]),
     )
 }
 
 fn job(stage: &mut Stage) -> JobSpec {
     let config = stage.world().config.clone();
-    let queue = config.pools[stage.chance.usize(..config.pools.len())].queues[0].clone();
+    let pool = &config.pools[stage.chance.usize(..config.pools.len())];
     JobSpec {
-        user: any(&mut stage.chance, &["alice", "bob"]).into(),
-        queue: Some(queue),
+        user: pool.users.first().cloned().unwrap_or(any(&mut stage.chance, &["alice", "bob"]).into()),
+        queue: Some(pool.queues[0].clone()),
         rerunnable: stage.chance.bool(),
         ..JobSpec::new(any(&mut stage.chance, &[1, 1, 2]), Span::seconds(5) + stage.up_to(Span::minutes(6)))
     }
@@ -117,10 +125,24 @@ fn run_short(stage: &mut Stage) {
     for_a_while(stage, |stage| _ = stage.weather.shortages.pop());
 }
 
+fn break_image(stage: &mut Stage, pool: Name) {
+    let defect = any(&mut stage.chance, &[Defect::NeverJoins, Defect::DiesAtOnce, Defect::FailsJobs]);
+    stage.note(|| format!("  {defect:?} in pool {pool}"));
+    stage.weather.images.insert(pool, defect);
+}
+
+/// Returns the pool.
+fn change_image(stage: &mut Stage) -> Name {
+    let (pool, image) = (any_pool(stage), format!("ami-{}", stage.chance.u32(2..1000)));
+    stage.set_image(&pool, Some(image.into()));
+    pool
+}
+
 type Mishap = (&'static str, fn(&mut Stage));
 
 const MISHAPS: &[Mishap] = &[
     ("an instance vanishes", |stage| to_any_machine(stage, Stage::vanish)),
+    ("an instance is stopped", |stage| to_any_machine(stage, Stage::stop)),
     ("an instance is reclaimed", |stage| to_any_machine(stage, Stage::reclaim)),
     ("a node hangs", |stage| to_any_machine(stage, Stage::hang)),
     ("a node turns into a black hole", |stage| to_any_machine(stage, Stage::turn_black_hole)),
@@ -132,7 +154,7 @@ const MISHAPS: &[Mishap] = &[
     }),
     ("a queue goes into error", |stage| to_any_machine(stage, |stage, it| stage.set_queue_state(it, SeatState::Error))),
     ("the static host turns into a black hole", |stage| {
-        stage.broken_statics.insert("static".into());
+        stage.break_static_host("static");
         for_a_while(stage, |stage| stage.broken_statics.clear());
     }),
     ("the master restarts", |stage| {
@@ -141,11 +163,30 @@ const MISHAPS: &[Mishap] = &[
     }),
     ("the cloud runs short", run_short),
     ("an image breaks", |stage| {
-        let defect = any(&mut stage.chance, &[Defect::NeverJoins, Defect::DiesAtOnce, Defect::FailsJobs]);
         let pool = any_pool(stage);
-        stage.weather.images.insert(pool, defect);
+        break_image(stage, pool);
         for_a_while(stage, |stage| stage.weather.images.clear());
     }),
+    ("a pool gets a new image", |stage| _ = change_image(stage)),
+    ("a pool gets a bad image, and later its first one again", |stage| {
+        let pool = change_image(stage);
+        break_image(stage, pool.clone());
+        for_a_while(stage, move |stage| {
+            stage.weather.images.clear();
+            stage.set_image(&pool, Some("ami-1".into()));
+        });
+    }),
+    ("the second pool is deleted", |stage| stage.edit(|config| config.pools.truncate(1))),
+    ("a pool is tested", |stage| {
+        let pool = any_pool(stage);
+        wish_for_a_while(stage, WishKind::Trial { pool, instance_type: "c2".into() });
+    }),
+    ("the scheduler stops guarding a pool", |stage| {
+        let pool = any_pool(stage);
+        stage.unfenced.insert(pool);
+        for_a_while(stage, |stage| stage.unfenced.clear());
+    }),
+    ("the controller is restarted", |stage| stage.killed = true),
     ("a stranger takes the cluster's name", |stage| {
         if stage.world().installation.is_some() {
             stage.add_stranger();
@@ -187,18 +228,16 @@ const MISHAPS: &[Mishap] = &[
 ];
 
 pub struct Scenario {
+    pub settings: String,
     pub rig: Rig,
-    /// What the configuration becomes once the month's money has run out.
-    without_budget: String,
 }
 
 impl Scenario {
     /// Each seed has only some kinds of trouble, so that those meet each other often.
     pub fn new(seed: u64) -> Self {
         let chance = &mut Rng::with_seed(seed);
-        let without_budget = settings(chance);
-        let budget = any(chance, &["", "", "max_cores: 16", "per_hour: 0.75", "per_month: 1.0"]);
-        let mut rig = Rig::new(&format!("{without_budget}budget: {{{budget}}}"), seed);
+        let settings = settings(chance);
+        let mut rig = Rig::new(&settings, seed);
         rig.once = chance.u32(..4) == 0;
         let mut stage = rig.stage();
         stage.world().setup.boot_time = Span::seconds(chance.u32(10..=150));
@@ -225,7 +264,7 @@ impl Scenario {
             });
         }
         drop(stage);
-        Self { rig, without_budget }
+        Self { settings, rig }
     }
 
     /// The error is the first promise to be broken.
@@ -246,7 +285,8 @@ impl Scenario {
             self.rig.last = None;
             self.rig.step()?;
             let restless = self.rig.last.as_ref().is_none_or(|tick| !tick.outcomes.is_empty());
-            let (now, unfinished) = (self.rig.stage().now(), promises::unfinished(&self.rig.stage()));
+            let now = self.rig.stage().now();
+            let unfinished = promises::unfinished(&self.rig.stage());
             match unfinished.or(restless.then(|| "it never stops acting".into())) {
                 None if now > earliest => return Ok(()),
                 Some(why) if now > deadline => return Err(format!("promise 4 is broken: {why}")),
@@ -258,15 +298,18 @@ impl Scenario {
     /// An administrator who does just what the alerts ask for.
     fn answer_alerts(&mut self) {
         let Some(tick) = self.rig.last.take() else { return };
+        let stage = &mut *self.rig.stage();
         for alert in tick.plan.alerts {
             match alert {
-                Reason::PoolHalted { pool, .. } => self.rig.stage().wish(WishKind::Resume { pool: Some(pool) }),
-                Reason::ManyOrphans { .. } => self.rig.stage().wish(WishKind::Resume { pool: None }),
+                Reason::PoolHalted { pool, .. } => stage.wish(WishKind::Resume { pool: Some(pool) }),
+                Reason::ManyOrphans { .. } => stage.wish(WishKind::Resume { pool: None }),
                 Reason::BudgetReached { limit } if limit == "budget.per_month" => {
-                    self.rig.reconfigure(&self.without_budget)
+                    stage.edit(|config| config.budget.per_month = None);
                 }
+                Reason::RolloutBlocked { pool, why } if why.contains("raise that by one") => stage.edit(|config| {
+                    config.pools.iter_mut().filter(|it| it.name == pool).for_each(|it| it.max_nodes += 1);
+                }),
                 Reason::BusyAndUnreachable { host, .. } => {
-                    let mut stage = self.rig.stage();
                     let machine = stage.world().hosts.get(&host).and_then(|host| host.machine);
                     if let Some(instance) = machine.filter(|&it| stage.vitals[it].hung).map(|it| stage.id(it)) {
                         stage.wish(WishKind::ForceRemove { instance });

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use super::cloud::Weather;
 use super::ports::{Luck, Odds};
 use super::promises::Checker;
+use crate::config::Config;
 use crate::model::{Ending, Instance, InstanceId, JobId, Name, Span, Time};
 use crate::sim::world::Event;
 use crate::sim::{Sim, World};
@@ -18,6 +19,9 @@ const GULP: Span = Span::seconds(1);
 /// How one machine really is.
 #[derive(Debug, Clone, Default)]
 pub struct Vitals {
+    pub image: Option<Name>,
+    /// Unlike a stopped one, it has given up its name and its disks.
+    pub terminated: Option<Time>,
     /// It never booted, or has crashed, and the cloud shows it as running.
     pub hung: bool,
     pub black_hole: bool,
@@ -52,6 +56,8 @@ pub struct Stage {
     /// How far its clock is ahead, in seconds.
     pub skew: i64,
     pub disk_is_full: bool,
+    /// The configuration file, once it has been edited and until it is read.
+    pub edited: Option<Config>,
     pub consoles: Vec<InstanceId>,
 
     pub weather: Weather,
@@ -68,6 +74,8 @@ pub struct Stage {
     pub ajar: BTreeSet<Name>,
     pub half_registered: BTreeSet<Name>,
     pub broken_statics: BTreeSet<Name>,
+    /// Pools of which it says that it would not keep other work off their nodes.
+    pub unfenced: BTreeSet<Name>,
     /// For each task of an array, its first task, whose id stands for all.
     pub arrays: BTreeMap<JobId, JobId>,
 }
@@ -87,6 +95,7 @@ impl Stage {
             downtime: Span::ZERO,
             skew: 0,
             disk_is_full: false,
+            edited: None,
             consoles: Vec::new(),
             weather: Weather::default(),
             vitals: Vec::new(),
@@ -95,6 +104,7 @@ impl Stage {
             ajar: BTreeSet::new(),
             half_registered: BTreeSet::new(),
             broken_statics: BTreeSet::new(),
+            unfenced: BTreeSet::new(),
             arrays: BTreeMap::new(),
         }
     }
@@ -109,8 +119,12 @@ impl Stage {
 
     /// What the controller and the administrator take the time to be.
     pub fn clock(&self) -> Time {
+        self.clock_in(&self.world())
+    }
+
+    pub fn clock_in(&self, world: &World) -> Time {
         let skew = Span::from_seconds(self.skew.abs() as f64);
-        if self.skew < 0 { self.now() - skew } else { self.now() + skew }
+        if self.skew < 0 { world.now() - skew } else { world.now() + skew }
     }
 
     pub fn tell(&self, news: impl FnOnce(&mut Checker, &Self)) {

@@ -5,9 +5,10 @@ use std::panic::catch_unwind;
 use strum::VariantArray;
 
 use super::super::ports::Luck;
-use super::super::promises::unfinished;
+
 use super::super::scenario::Scenario;
 use super::*;
+use crate::model::{Ending, Memory};
 
 /// `FAULT_SEEDS` is one seed, whose story is then printed, or a range such as `0..100000`.
 #[test]
@@ -34,9 +35,9 @@ fn the_promises_hold_in_every_storm() {
 fn story(seed: u64) -> (Vec<String>, Result<(), String>) {
     let mut scenario = Scenario::new(seed);
     let mut stage = scenario.rig.stage();
-    let config = serde_json::to_string(&stage.world().config).unwrap();
+
     let nature = (scenario.rig.once, stage.self_joining, stage.weather.clone());
-    stage.diary = Some(vec![config, format!("(once, self-joining, weather) = {nature:?}")]);
+    stage.diary = Some(vec![scenario.settings.clone(), format!("(once, self-joining, weather) = {nature:?}")]);
     drop(stage);
     let verdict = scenario.run();
     let mut story = scenario.rig.stage().diary.take().unwrap();
@@ -68,12 +69,14 @@ fn the_checker_catches_a_removal_that_skips_the_second_read() {
 
 /// From an empty scheduler to two busy nodes and back. Returns the number of calls.
 fn whole_cycle(fate: Option<(usize, Luck)>) -> usize {
-    let mut rig = rig("", "interval: 1m\nscale_down: {idle_after: 0s}");
+    let mut rig = rig("", "scale_down: {idle_after: 0s}");
+    rig.interval = Span::minutes(1);
     rig.stage().fated.extend(fate);
     rig.stage().submit(2, &JobSpec::new(2, Span::seconds(30)));
     rig.until(&format!("the cycle ends after {fate:?}"), |rig| unfinished(&rig.stage()).is_none());
     let stage = rig.stage();
-    assert_eq!((stage.vitals.len(), stage.world().accounting.len()), (2, 2), "{fate:?}");
+    let done = stage.world().accounting.iter().filter(|exit| exit.ending == Ending::Succeeded).count();
+    assert_eq!((stage.vitals.len(), done), (2, 2), "{fate:?}");
     stage.calls
 }
 

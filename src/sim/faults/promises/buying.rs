@@ -1,0 +1,97 @@
+//! Each launch must be recorded, allowed, needed and within every cap.
+
+use super::Checker;
+use super::truth::{admits, cores, is_ours, is_too_old, machines_of, minimum, price, wishes};
+use crate::config::Pool;
+use crate::model::{Order, Span, Spread, WishKind};
+use crate::sim::World;
+use crate::sim::faults::cloud::Request;
+use crate::sim::faults::stage::Stage;
+use crate::sim::jobs::Queued;
+use crate::sim::machines::Machine;
+
+/// For so long a machine that has ended may still seem to be there.
+pub const LINGERS: Span = Span::minutes(10);
+
+impl Checker {
+    pub(super) fn check_launch(&mut self, stage: &Stage, world: &World, Request { token, order, .. }: &Request) {
+        let recorded = world.disk.state.iter().flat_map(|state| &state.launches).any(|it| it.token == *token);
+        self.require(recorded, 4, || format!("{order:?} is launched unrecorded"));
+        let pauses = |wish: &WishKind| match wish {
+            WishKind::PauseLaunches { pool } => pool.as_ref().is_none_or(|pool| *pool == order.pool),
+            _ => false,
+        };
+        let paused = self.tick.wishes_at_first.iter().any(pauses) && wishes(world).iter().any(pauses);
+        self.require(!paused, 5, || format!("{order:?} is launched during a pause"));
+        self.require(!self.tick.unfenced.contains(&order.pool), 5, || format!("{order:?} is launched unguarded"));
+        if self.tokens.insert(token.clone()) {
+            let needed = self.is_needed(stage, world, world.config.pool(&order.pool).unwrap());
+            self.require(needed, 4, || format!("{order:?} is launched for no need, or for one that is met"));
+        }
+    }
+
+    /// Nodes of earlier ticks with which nothing is wrong must be counted on, listed or not.
+    fn is_needed(&self, stage: &Stage, world: &World, pool: &Pool) -> bool {
+        let clocks = [self.tick.clock, stage.clock_in(world)];
+        let earlier = || machines_of(world, &pool.name).filter(|(index, _)| *index < self.tick.machines);
+        let is_outdated = |&(index, it): &(usize, &Machine)| {
+            stage.vitals[index].image != pool.image || clocks.iter().any(|&clock| is_too_old(pool, it, clock))
+        };
+        let is_late = |index, it: &Machine| {
+            !self.joined.contains(&index)
+                && (stage.skew != 0 || world.now() - it.instance.launched >= pool.boot_timeout)
+        };
+        let sound = || {
+            earlier().filter(|&(index, it)| {
+                !stage.vitals[index].troubled && !self.condemned.contains(&index) && !is_late(index, it)
+            })
+        };
+        let booting = || sound().filter(|(index, _)| !self.joined.contains(index));
+        let lately = || earlier().filter(|(_, it)| it.ended.is_none_or(|ended| world.now() - ended < LINGERS));
+
+        let jobs = || self.tick.waiting.iter().filter(|job| self.may_buy_for(world, pool, job)).map(|job| &job.spec);
+        let widest = jobs().map(|job| if job.spread == Spread::OneHost { job.slots } else { u32::MAX }).max();
+        let room: u32 = booting().map(|(_, it)| cores(world, it) / widest.unwrap_or(1)).sum();
+        let staying = sound().filter(|it| !is_outdated(it)).count() as u32;
+        let is_test = |wish: &WishKind| matches!(wish, WishKind::Trial { pool: tested, .. } if *tested == pool.name);
+        jobs().count() as u32 > room
+            || clocks.iter().any(|&clock| staying < minimum(pool, clock))
+            || lately().any(|(_, it)| it.instance.interrupted)
+            || (lately().any(|it| is_outdated(&it)) && booting().all(|it| is_outdated(&it)))
+            || self.tick.wishes_at_first.iter().chain(&wishes(world)).any(is_test)
+    }
+
+    /// The pool admits the job, and has waited long enough for a static host to take it.
+    pub(super) fn may_buy_for(&self, world: &World, pool: &Pool, job: &Queued) -> bool {
+        let stays_home = pool.wait_for_static.is_some_and(|patience| world.now() - job.since < patience)
+            && !self.clock_has_jumped
+            && self.closed_statics.is_empty()
+            && world.hosts.values().any(|host| {
+                host.machine.is_none() && job.spec.slots <= host.slots && job.spec.queue_on(host).is_some()
+            });
+        admits(pool, &job.spec) && !stays_home
+    }
+
+    /// A launch has arrived, and made new machines.
+    pub fn launched(&mut self, stage: &Stage, order: &Order) {
+        let world = &*stage.world();
+        let ours = || world.machines.iter().filter(|it| is_ours(it));
+        let living = || ours().filter(|it| it.ended.is_none());
+        let (budget, pool) = (&world.config.budget, world.config.pool(&order.pool));
+        let hours = |it: &Machine| (it.ended.unwrap_or(world.now()) - it.instance.launched).as_hours();
+        let nodes = living().filter(|it| it.instance.tags.pool == order.pool).count();
+        let caps = [
+            ("max_nodes", pool.map(|pool| pool.max_nodes.into()), nodes as f64),
+            ("max_cores", budget.max_cores.map(f64::from), living().map(|it| f64::from(cores(world, it))).sum()),
+            ("per_hour", budget.per_hour, living().map(|it| price(world, it)).sum()),
+            (
+                "per_month",
+                budget.per_month.filter(|_| !self.spend_is_unknowable),
+                ours().map(|it| hours(it) * price(world, it)).sum(),
+            ),
+        ];
+        for (cap, most, used) in caps {
+            self.require(most.is_none_or(|most| used <= most + 1e-6), 5, || format!("{used} passes {cap}"));
+        }
+    }
+}

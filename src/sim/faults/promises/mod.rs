@@ -1,0 +1,174 @@
+//! The checker of the design's seven promises. It judges from the ground truth and from the calls
+//! that the controller makes, and shares no code with the planner.
+
+mod buying;
+mod reasons;
+mod truth;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::truth::{SCHEDULE, unfinished};
+use self::truth::{has_live_job, is_ours, wishes};
+use super::ports::Call;
+use super::stage::Stage;
+use crate::model::{Name, Tag, Time, WishKind};
+use crate::sim::World;
+use crate::sim::jobs::Queued;
+
+#[derive(Debug, Default)]
+pub struct Checker {
+    /// The first.
+    breach: Option<String>,
+    /// The state was lost or the clock wrong, after which the month's sum is said to be incomplete.
+    pub spend_is_unknowable: bool,
+    pub clock_has_jumped: bool,
+    pub static_has_failed: bool,
+    pub launch_has_failed: bool,
+    tokens: BTreeSet<Name>,
+    /// Machines that it was told to terminate at an administrator's word, jobs and all.
+    forced: BTreeSet<usize>,
+    /// Machines that it has begun to close or to retire.
+    condemned: BTreeSet<usize>,
+    /// Machines that have been seen as whole, reachable hosts.
+    joined: BTreeSet<usize>,
+    closed_statics: BTreeSet<Name>,
+    tick: TickSoFar,
+}
+
+#[derive(Debug, Default)]
+struct TickSoFar {
+    /// A read has failed.
+    blind: bool,
+    // When the scheduler was read.
+    clock: Time,
+    waiting: Vec<Queued>,
+    machines: usize,
+    /// By pool.
+    hosts: BTreeMap<Name, u32>,
+    unfenced: BTreeSet<Name>,
+    /// The wishes that stood when the scheduler was read, and when it was read again.
+    wishes_at_first: Vec<WishKind>,
+    wishes_at_second: Vec<WishKind>,
+    /// Hosts that were already closed when they were read again.
+    rechecked: BTreeSet<Name>,
+    changed_hosts: BTreeSet<Name>,
+}
+
+impl Checker {
+    pub fn verdict(&self) -> Result<(), String> {
+        self.breach.clone().map_or(Ok(()), Err)
+    }
+
+    fn require(&mut self, holds: bool, promise: u8, otherwise: impl FnOnce() -> String) {
+        if !holds && self.breach.is_none() {
+            self.breach = Some(format!("promise {promise} is broken: {}", otherwise()));
+        }
+    }
+
+    pub fn tick_begins(&mut self) {
+        self.tick = TickSoFar::default();
+    }
+
+    pub fn failed(&mut self, call: &Call) {
+        self.tick.blind |= matches!(call, Call::Instances | Call::Observe | Call::Recheck(_) | Call::Wishes);
+    }
+
+    /// The controller answers for what it sends, whether or not it arrives.
+    pub fn sent(&mut self, stage: &Stage, call: &Call) {
+        let world = &*stage.world();
+        if matches!(call, Call::Deregister(_) | Call::Evict(_) | Call::Terminate(_) | Call::Tag(_, Tag::Retired)) {
+            self.require(!self.tick.blind, 2, || format!("{call} follows a failed read"));
+        }
+        match call {
+            Call::Observe => self.note_first_read(stage, world),
+            Call::Recheck(hosts) => {
+                let closed = hosts.iter().filter(|&host| world.hosts.get(host).is_some_and(|it| it.closed));
+                (self.tick.rechecked, self.tick.wishes_at_second) = (closed.cloned().collect(), wishes(world));
+            }
+            Call::TearDown => self.require(false, 6, || "the queue's set-up is taken out".into()),
+            Call::Launch(request) => self.check_launch(stage, world, request),
+            Call::Tag(ids, tag) => {
+                for machine in ids.iter().filter_map(|id| world.machine_index(id)) {
+                    self.require(is_ours(&world.machines[machine]), 3, || format!("{call} tags a stranger"));
+                    self.condemned.extend((*tag == Tag::Retired).then_some(machine));
+                }
+            }
+            Call::Terminate(id) => self.check_terminate(world, world.machine_index(id).unwrap()),
+            Call::Register(host)
+            | Call::Close(host)
+            | Call::Open(host)
+            | Call::Deregister(host)
+            | Call::Evict(host)
+            | Call::ClearErrors(host) => self.check_change(world, call, host),
+            Call::Instances | Call::Wishes | Call::Other(_) => {}
+        }
+    }
+
+    fn note_first_read(&mut self, stage: &Stage, world: &World) {
+        let whole = world
+            .hosts
+            .iter()
+            .filter(|(name, host)| world.is_reachable(host) && !stage.half_registered.contains(*name));
+        self.joined.extend(whole.filter_map(|(_, host)| host.machine));
+        let tick = &mut self.tick;
+        (tick.clock, tick.machines, tick.wishes_at_first) =
+            (stage.clock_in(world), world.machines.len(), wishes(world));
+        tick.waiting = world.waiting.values().cloned().collect();
+        tick.unfenced.clone_from(&stage.unfenced);
+        for machine in world.hosts.values().filter_map(|host| host.machine) {
+            *tick.hosts.entry(world.machines[machine].instance.tags.pool.clone()).or_default() += 1;
+        }
+    }
+
+    fn check_change(&mut self, world: &World, call: &Call, name: &Name) {
+        self.tick.changed_hosts.insert(name.clone());
+        let Some(host) = world.hosts.get(name) else { return };
+        match (call, host.machine) {
+            (Call::Close(_), None) if world.config.black_hole.close_static_hosts => {
+                self.closed_statics.insert(name.clone());
+            }
+            (Call::Open(_) | Call::ClearErrors(_), None) if self.closed_statics.contains(name) => {}
+            (_, None) => self.require(false, 3, || format!("{call} touches a static host")),
+            (Call::Close(_), Some(machine)) => _ = self.condemned.insert(machine),
+            (Call::Deregister(_), _) => {
+                self.require(host.is_empty(), 1, || format!("{name} is deregistered with a job on it"));
+                self.require(host.closed && self.tick.rechecked.contains(name), 1, || {
+                    format!("{name} is deregistered without being closed and read again")
+                });
+            }
+            (Call::Evict(_), _) => {
+                self.require(!has_live_job(world, name), 1, || format!("live jobs are evicted from {name}"))
+            }
+            _ => {}
+        }
+    }
+
+    fn check_terminate(&mut self, world: &World, machine: usize) {
+        let instance = &world.machines[machine].instance;
+        let id = &instance.id;
+        self.require(is_ours(&world.machines[machine]), 3, || format!("{id} is a stranger, and is terminated"));
+        self.require(instance.tags.retired, 4, || format!("{id} is terminated before it is tagged as retired"));
+        if self.tick.wishes_at_first.contains(&WishKind::ForceRemove { instance: id.clone() }) {
+            self.forced.insert(machine);
+            return;
+        }
+        let in_queue = world.hosts.values().any(|host| host.machine == Some(machine) && !host.queues.is_empty());
+        self.require(!in_queue, 1, || format!("{id} is terminated before it is deregistered"));
+        let forbids = |wish: &&WishKind| match wish {
+            WishKind::Pin { instance } => instance == id,
+            WishKind::PauseRemovals { pool } => pool.as_ref().is_none_or(|pool| *pool == instance.tags.pool),
+            _ => false,
+        };
+        let standing = wishes(world);
+        let ignored = self.tick.wishes_at_second.iter().filter(forbids).find(|wish| standing.contains(wish)).cloned();
+        self.require(ignored.is_none(), 1, || format!("{id} is terminated in spite of {ignored:?}"));
+    }
+
+    /// A terminate has arrived, perhaps long after it was sent.
+    pub fn terminated(&mut self, stage: &Stage, machine: usize) {
+        let world = &*stage.world();
+        let busy =
+            world.hosts.keys().find(|host| stage.runner(world, host) == Some(machine) && has_live_job(world, host));
+        self.require(busy.is_none() || self.forced.contains(&machine), 1, || format!("a job is lost with {busy:?}"));
+    }
+}

@@ -1,0 +1,118 @@
+//! Everything that a tick does or leaves must have a reason, and the reason must be true.
+
+use itertools::Itertools;
+
+use super::Checker;
+use super::buying::LINGERS;
+use super::truth::{is_too_old, machines_of, minimum};
+use crate::config::Pool;
+use crate::control::{Fate, Tick};
+use crate::model::{Action, Name, Reason, Stage as NodeStage, Staleness, Step, WishKind};
+use crate::sim::World;
+use crate::sim::faults::stage::Stage;
+
+impl Checker {
+    pub fn tick_ended(&mut self, stage: &Stage, tick: &Tick) {
+        let (plan, world) = (&tick.plan, &*stage.world());
+        self.require(tick.failed() || world.installation.is_some(), 6, || "the queue is not set up".into());
+        let is_explained = |host: &&Name| tick.outcomes.iter().any(|it| it.step.action.host() == Some(host));
+        let unexplained = self.tick.changed_hosts.iter().find(|host| !is_explained(host)).cloned();
+        self.require(unexplained.is_none(), 7, || format!("{unexplained:?} was changed for no stated reason"));
+        let mute = plan.nodes.iter().find(|node| node.reasons.is_empty());
+        self.require(mute.is_none(), 7, || format!("there is no reason for {mute:?}"));
+        let (explained, waiting) = (plan.waiting.iter().map(|group| group.tasks).sum::<u64>(), self.tick.waiting.len());
+        self.require(explained >= waiting as u64, 7, || format!("{explained} of {waiting} waiting tasks have a cause"));
+        if plan.alerts.iter().any(|alert| matches!(alert, Reason::ManyOrphans { .. })) {
+            self.require(tick.outcomes.is_empty(), 2, || "it acts on a view that it calls suspect".into());
+        }
+        for outcome in &tick.outcomes {
+            let step = &outcome.step;
+            let is_true = self.is_true(stage, world, step);
+            self.require(is_true, 7, || format!("it would {}, but it is not so that {}", step.action, step.reason));
+        }
+        for pool in &world.config.pools {
+            self.check_shrinking(stage, world, pool, tick);
+        }
+        self.check_priorities(stage, world, tick);
+    }
+
+    fn is_true(&self, stage: &Stage, world: &World, step: &Step) -> bool {
+        let machine = match &step.action {
+            Action::Remove(removal) => world.machine_index(&removal.instance),
+            action => action.host().and_then(|host| world.hosts.get(host)?.machine),
+        };
+        match (&step.reason, machine) {
+            // A rate that the site has set convicts whatever exceeds it.
+            (Reason::BlackHole { .. }, _) if world.config.black_hole.exit_rate.is_some() => true,
+            (Reason::BlackHole { .. }, None) => self.static_has_failed,
+            (Reason::BlackHole { .. }, Some(machine)) => stage.vitals[machine].black_hole,
+            (Reason::InstanceGone { .. }, Some(machine)) => world.machines[machine].ended.is_some(),
+            (Reason::Outdated { why }, Some(machine)) => self.may_be_replaced(stage, world, machine, *why),
+            _ => true,
+        }
+    }
+
+    /// It is out of date, and a node of the new kind has joined.
+    fn may_be_replaced(&self, stage: &Stage, world: &World, machine: usize, why: Staleness) -> bool {
+        let old = &world.machines[machine];
+        let Some(pool) = world.config.pool(&old.instance.tags.pool) else { return why == Staleness::PoolDeleted };
+        let mut successors = machines_of(world, &pool.name)
+            .filter(|(index, _)| self.joined.contains(index) && stage.vitals[*index].image == pool.image);
+        match why {
+            Staleness::Image => stage.vitals[machine].image != pool.image && successors.next().is_some(),
+            Staleness::Age => {
+                [self.tick.clock, stage.clock_in(world)].iter().any(|&clock| is_too_old(pool, old, clock))
+                    && successors.any(|(_, new)| new.instance.launched > old.instance.launched)
+            }
+            _ => false,
+        }
+    }
+
+    fn check_shrinking(&mut self, stage: &Stage, world: &World, pool: &Pool, tick: &Tick) {
+        let nodes = || tick.plan.nodes.iter().filter(|node| node.pool == pool.name);
+        let leaving = nodes()
+            .filter(|node| node.stage != NodeStage::Gone)
+            .filter(|node| node.reasons.iter().any(|reason| matches!(reason, Reason::Outdated { .. })))
+            .count() as u32;
+        self.require(leaving <= world.config.scale_down.replace_at_once, 5, || {
+            format!("{leaving} nodes of pool {} are replaced at once", pool.name)
+        });
+        let idlers = tick.outcomes.iter().filter(|it| {
+            matches!((&it.step.action, &it.step.reason, &it.result),
+                (Action::Remove(removal), Reason::Idle { .. }, Fate::Done) if removal.pool == pool.name)
+        });
+        let (gone, before) = (idlers.count() as u32, self.tick.hosts.get(&pool.name).copied().unwrap_or(0));
+        let least = minimum(pool, self.tick.clock).min(minimum(pool, stage.clock_in(world)));
+        self.require(gone == 0 || before >= gone + least, 5, || format!("pool {} falls below {least}", pool.name));
+    }
+
+    /// No pool buys for jobs while one of a higher priority surely could.
+    fn check_priorities(&mut self, stage: &Stage, world: &World, tick: &Tick) {
+        let (config, budget) = (&world.config, &world.config.budget);
+        if budget.max_cores.is_some() || budget.per_hour.is_some() || budget.per_month.is_some() {
+            return;
+        }
+        let buyers = tick.outcomes.iter().filter_map(|it| match (&it.step.action, &it.step.reason) {
+            (Action::Launch(order), Reason::Demand { .. }) => config.pool(&order.pool),
+            _ => None,
+        });
+        let is_paused = |wish: &WishKind| matches!(wish, WishKind::PauseLaunches { .. });
+        let could_buy = |pool: &Pool| {
+            let own = || machines_of(world, &pool.name);
+            let present = own().filter(|(_, it)| it.ended.is_none_or(|ended| world.now() - ended < LINGERS));
+
+            (present.count() as u32) < pool.max_nodes
+                && own().all(|(index, _)| !stage.vitals[index].troubled)
+                && !self.launch_has_failed
+                && !self.tick.unfenced.contains(&pool.name)
+                && !self.tick.wishes_at_first.iter().chain(&super::wishes(world)).any(is_paused)
+                && !self.clock_has_jumped
+                && pool.wait_for_static.is_none()
+                && self.tick.waiting.iter().all(|job| self.may_buy_for(world, pool, job))
+        };
+        let passed_over = buyers
+            .cartesian_product(&config.pools)
+            .find(|(buyer, other)| other.priority > buyer.priority && could_buy(other));
+        self.require(passed_over.is_none(), 7, || "a pool of a higher priority is passed over".into());
+    }
+}
