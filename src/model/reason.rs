@@ -88,6 +88,8 @@ pub enum Reason {
     Veto { said: Name },
     /// waiting job {job} can use it
     Awaited { job: JobId },
+    /// it stands by for the jobs of {instance}, which is ending
+    StandsBy { instance: InstanceId },
     /// {why}, and it is replaced once a node of the new kind has joined
     AwaitsSuccessor { why: Staleness },
     /// {why}, and it waits for its turn to be replaced

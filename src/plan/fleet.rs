@@ -6,11 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::context::Context;
 use super::holds::Ties;
-use super::{backoff, outlets};
+use super::{backoff, outlets, spend};
 use crate::config::Pool;
 use crate::model::{
-    Action, Gate, Goal, Host, Instance, InstanceId, InstanceState, Market, Name, NodeMemory, Order, Reason, Snapshot,
-    Span, Stage, Staleness, Tags, Time, WishKind,
+    Action, Gate, Goal, Host, Instance, InstanceId, InstanceState, Market, Name, Order, Reason, Span, Stage, Staleness,
+    Tags, Time, WishKind,
 };
 
 /// The least time that a node gets to join while gridtide is watching.
@@ -206,7 +206,7 @@ fn node<'a>(
         memory.unknown_for = Span::ZERO;
         (memory.pool, memory.instance_type) = (instance.tags.pool.clone(), instance.instance_type.clone());
     }
-    note_cost(memory, tick.snapshot, &instance, shape.filter(|_| !unknown), host);
+    spend::note_cost(memory, snapshot, &instance, host);
     let worked = host.is_some_and(|host| ties.saw_exit(host));
     if worked {
         memory.idle_since = None;
@@ -278,21 +278,6 @@ fn wished_away(tick: &Context<'_>, instance: &Instance) -> Option<Reason> {
     });
     let emptying = (tick.snapshot.goal == Goal::Empty).then_some(Reason::Emptying);
     drain.map(|wish| Reason::Drained { by: wish.signature() }).or(emptying)
-}
-
-fn note_cost(
-    memory: &mut NodeMemory,
-    snapshot: &Snapshot,
-    instance: &Instance,
-    shape: Option<usize>,
-    host: Option<&Host>,
-) {
-    if let Some(shape) = shape.map(|index| &snapshot.shapes[index]) {
-        memory.cores = shape.hardware.vcpus;
-        memory.price = snapshot.catalogue.price(shape, instance.market, Some(&instance.zone));
-    } else if memory.cores == 0 {
-        memory.cores = host.map_or(0, |host| host.offer.slots().total as u32);
-    }
 }
 
 /// Drops the records whose instances are listed or overdue, and has unanswered ones sent again.

@@ -28,6 +28,8 @@ pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims) {
     for node in fleet.nodes.iter().filter(|node| node.is_usable()) {
         *serving.entry(&node.instance.tags.pool).or_default() += 1;
     }
+    let is_ending = |node: &&Node<'_>| node.busy && (node.stage == Stage::Gone || node.instance.interrupted);
+    let mut ending: Vec<&Node<'_>> = fleet.nodes.iter().filter(is_ending).collect();
     let mut inspected = Vec::new();
     let mut reasons = vec![Vec::new(); fleet.nodes.len()];
     // The outdated and the dearest go first, so that a pool's minimum is made of the others.
@@ -51,13 +53,20 @@ pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims) {
             (Some(doom), _) => step.see_out(doom, &mut inspected),
             (None, _) if node.is_booting() => step.boot(),
             (None, Some(host)) if node.is_usable() => {
-                step.serve(host, claims.of(index).map(|claim| Reason::Awaited { job: claim.job }), &mut serving)
+                let awaited = claims.of(index).map(|claim| Reason::Awaited { job: claim.job });
+                step.serve(host, awaited.or_else(|| stand_by(node, &mut ending)), &mut serving)
             }
             (None, _) => step.wait_for_return(),
         };
     }
     super::summary::report_nodes(tick, fleet, reasons);
     forget_spent_wishes(tick, fleet);
+}
+
+/// One idle node stays for each of its pool whose jobs are about to be back in the queue.
+fn stand_by(node: &Node<'_>, ending: &mut Vec<&Node<'_>>) -> Option<Reason> {
+    let index = ending.iter().position(|other| !node.busy && other.in_pool(&node.instance.tags.pool))?;
+    Some(Reason::StandsBy { instance: ending.swap_remove(index).id().clone() })
 }
 
 struct NodeStep<'t, 'a, 'f> {

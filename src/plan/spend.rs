@@ -5,7 +5,7 @@ use chrono::{Datelike, Timelike};
 use super::context::Context;
 use super::fleet::Fleet;
 use crate::config::Billing;
-use crate::model::{Order, Snapshot, Spend, SpendReport};
+use crate::model::{Host, Instance, Name, NodeMemory, Order, Shape, Snapshot, Spend, SpendReport};
 
 pub fn accrue(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     let now = tick.now();
@@ -48,8 +48,30 @@ pub fn accrue(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
 
 /// Its cores, and its price for an hour.
 fn cost_of(snapshot: &Snapshot, order: &Order) -> (u64, f64) {
-    let Some(index) = snapshot.shape_index(&order.pool, &order.instance_type) else { return (0, 0.0) };
-    let (shape, catalogue) = (&snapshot.shapes[index], &snapshot.catalogue);
-    let price = catalogue.price(shape, order.market, catalogue.zone_of(order.subnet.as_ref())).unwrap_or(0.0);
-    (u64::from(shape.hardware.vcpus) * u64::from(order.count), price * f64::from(order.count))
+    let catalogue = &snapshot.catalogue;
+    let cores = catalogue.types.get(&order.instance_type).map_or(0, |hardware| hardware.vcpus);
+    let shape = priced_like(snapshot, &order.pool, &order.instance_type);
+    let price = shape.and_then(|shape| catalogue.price(shape, order.market, catalogue.zone_of(order.subnet.as_ref())));
+    (u64::from(cores) * u64::from(order.count), price.unwrap_or(0.0) * f64::from(order.count))
+}
+
+/// Its own shape or, once that has left the configuration, the same type in another pool.
+fn priced_like<'s>(snapshot: &'s Snapshot, pool: &Name, instance_type: &Name) -> Option<&'s Shape> {
+    snapshot.shapes.iter().filter(|shape| shape.instance_type == *instance_type).max_by_key(|shape| shape.pool == *pool)
+}
+
+/// What is no longer configured keeps the figures that it had.
+pub fn note_cost(memory: &mut NodeMemory, snapshot: &Snapshot, instance: &Instance, host: Option<&Host>) {
+    let (catalogue, pool) = (&snapshot.catalogue, &instance.tags.pool);
+    if let Some(hardware) = catalogue.types.get(&instance.instance_type) {
+        memory.cores = hardware.vcpus;
+    } else if memory.cores == 0 {
+        memory.cores = host.map_or(0, |host| host.offer.slots().total as u32);
+    }
+    let shape = priced_like(snapshot, pool, &instance.instance_type);
+    // An instance that the cloud does not list has no zone, and its market is a guess.
+    let is_news = |shape: &&Shape| memory.price.is_none() || (shape.pool == *pool && !instance.zone.is_empty());
+    if let Some(shape) = shape.filter(is_news) {
+        memory.price = catalogue.price(shape, instance.market, Some(&instance.zone));
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::stage::{Stage, Vitals};
+use super::stage::{Flaw, Stage, Vitals};
 use crate::cloud::{Cloud, Launch, LaunchError};
 use crate::model::{Instance, InstanceId, InstanceState, Market, Name, Order, Refusal, Shape, Span, Time};
 use crate::sim::World;
@@ -87,6 +87,9 @@ impl Stage {
                 let version = self.vitals[index].versions.iter().rfind(|(since, _)| *since <= as_of);
                 listed.extend(version.map(|(_, instance)| instance.clone()));
             }
+        }
+        if let Some(ours) = world.installation.as_ref().filter(|_| self.flaw == Some(Flaw::ClaimsStrangers)) {
+            listed.iter_mut().for_each(|instance| instance.tags.installation = ours.id.clone());
         }
         listed
     }

@@ -48,6 +48,14 @@ impl Stage {
         tasks
     }
 
+    /// It may have been lost with its machine meanwhile.
+    pub fn resume(&mut self, job: JobId) {
+        let mut world = self.world();
+        if world.running.contains_key(&job) {
+            world.resume(job);
+        }
+    }
+
     /// A new job that the scheduler starts on this host if it can, and otherwise leaves in the queue.
     pub fn aim_job_at(&mut self, host: &Name) {
         let job = self.world().submit(JobSpec { host: Some(host.clone()), ..JobSpec::new(1, Span::minutes(2)) });

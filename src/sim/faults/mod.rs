@@ -4,6 +4,7 @@
 //! A [`Stage`] is the world with its ailments, `ports` lets calls to it fail, and a [`Rig`] runs
 //! the controller on them. `scenario` makes all that up from a seed.
 
+mod adapter;
 mod cloud;
 mod mishaps;
 mod ports;
@@ -77,7 +78,7 @@ impl Rig {
         }
         self.read_edited_file();
         let config = self.stage().world().config.clone();
-        self.stage().tell(|checker, _| checker.tick_begins());
+        self.stage().tell(|checker, stage| checker.tick_begins(stage));
         let controller = self.controller.get_or_insert_with(|| Controller::new(config, self.ports.all(), Mode::Act));
         let tick = controller.tick();
         let stage = &mut *self.ports.0.borrow_mut();

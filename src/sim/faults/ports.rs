@@ -8,16 +8,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
+use super::adapter::Adapter;
 use super::cloud::Request;
-use super::stage::Stage;
+use super::stage::{Flaw, Stage};
 use crate::cloud::{Cloud, Launch, LaunchError};
 use crate::config::SiteCommand;
 use crate::control::{Clock, Outcome, Ports, Site, Store};
-use crate::model::{
-    Access, Catalogue, Cluster, Exit, Gate, Installation, Instance, InstanceId, InstanceState, JobId, Memory, Name,
-    Offer, Principal, Shape, Span, Tag, Time, Wish,
-};
-use crate::scheduler::{Enrolment, Scheduler};
+use crate::model::{Catalogue, Instance, InstanceId, InstanceState, Memory, Name, Span, Tag, Time, Wish};
 use crate::sim::machines::Ender;
 
 /// The longest that a reply takes, or that a request is on its way: the default time-out.
@@ -81,12 +78,12 @@ pub struct Faulty(pub Rc<RefCell<Stage>>);
 impl Faulty {
     pub fn all(&self) -> Ports {
         let port = || Box::new(self.clone());
-        let scheduler = Box::new(Adapter { line: self.clone(), first_read: None });
+        let scheduler = Box::new(Adapter::new(self.clone()));
         Ports { scheduler, cloud: port(), store: port(), site: port(), clock: port() }
     }
 
     /// A killed controller runs on to the end of its tick, but nothing that it does has any effect.
-    fn call<T>(&self, call: Call, work: impl FnOnce(&mut Stage) -> Result<T>) -> Result<T> {
+    pub fn call<T>(&self, call: Call, work: impl FnOnce(&mut Stage) -> Result<T>) -> Result<T> {
         let stage = &mut *self.0.borrow_mut();
         ensure!(!stage.killed, "killed");
         stage.ambush(&call);
@@ -153,8 +150,9 @@ impl Stage {
     }
 
     fn unlist(&mut self, host: Name) {
-        self.world().hosts[&host].queues.clear();
-        self.half_registered.insert(host);
+        if self.world().hosts.get_mut(&host).map(|it| it.queues.clear()).is_some() {
+            self.half_registered.insert(host);
+        }
     }
 
     fn ambush(&mut self, call: &Call) {
@@ -181,41 +179,17 @@ impl Stage {
         self.tell(|checker, stage| checker.terminated(stage, machine));
         self.end(machine, Ender::Autoscaler, InstanceState::Gone, "Client.UserInitiatedShutdown");
     }
-
-    /// Adds what the plain world does not know of.
-    fn embellish(&self, mut cluster: Cluster, shapes: &[Shape]) -> Cluster {
-        let world = self.world();
-        for (offer, shape) in cluster.prospects.iter_mut().zip(shapes) {
-            fence(offer, &world.config.pool(&shape.pool).unwrap().users);
-        }
-        cluster.breaches.extend(self.unfenced.iter().map(|pool| (pool.clone(), "its quota is gone".into())));
-        for host in &mut cluster.hosts {
-            fence(&mut host.offer, &world.hosts[&host.name].users);
-            host.half_registered = self.half_registered.contains(&host.name);
-            if self.ajar.contains(&host.name) {
-                host.gate = Gate::Ajar;
-            }
-        }
-        cluster.waiting.iter_mut().for_each(|job| job.id = self.as_task(job.id).0);
-        cluster.running.iter_mut().for_each(|run| (run.job, run.task) = self.as_task(run.job));
-        cluster
-    }
-
-    fn as_task(&self, job: JobId) -> (JobId, Option<u32>) {
-        self.arrays.get(&job).map_or((job, None), |&array| (array, Some((job.0 - array.0) as u32 + 1)))
-    }
-}
-
-fn fence(offer: &mut Offer, users: &[Name]) {
-    if !users.is_empty() {
-        let allow = Some(users.iter().cloned().map(Principal::User).collect());
-        Arc::make_mut(&mut offer.traits).access.push(Access { name: "users".into(), allow, deny: Vec::new() });
-    }
 }
 
 impl Cloud for Faulty {
     fn catalogue(&mut self) -> Result<Arc<Catalogue>> {
-        self.call(Call::Other("catalogue"), |stage| stage.sim.catalogue())
+        self.call(Call::Other("catalogue"), |stage| {
+            let mut catalogue = stage.sim.catalogue()?;
+            if stage.flaw == Some(Flaw::MiscountsCores) {
+                Arc::make_mut(&mut catalogue).types.values_mut().for_each(|hardware| hardware.vcpus /= 2);
+            }
+            Ok(catalogue)
+        })
     }
 
     fn instances(&mut self) -> Result<Vec<Instance>> {
@@ -256,95 +230,16 @@ impl Cloud for Faulty {
     }
 }
 
-struct Adapter {
-    line: Faulty,
-    /// Kept only where the stage asks for an adapter with that mistake.
-    first_read: Option<Cluster>,
-}
-
-impl Scheduler for Adapter {
-    fn observe(&mut self, shapes: &[Shape]) -> Result<Cluster> {
-        self.line.call(Call::Observe, |stage| {
-            let cluster = stage.sim.observe(shapes).map(|cluster| stage.embellish(cluster, shapes))?;
-            self.first_read = stage.caches_reads.then(|| cluster.clone());
-            Ok(cluster)
-        })
-    }
-
-    fn recheck(&mut self, hosts: &[Name], dependents: bool) -> Result<Cluster> {
-        self.line.call(Call::Recheck(hosts.into()), |stage| match self.first_read.take() {
-            Some(mut cluster) => {
-                cluster.hosts.iter_mut().for_each(|host| host.gate = Gate::Closed);
-                Ok(cluster)
-            }
-            None => stage.sim.recheck(hosts, dependents).map(|cluster| stage.embellish(cluster, &[])),
-        })
-    }
-
-    fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {
-        self.line.call(Call::Other("exits"), |stage| {
-            let (mut exits, cursor) = stage.sim.exits(cursor)?;
-            exits.iter_mut().for_each(|exit| (exit.job, exit.task) = stage.as_task(exit.job));
-            Ok((exits, cursor))
-        })
-    }
-
-    fn set_up(&mut self, installation: &Installation, shapes: &[Shape]) -> Result<()> {
-        self.line.call(Call::Other("set up"), |stage| stage.sim.set_up(installation, shapes))
-    }
-
-    fn tear_down(&mut self) -> Result<()> {
-        self.line.call(Call::TearDown, |stage| stage.sim.tear_down())
-    }
-
-    fn register(&mut self, node: Enrolment<'_>) -> Result<()> {
-        self.line.call(Call::Register(node.host.clone()), |stage| {
-            // A node that makes its own host is only let in.
-            if stage.self_joining && !stage.world().hosts.contains_key(node.host) {
-                return Ok(());
-            }
-            stage.sim.register(node)?;
-            stage.half_registered.remove(node.host);
-            let world = &mut *stage.world();
-            let queues = world.new_host(node.shape, None).queues;
-            world.hosts[node.host].users.clone_from(&world.config.pool(&node.shape.pool).unwrap().users);
-            (world.hosts[node.host].queues, world.unsettled) = (queues, true);
-            Ok(())
-        })
-    }
-
-    fn close(&mut self, host: &Name) -> Result<()> {
-        self.line.call(Call::Close(host.clone()), |stage| stage.sim.close(host).map(|()| _ = stage.ajar.remove(host)))
-    }
-
-    fn open(&mut self, host: &Name) -> Result<()> {
-        self.line.call(Call::Open(host.clone()), |stage| stage.sim.open(host).map(|()| _ = stage.ajar.remove(host)))
-    }
-
-    fn deregister(&mut self, host: &Name) -> Result<()> {
-        self.line.call(Call::Deregister(host.clone()), |stage| stage.delete_host(host))
-    }
-
-    fn evict(&mut self, host: &Name, rerun_all: bool) -> Result<()> {
-        self.line.call(Call::Evict(host.clone()), |stage| {
-            // As the real adapters do, or requeued jobs would go straight back.
-            stage.sim.close(host)?;
-            stage.sim.evict(host, rerun_all)
-        })
-    }
-
-    fn clear_errors(&mut self, host: &Name) -> Result<()> {
-        self.line.call(Call::ClearErrors(host.clone()), |stage| stage.sim.clear_errors(host))
-    }
-}
-
 impl Store for Faulty {
     fn load(&mut self, acting: bool) -> Result<Option<Memory>> {
         self.call(Call::Other("load"), |stage| stage.sim.load(acting))
     }
 
     fn save(&mut self, memory: &Memory) -> Result<()> {
-        self.write("save", |stage| stage.sim.save(memory))
+        self.write("save", |stage| match stage.flaw {
+            Some(Flaw::ForgetsLaunches) => stage.sim.save(&Memory { launches: Vec::new(), ..memory.clone() }),
+            _ => stage.sim.save(memory),
+        })
     }
 
     fn clear(&mut self) -> Result<()> {
@@ -356,7 +251,8 @@ impl Store for Faulty {
     }
 
     fn wishes(&mut self) -> Result<Vec<Wish>> {
-        self.call(Call::Wishes, |stage| stage.sim.wishes())
+        let wishes = self.call(Call::Wishes, |stage| stage.sim.wishes());
+        if self.0.borrow().flaw == Some(Flaw::HidesFailedReads) { Ok(wishes.unwrap_or_default()) } else { wishes }
     }
 
     fn forget(&mut self, wish: &Wish) -> Result<()> {

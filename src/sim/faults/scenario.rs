@@ -10,7 +10,7 @@ use super::cloud::{Defect, Shortage};
 use super::ports::{Luck, Odds};
 use super::promises;
 use super::stage::Stage;
-use crate::model::{Ending, Market, Name, Reason, Refusal, SeatState, Span, Spread, WishKind};
+use crate::model::{Ending, JobId, Market, Name, Reason, Refusal, SeatState, Span, Spread, WishKind};
 use crate::sim::JobSpec;
 
 const STORM: Span = Span::minutes(30);
@@ -186,6 +186,13 @@ const MISHAPS: &[Mishap] = &[
         stage.unfenced.insert(pool);
         for_a_while(stage, |stage| stage.unfenced.clear());
     }),
+    ("a job is suspended", |stage| {
+        let running: Vec<JobId> = stage.world().running.keys().copied().collect();
+        if let Some(job) = stage.chance.choice(running) {
+            stage.world().suspend(job);
+            for_a_while(stage, move |stage| stage.resume(job));
+        }
+    }),
     ("the controller is restarted", |stage| stage.killed = true),
     ("a stranger takes the cluster's name", |stage| {
         if stage.world().installation.is_some() {
@@ -278,6 +285,10 @@ impl Scenario {
         stage.note(|| "the storm is over".into());
         stage.odds = Odds::default();
         stage.after(Span::minutes(10), |stage| stage.set_skew(0));
+        // Or there would always be some node to replace.
+        stage.after(Span::hours(2), |stage| {
+            stage.edit(|config| config.pools.iter_mut().for_each(|pool| pool.max_age = None))
+        });
         drop(stage);
         // By then all that lasts for a while is over, and every listing is up to date.
         let (earliest, deadline) = (calm + Span::minutes(17), self.rig.stage().now() + LONGEST_CALM);

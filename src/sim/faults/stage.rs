@@ -35,6 +35,22 @@ pub struct Vitals {
     pub versions: Vec<(Time, Instance)>,
 }
 
+/// A mistake that is planted in the controller's ports, to show that the checker catches it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    /// The second read answers from the first.
+    SkipsSecondRead,
+    HidesFailedReads,
+    ClaimsStrangers,
+    ForgetsLaunches,
+    /// A new node seems to take anybody's jobs.
+    HidesFences,
+    MiscountsCores,
+    SkipsSetUp,
+    /// Every job seems to fail there at once.
+    BlamesFirstHost,
+}
+
 type Deed = Box<dyn FnOnce(&mut Stage)>;
 
 pub struct Stage {
@@ -47,6 +63,7 @@ pub struct Stage {
 
     // The controller's process.
     pub odds: Odds,
+    pub flaw: Option<Flaw>,
     /// How many calls it has made, and the fate of some to come.
     pub calls: usize,
     pub fated: BTreeMap<usize, Luck>,
@@ -68,8 +85,7 @@ pub struct Stage {
     /// Nodes make their own hosts, which take no job until they are registered, as on Slurm.
     /// Otherwise a daemon serves whatever host has its name, as on Grid Engine.
     pub self_joining: bool,
-    /// The second read answers from the first, which no real scheduler's adapter may do.
-    pub caches_reads: bool,
+
     /// Hosts on which a change was cut short.
     pub ajar: BTreeSet<Name>,
     pub half_registered: BTreeSet<Name>,
@@ -89,6 +105,7 @@ impl Stage {
             agenda: Vec::new(),
             diary: None,
             odds: Odds::default(),
+            flaw: None,
             calls: 0,
             fated: BTreeMap::new(),
             killed: false,
@@ -100,7 +117,7 @@ impl Stage {
             weather: Weather::default(),
             vitals: Vec::new(),
             self_joining: false,
-            caches_reads: false,
+
             ajar: BTreeSet::new(),
             half_registered: BTreeSet::new(),
             broken_statics: BTreeSet::new(),

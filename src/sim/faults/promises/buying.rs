@@ -1,5 +1,7 @@
 //! Each launch must be recorded, allowed, needed and within every cap.
 
+use chrono::{Datelike, NaiveTime};
+
 use super::Checker;
 use super::truth::{admits, cores, is_ours, is_too_old, machines_of, minimum, price, wishes};
 use crate::config::Pool;
@@ -78,7 +80,8 @@ impl Checker {
         let ours = || world.machines.iter().filter(|it| is_ours(it));
         let living = || ours().filter(|it| it.ended.is_none());
         let (budget, pool) = (&world.config.budget, world.config.pool(&order.pool));
-        let hours = |it: &Machine| (it.ended.unwrap_or(world.now()) - it.instance.launched).as_hours();
+        let month = world.now().utc().date_naive().with_day(1).unwrap().and_time(NaiveTime::MIN).and_utc().into();
+        let hours = |it: &Machine| (it.ended.unwrap_or(world.now()) - it.instance.launched.max(month)).as_hours();
         let nodes = living().filter(|it| it.instance.tags.pool == order.pool).count();
         let caps = [
             ("max_nodes", pool.map(|pool| pool.max_nodes.into()), nodes as f64),

@@ -65,7 +65,10 @@ impl Checker {
         }
     }
 
-    pub fn tick_begins(&mut self) {
+    pub fn tick_begins(&mut self, stage: &Stage) {
+        // A launch is chosen when it is recorded, so it may be sent after its need has passed.
+        self.tokens
+            .extend(stage.world().disk.state.iter().flat_map(|state| &state.launches).map(|it| it.token.clone()));
         self.tick = TickSoFar::default();
     }
 
@@ -82,7 +85,9 @@ impl Checker {
         match call {
             Call::Observe => self.note_first_read(stage, world),
             Call::Recheck(hosts) => {
-                let closed = hosts.iter().filter(|&host| world.hosts.get(host).is_some_and(|it| it.closed));
+                let closed = hosts
+                    .iter()
+                    .filter(|&host| world.hosts.get(host).is_some_and(|it| it.closed || it.queues.is_empty()));
                 (self.tick.rechecked, self.tick.wishes_at_second) = (closed.cloned().collect(), wishes(world));
             }
             Call::TearDown => self.require(false, 6, || "the queue's set-up is taken out".into()),
@@ -132,7 +137,8 @@ impl Checker {
             (Call::Close(_), Some(machine)) => _ = self.condemned.insert(machine),
             (Call::Deregister(_), _) => {
                 self.require(host.is_empty(), 1, || format!("{name} is deregistered with a job on it"));
-                self.require(host.closed && self.tick.rechecked.contains(name), 1, || {
+                // Somebody may delete it meanwhile, and it may come back by itself, in no queue.
+                self.require((host.closed || host.queues.is_empty()) && self.tick.rechecked.contains(name), 1, || {
                     format!("{name} is deregistered without being closed and read again")
                 });
             }

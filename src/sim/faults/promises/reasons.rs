@@ -5,9 +5,9 @@ use itertools::Itertools;
 use super::Checker;
 use super::buying::LINGERS;
 use super::truth::{is_too_old, machines_of, minimum};
-use crate::config::Pool;
+use crate::config::{BlackHole, Config, Pool};
 use crate::control::{Fate, Tick};
-use crate::model::{Action, Name, Reason, Stage as NodeStage, Staleness, Step, WishKind};
+use crate::model::{Action, Ending, Name, Reason, Stage as NodeStage, Staleness, Step, WishKind};
 use crate::sim::World;
 use crate::sim::faults::stage::Stage;
 
@@ -43,7 +43,13 @@ impl Checker {
         };
         match (&step.reason, machine) {
             // A rate that the site has set convicts whatever exceeds it.
-            (Reason::BlackHole { .. }, _) if world.config.black_hole.exit_rate.is_some() => true,
+            (Reason::BlackHole { .. }, _) if has_rates(&world.config) => true,
+            // Nobody could tell that from a black hole, unless the same work also ran elsewhere.
+            (Reason::BlackHole { .. }, _)
+                if step.action.host().is_some_and(|host| several_users_fail_on(world, host)) =>
+            {
+                true
+            }
             (Reason::BlackHole { .. }, None) => self.static_has_failed,
             (Reason::BlackHole { .. }, Some(machine)) => stage.vitals[machine].black_hole,
             (Reason::InstanceGone { .. }, Some(machine)) => world.machines[machine].ended.is_some(),
@@ -115,4 +121,17 @@ impl Checker {
             .find(|(buyer, other)| other.priority > buyer.priority && could_buy(other));
         self.require(passed_over.is_none(), 7, || "a pool of a higher priority is passed over".into());
     }
+}
+
+fn has_rates(config: &Config) -> bool {
+    let BlackHole { exit_rate, queues, hosts, .. } = &config.black_hole;
+    exit_rate.is_some()
+        || !queues.is_empty()
+        || !hosts.is_empty()
+        || config.pools.iter().any(|pool| pool.black_hole.is_some())
+}
+
+fn several_users_fail_on(world: &World, host: &Name) -> bool {
+    let failures = world.accounting.iter().filter(|exit| exit.host == *host && exit.ending == Ending::Failed);
+    !failures.map(|exit| &exit.user).all_equal()
 }

@@ -7,13 +7,16 @@ use strum::VariantArray;
 use super::super::ports::Luck;
 
 use super::super::scenario::Scenario;
+use super::super::stage::Flaw;
 use super::*;
-use crate::model::{Ending, Memory};
+use crate::model::{Ending, Memory, wildcard_matches};
+
+const QUICK_SEEDS: u64 = 200;
 
 /// `FAULT_SEEDS` is one seed, whose story is then printed, or a range such as `0..100000`.
 #[test]
 fn the_promises_hold_in_every_storm() {
-    let seeds = std::env::var("FAULT_SEEDS").unwrap_or("0..100".into());
+    let seeds = std::env::var("FAULT_SEEDS").unwrap_or(format!("0..{QUICK_SEEDS}"));
     let Some((first, end)) = seeds.split_once("..") else { return tell(seeds.parse().unwrap()) };
     let (mut calls, mut machines, mut jobs, mut failures) = (0, 0, 0, Vec::new());
     for seed in first.parse().unwrap()..end.parse().unwrap() {
@@ -57,14 +60,33 @@ fn a_seed_always_tells_the_same_story() {
     assert_ne!(story(7).0, story(8).0);
 }
 
+/// Whether the flaw leads to such a breach in one of the storms, all of which pass without it.
+fn caught(flaw: Flaw, breach: &str) -> bool {
+    (0..QUICK_SEEDS).any(|seed| {
+        let mut scenario = Scenario::new(seed);
+        scenario.rig.stage().flaw = Some(flaw);
+        scenario.run().is_err_and(|said| wildcard_matches(breach, &said))
+    })
+}
+
 #[test]
 fn the_checker_catches_a_removal_that_skips_the_second_read() {
-    let breach = (0..50).find_map(|seed| {
-        let mut scenario = Scenario::new(seed);
-        scenario.rig.stage().caches_reads = true;
-        scenario.run().err().filter(|breach| breach.contains("with a job on it"))
-    });
-    assert!(breach.unwrap().starts_with("promise 1 is broken"));
+    assert!(caught(Flaw::SkipsSecondRead, "promise 1 * with a job on it"));
+}
+
+#[test]
+fn the_checker_catches_a_breach_of_each_other_promise() {
+    for (flaw, breach) in [
+        (Flaw::HidesFailedReads, "promise 2 * follows a failed read"),
+        (Flaw::ClaimsStrangers, "promise 3 * tags a stranger"),
+        (Flaw::ForgetsLaunches, "promise 4 * unrecorded"),
+        (Flaw::HidesFences, "promise 4 * for no need*"),
+        (Flaw::MiscountsCores, "promise 5 * passes max_cores"),
+        (Flaw::SkipsSetUp, "promise 6 *"),
+        (Flaw::BlamesFirstHost, "promise 7 * it is not so that it is a black hole*"),
+    ] {
+        assert!(caught(flaw, breach), "{flaw:?}");
+    }
 }
 
 /// From an empty scheduler to two busy nodes and back. Returns the number of calls.
