@@ -1,0 +1,6 @@
+//! The real binary under faults of the cloud, of hosts and of its own process.
+
+mod black_hole;
+mod cloud;
+mod kills;
+mod state;
