@@ -161,6 +161,7 @@ impl JsonSchema for SiteCommand {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::junk::mangled;
 
     #[test]
     fn sizes_are_read_as_people_write_them() {
@@ -186,6 +187,17 @@ mod tests {
     fn a_rate_is_for_a_minute_unless_it_says_otherwise() {
         for (text, minutes) in [("20", 1), ("20/min", 1), ("20 / 5m", 5), ("20/h", 60)] {
             assert_eq!(text.parse(), Ok(ExitRate { jobs: 20, within: Span::minutes(minutes) }), "{text}");
+        }
+    }
+
+    #[test]
+    fn no_text_makes_a_value_panic() {
+        for text in ["1.5 GiB", "20/5m", "localhost:80"].into_iter().flat_map(|sample| mangled(sample, 2000)) {
+            let _ = (text.parse::<Size>(), text.parse::<Address>());
+            assert!(
+                text.parse::<ExitRate>().ok().is_none_or(|rate| rate.jobs > 0 && rate.within > Span::ZERO),
+                "{text}"
+            );
         }
     }
 }

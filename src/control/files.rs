@@ -175,8 +175,12 @@ impl Store for FileStore {
         Ok(wishes)
     }
 
+    /// An administrator may have made it anew since it was read.
     fn forget(&mut self, wish: &Wish) -> Result<()> {
-        self.unwish(&wish.kind)
+        match self.read::<Wish>(&self.wish_path(&wish.kind))? {
+            Reading::Whole(stored) if stored == *wish => self.unwish(&wish.kind),
+            _ => Ok(()),
+        }
     }
 
     fn journal(&mut self, at: Time, outcomes: &[Outcome]) -> Result<()> {
@@ -206,3 +210,6 @@ impl Store for FileStore {
             .try_for_each(|old| self.head.remove(&directory.join(old)))
     }
 }
+
+#[cfg(test)]
+mod tests;

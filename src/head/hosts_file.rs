@@ -38,6 +38,7 @@ fn with_block(old: &[u8], lines: &[String]) -> Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::junk::mangled;
 
     #[test]
     fn the_sites_lines_survive_on_both_sides_of_the_block() {
@@ -51,5 +52,14 @@ mod tests {
     #[test]
     fn half_a_block_is_not_guessed_at() {
         assert!(with_block(format!("{BEGIN}\n10.9.9.9 theirs\n").as_bytes(), &[]).is_err());
+    }
+
+    #[test]
+    fn any_file_is_refused_or_gets_the_block_once() {
+        let lines = ["10.0.0.2 b".to_owned()];
+        for file in mangled(&format!("127.0.0.1 a\n{BEGIN}\n10.0.0.1 c\n{END}\n::1 d"), 3000) {
+            let Ok(new) = with_block(file.as_bytes(), &lines) else { continue };
+            assert_eq!(with_block(&new, &lines).unwrap(), new);
+        }
     }
 }

@@ -13,6 +13,8 @@ mod finding;
 mod host;
 mod instance;
 mod job;
+#[cfg(test)]
+pub mod junk;
 mod limit;
 mod memory;
 mod pattern;

@@ -172,6 +172,7 @@ impl schemars::JsonSchema for Span {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::junk::mangled;
 
     #[test]
     fn durations_are_read_as_people_write_them() {
@@ -188,5 +189,12 @@ mod tests {
     #[test]
     fn time_never_runs_backwards() {
         assert_eq!(Time::from_unix(5) - Time::from_unix(9), Span::ZERO);
+    }
+
+    #[test]
+    fn any_text_is_refused_or_is_a_duration_that_reads_back_the_same() {
+        for span in mangled("1h 30m 2.5s", 5000).filter_map(|text| text.parse::<Span>().ok()) {
+            assert_eq!(serde_json::from_value::<Span>(serde_json::json!(span)).unwrap(), span);
+        }
     }
 }

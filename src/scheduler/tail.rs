@@ -97,6 +97,7 @@ mod tests {
 
     use super::*;
     use crate::head::Local;
+    use crate::model::junk::mangled;
 
     struct Log {
         path: PathBuf,
@@ -174,6 +175,14 @@ mod tests {
         assert!("2:a".parse::<Cursor>().unwrap_err().to_string().contains("newer"));
         for text in ["", "1", "1:2:x", "1:2:3:4", ":1:2"] {
             assert!(text.parse::<Cursor>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn any_text_is_refused_or_is_a_cursor_that_reads_back_the_same() {
+        assert_eq!("1:77:4096".parse::<Cursor>().unwrap(), Cursor { inode: 77, offset: 4096 });
+        for cursor in mangled("1:77:4096", 3000).filter_map(|text| text.parse::<Cursor>().ok()) {
+            assert_eq!(cursor.to_string().parse::<Cursor>().unwrap(), cursor);
         }
     }
 }

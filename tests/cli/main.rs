@@ -7,4 +7,5 @@ mod replay;
 pub mod sandbox;
 #[cfg(feature = "ec2")]
 mod service;
+mod state_dir;
 mod usage;

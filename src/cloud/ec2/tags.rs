@@ -101,3 +101,37 @@ pub fn read(tags: &[Ec2Tag]) -> Result<Tags> {
             .map(|since| since.to_utc().into()),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::junk::mangled;
+
+    #[test]
+    fn tags_of_format_1_stay_readable() {
+        let stored = "format=1 installation=0123456789abcdef pool=general launch=gridtide-77 job=12 edition=a/b/c \
+                  retired=true pinned=alice quarantined=2026-01-01T00:00:00Z";
+        let pairs = stored.split(' ').filter_map(|pair| pair.split_once('='));
+        let expected = Tags {
+            installation: "0123456789abcdef".into(),
+            pool: "general".into(),
+            launch: "gridtide-77".into(),
+            job: Some(JobId(12)),
+            edition: Some(Edition { image: 10, template: Some(11), user_data: 12 }),
+            retired: true,
+            pinned: Some("alice".into()),
+            quarantined: Some(crate::model::Time::from_unix(1_767_225_600)),
+        };
+        assert_eq!(
+            read(&pairs.map(|(key, value)| tag(&format!("gridtide:{key}"), value)).collect_vec()).unwrap(),
+            expected
+        );
+    }
+
+    #[test]
+    fn any_text_is_no_edition_or_one_that_reads_back_the_same() {
+        for edition in mangled("1a2b/3c/4d5e", 2000).filter_map(|text| read_edition(&text)) {
+            assert_eq!(read_edition(&write_edition(edition)), Some(edition));
+        }
+    }
+}

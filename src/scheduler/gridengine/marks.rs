@@ -108,3 +108,23 @@ fn texts(fields: &[Vec<u8>]) -> Vec<Name> {
 fn damaged(complex: &str, mark: &str) -> String {
     format!("`{complex}={mark:.200}` is not a mark that gridtide wrote; restore it with qconf -me")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_of_format_1_stay_readable() {
+        let installation =
+            read_installation("1:0123456789abcdef:lab:123456789012:us-east-1:/var/lib/grid%20tide").unwrap();
+        assert_eq!(
+            (&*installation.id, installation.state_dir.to_str()),
+            ("0123456789abcdef", Some("/var/lib/grid tide"))
+        );
+        let node = HostMark::Node { instance: InstanceId("i-0a".into()), pool: "general".into() };
+        assert_eq!(HostMark::read("1:node:i-0a:general").unwrap(), node);
+        assert_eq!(HostMark::read("1:placeholder:spare").unwrap(), HostMark::Placeholder("spare".into()));
+        assert_eq!(read_displaced("1:all.q:nights").unwrap(), [("all.q".into(), "nights".into())]);
+        assert!(HostMark::read("2:node:i-0a:general").unwrap_err().to_string().contains("upgrade"));
+    }
+}

@@ -69,3 +69,26 @@ fn unwrap(text: &str) -> Result<Option<&str>> {
     ensure!(version <= VERSION, "a newer gridtide has marked this cluster (format {version}); upgrade this one");
     Ok(Some(rest))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::junk::mangled;
+
+    const COMMENT: &str = "gridtide.1.eyJpZCI6IjAxMjM0NTY3ODlhYmNkZWYiLCJjbHVzdGVyIjoibGFiIiwiYWNjb3VudCI6IjEyMzQ1Njc4OTAxMiIsI\
+        nJlZ2lvbiI6InVzLWVhc3QtMSIsInN0YXRlX2RpciI6Ii92YXIvbGliL2dyaWR0aWRlIn0";
+    const FEATURE: &str = "gridtide.1.0123456789abcdef.i-0a";
+
+    #[test]
+    fn marks_of_format_1_stay_readable() {
+        assert_eq!(installation_of(COMMENT).unwrap().id, "0123456789abcdef");
+        let rented = Role::Rented { installation: "0123456789abcdef".into(), instance: InstanceId("i-0a".into()) };
+        assert_eq!(Role::of_feature(FEATURE).unwrap(), Some(rented));
+    }
+
+    #[test]
+    fn no_mark_panics() {
+        assert!(mangled(COMMENT, 1000).filter(|text| installation_of(text).is_err()).count() > 900);
+        assert!(mangled(FEATURE, 1000).filter(|text| matches!(Role::of_feature(text), Ok(None))).count() > 100);
+    }
+}

@@ -94,3 +94,31 @@ fn payload(text: &str) -> Result<Option<&str>> {
 pub fn remarked(text: &str, mark: Option<&str>) -> String {
     text.split(' ').filter(|word| !text.is_empty() && split(word).is_none()).chain(mark).join(" ")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::junk::mangled;
+
+    const COMMENT: &str = "ours gridtide.1.eyJpbnN0YWxsYXRpb24iOnsiaWQiOiIwMTIzNDU2Nzg5YWJjZGVmIiwiY2x1c3RlciI6ImxhYiIsImFjY291\
+        bnQiOiIxMjM0NTY3ODkwMTIiLCJyZWdpb24iOiJ1cy1lYXN0LTEiLCJzdGF0ZV9kaXIiOiIvdmFyL2xpYi9ncmlkdGlkZSJ9LCJj\
+        aGFuZ2VzIjpbeyJxdWV1ZSI6ImJhdGNoIiwiYXR0cmlidXRlIjoicmVzb3VyY2VzX2F2YWlsYWJsZS5ub2RlY3QiLCJlYXJsaWVy\
+        IjpudWxsLCJ2YWx1ZSI6IjY0In1dfQ";
+
+    #[test]
+    fn marks_of_format_1_stay_readable() {
+        let server = ServerMark::find(COMMENT).unwrap().unwrap();
+        assert_eq!((&*server.installation.id, &*server.changes[0].value), ("0123456789abcdef", "64"));
+        let node = NodeMark { pool: "general".into(), instance: InstanceId("i-0a".into()) };
+        assert_eq!(NodeMark::find("gridtide.1.general.i-0a").unwrap(), Some(node));
+        assert_eq!(Closure::find("fan gridtide.1.closed-was-offline").unwrap(), Some(Closure::Shared));
+    }
+
+    #[test]
+    fn no_mark_panics() {
+        for text in mangled(COMMENT, 500).chain(mangled("fan gridtide.1.general.i-0a", 2000)) {
+            let _ = (ServerMark::find(&text), NodeMark::find(&text), Closure::find(&text));
+            assert!(remarked(&text, Some("mark")).ends_with("mark"));
+        }
+    }
+}

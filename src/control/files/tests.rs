@@ -1,0 +1,123 @@
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::head::Local;
+use crate::model::junk::mangled;
+
+/// Written once, in format 1, and never to be changed.
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1");
+
+fn fixture(name: impl AsRef<Path>) -> String {
+    fs::read_to_string(Path::new(FIXTURES).join(name)).unwrap()
+}
+
+fn store_in(directory: impl Into<PathBuf>) -> FileStore {
+    FileStore::new(Arc::new(Local), directory.into())
+}
+
+fn store_with(state: &str) -> (TempDir, FileStore) {
+    let directory = TempDir::new().unwrap();
+    fs::write(directory.path().join(STATE), state).unwrap();
+    let store = store_in(directory.path());
+    (directory, store)
+}
+
+/// Fields have defaults, so one that was renamed would be lost without an error.
+#[track_caller]
+fn assert_keeps(new: &Value, old: &Value) {
+    match old {
+        Value::Object(fields) => fields.iter().for_each(|(name, old)| assert_keeps(&new[name], old)),
+        Value::Array(items) => items.iter().enumerate().for_each(|(index, old)| assert_keeps(&new[index], old)),
+        _ => assert_eq!(new, old),
+    }
+}
+
+#[test]
+fn all_of_a_state_of_format_1_is_read_and_written_back() {
+    let (directory, mut store) = store_with(&format!("\u{feff}{}", fixture(STATE).replace('\n', "\r\n")));
+    let memory = store.load(true).unwrap().unwrap();
+    store.save(&memory).unwrap();
+    let saved = serde_json::from_slice(&fs::read(directory.path().join(STATE)).unwrap()).unwrap();
+    assert_keeps(&saved, &serde_json::from_str(&fixture(STATE)).unwrap());
+}
+
+#[test]
+fn wishes_of_format_1_are_read_and_can_be_found_again() {
+    let mut store = store_in(FIXTURES);
+    let wishes = store.wishes().unwrap();
+    assert_eq!(wishes.len(), 8);
+    for wish in wishes {
+        assert_eq!(wish.signature(), "alice: repairs");
+        assert!(store.wish_path(&wish.kind).exists(), "{wish:?}");
+    }
+}
+
+#[test]
+fn a_journal_of_format_1_is_read() {
+    let actions: Vec<Value> = store_in(FIXTURES).history().unwrap().iter().map(|it| it["action"].clone()).collect();
+    assert_eq!(actions, ["launch", "remove"]);
+}
+
+#[test]
+fn a_damaged_state_is_set_aside_but_only_by_the_controller() {
+    for damaged in ["", "{}", "\0\0\0", &fixture(STATE)[..300], r#"{"format": 1, "nodes": 7}"#] {
+        let (directory, mut store) = store_with(damaged);
+        assert_eq!(store.load(false).unwrap(), None);
+        assert!(directory.path().join(STATE).exists());
+        assert_eq!(store.load(true).unwrap(), None);
+        assert_eq!(Local.list(directory.path()).unwrap(), ["state.json.damaged"]);
+        assert_eq!(fs::read_to_string(directory.path().join("state.json.damaged")).unwrap(), damaged);
+    }
+}
+
+#[test]
+fn a_newer_state_is_refused_and_left_untouched() {
+    let newer = r#"{"format": 2, "nodes": "in another form"}"#;
+    let (directory, mut store) = store_with(newer);
+    assert!(store.load(true).unwrap_err().to_string().ends_with("reads up to 1; upgrade gridtide"));
+    assert_eq!(fs::read_to_string(directory.path().join(STATE)).unwrap(), newer);
+}
+
+#[test]
+fn a_migration_keeps_the_old_file() {
+    let older = r#"{"format": 0, "founded": true}"#;
+    let (directory, mut store) = store_with(older);
+    let memory = store.load(true).unwrap().unwrap();
+    store.save(&memory).unwrap();
+    assert!(memory.founded);
+    assert_eq!(fs::read_to_string(directory.path().join("state.json.format-0")).unwrap(), older);
+}
+
+#[test]
+fn a_damaged_wish_is_an_error_because_it_may_be_a_pin() {
+    let (directory, mut store) = store_with("");
+    Local.replace(&directory.path().join("wishes/pin@i-0a.json"), b"{").unwrap();
+    assert!(store.wishes().unwrap_err().to_string().ends_with("pin@i-0a.json is damaged; delete it"));
+}
+
+#[test]
+fn forgetting_a_wish_spares_one_that_has_just_taken_its_place() {
+    let (_directory, mut store) = store_with("");
+    let old = Wish { kind: WishKind::Resume { pool: None }, by: "alice".into(), why: None, at: Time::from_unix(1) };
+    let new = Wish { at: Time::from_unix(2), ..old.clone() };
+    store.wish(&new).unwrap();
+    store.forget(&old).unwrap();
+    assert_eq!(store.wishes().unwrap().len(), 1);
+    store.forget(&new).unwrap();
+    assert_eq!(store.wishes().unwrap(), []);
+}
+
+#[test]
+fn no_stored_file_panics() {
+    fn whole<T: DeserializeOwned>(name: &str) -> usize {
+        let is_whole = |text: &String| {
+            matches!(versioned::parse::<T>(text.as_bytes(), FORMAT, Path::new(name)), Ok(Reading::Whole(_)))
+        };
+        mangled(&fixture(name), 1000).filter(is_whole).count()
+    }
+    assert!((1..500).contains(&whole::<Memory>(STATE)));
+    assert!((1..500).contains(&whole::<Wish>("wishes/trial@general.json")));
+    assert!(mangled(&fixture(JOURNALS[1]), 1000).all(|text| entries(text.as_bytes()).count() <= 2));
+}
