@@ -10,7 +10,7 @@ use super::context::{Context, Timers};
 use super::fit::{Fitter, Need, Site};
 use super::fleet::Fleet;
 use super::kinds::Kinds;
-use super::limits::{Ledger, Spot, Usage};
+use super::limits::{Allowance, Ledger, Spot, Usage};
 use super::packing::Item;
 use super::supply::{Claim, Claims, Search, Supply};
 use super::{eligibility, health, stalls};
@@ -112,8 +112,9 @@ struct Triage<'a> {
     ledger: Ledger<'a>,
     supply: Supply<'a>,
     kinds: Vec<Kind<'a>>,
-    /// Under local limits, owners of one kind no longer fail on the same hosts.
-    cursors: FxHashMap<(usize, usize, OwnerId), usize>,
+    /// Under local limits, owners of one kind no longer fail on the same hosts. Each cursor comes with
+    /// the limit that kept earlier jobs off the hosts that it has passed.
+    cursors: FxHashMap<(usize, usize, OwnerId), (usize, Option<Allowance<'a>>)>,
     /// Tasks of throttled arrays that run or are about to.
     under_way: FxHashMap<JobId, u32>,
     items: FxHashMap<ItemKey, u32>,
@@ -206,12 +207,15 @@ impl<'a> Triage<'a> {
         }
         let tasks = tasks.min(allowance.tasks);
         let (need, spans_hosts) = (Need { owner, terms, asks, layout: way.layout }, way.spans_hosts());
-        let cursor = match self.ledger.has_local_limits() {
-            true => self.cursors.entry((kind, way_index, job.owner)).or_default(),
-            false => &mut way.cursor,
+        let (cursor, barred) = match self.ledger.has_local_limits() {
+            true => {
+                let (cursor, barred) = self.cursors.entry((kind, way_index, job.owner)).or_default();
+                (cursor, barred)
+            }
+            false => (&mut way.cursor, &mut None),
         };
         let mut search =
-            Search { fitter: &self.fitter, ledger: &mut self.ledger, job: job.id, need, usage, barred: None };
+            Search { fitter: &self.fitter, ledger: &mut self.ledger, job: job.id, need, usage, barred: *barred };
         let mut placed = 0;
         while spans_hosts && placed < tasks && *cursor < self.supply.bins.len() {
             let pieces = search.gather(&self.supply, cursor);
@@ -228,7 +232,8 @@ impl<'a> Triage<'a> {
         if !spans_hosts {
             placed = search.place(&mut self.supply, cursor, tasks);
         }
-        if let Some(barred) = search.barred {
+        *barred = search.barred;
+        if let Some(barred) = barred {
             *bar = barred.cause();
         }
         self.ledger.charge(usage, None, placed);

@@ -42,7 +42,8 @@ fn a_deferred_job_gets_its_nodes_and_is_not_released_before_they_come() {
 
 #[test]
 fn jobs_at_a_cap_are_told_which_and_buy_nothing() {
-    let tick = tick("caps", "batch, capped, maxrun");
+    // Whether or not a pool serves their queues.
+    let ticks = [tick("caps", "batch, capped, maxrun"), tick("caps", "batch")];
     let expected = [
         (331, "GROUPCFG[atlas] MAXPROC"),
         (332, "GROUPCFG[cms] MAXJOB"),
@@ -52,10 +53,10 @@ fn jobs_at_a_cap_are_told_which_and_buy_nothing() {
         (337, "CLASSCFG[capped] MAXPROC"),
         (339, "max_running of maxrun"),
     ];
-    for (job, cap) in expected {
-        assert_eq!(tick.cause(job), limit(cap), "job {job}");
+    for tick in ticks {
+        assert_eq!(expected.map(|(job, _)| tick.cause(job)), expected.map(|(_, cap)| limit(cap)));
+        assert_eq!(tick.nodes_bought(), 0);
     }
-    assert_eq!(tick.nodes_bought(), 0);
 }
 
 #[test]
