@@ -43,12 +43,12 @@ pub struct InfoProvider {
 
 impl InfoProvider {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        let read = read_text(path).and_then(|text| Self::parse(text, path.parent().unwrap_or(Path::new(""))));
+        let read = read_text(path).and_then(|text| Self::parse(&text, path.parent().unwrap_or(Path::new(""))));
         read.map_err(|error| ConfigError(format!("cannot use {}: {error:#}", path.display())))
     }
 
     /// `directory` is where relative paths start.
-    fn parse(text: String, directory: &Path) -> Result<Self> {
+    fn parse(text: &str, directory: &Path) -> Result<Self> {
         let keys = keys_of(text)?;
         let get = |key: &str| keys.get(key).map(|value| value.trim()).filter(|value| !value.is_empty());
         let mut queuemap = BTreeMap::<Name, Vec<Name>>::new();
@@ -114,11 +114,12 @@ impl InfoProvider {
 }
 
 /// No key occurs in two sections, so the sections do not matter.
-fn keys_of(text: String) -> Result<BTreeMap<String, String>> {
+fn keys_of(text: &str) -> Result<BTreeMap<String, String>> {
     let mut ini = Ini::new();
     ini.set_multiline(true);
-    // As in Python, `#` starts a comment only at the start of a line.
-    ini.set_inline_comment_symbols(Some(&[';']));
+    // As in Python 2, a comment within a line starts only at a `;` after a blank.
+    ini.set_inline_comment_symbols(Some(&[]));
+    let text = text.replace("\t;", " ;").lines().filter_map(|line| line.split(" ;").next()).join("\n");
     let sections = ini.read(text).map_err(|error| anyhow!(error))?;
     ensure!(sections.contains_key("main"), "it has no [Main] section");
     let mut keys = BTreeMap::new();

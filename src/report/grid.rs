@@ -77,3 +77,6 @@ fn python_text(name: &str) -> String {
     };
     name.chars().map(spell).collect()
 }
+
+#[cfg(test)]
+mod tests;

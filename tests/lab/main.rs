@@ -1,5 +1,6 @@
 //! Tests of the real binary against a real scheduler and moto. See `docs/testing.md`.
 
+mod capacity;
 mod deploy;
 mod faults;
 mod first_contact;

@@ -29,7 +29,10 @@ impl Prospect {
     pub fn of(cause: &Cause) -> Self {
         match cause {
             _ if cause.is_served() => Self::Served,
-            Cause::BelowMinPendingSlots { .. } | Cause::BelowMinWait { .. } | Cause::LaunchesPerTick => Self::Postponed,
+            Cause::BelowMinPendingSlots { .. }
+            | Cause::BelowMinWait { .. }
+            | Cause::WaitsForStatic { .. }
+            | Cause::LaunchesPerTick => Self::Postponed,
             Cause::Limit { .. } => Self::Limited,
             Cause::NoPool | Cause::NoShapeFits { .. } | Cause::TooWide { .. } => Self::Aside,
             _ if cause.is_eligible() => Self::Queued,

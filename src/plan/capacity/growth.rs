@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 use smol_str::format_smolstr;
 
 use super::doors::Probe;
@@ -67,6 +68,8 @@ pub struct Growth<'a> {
     caps: Caps<'a>,
     /// For each shape.
     outlets: Vec<Result<Outlet, Cause>>,
+    /// The queues that have a static host.
+    static_queues: FxHashSet<Name>,
 }
 
 /// New nodes of one shape.
@@ -96,7 +99,8 @@ impl<'a> Growth<'a> {
             caps.take(&[(outlet, order.count.into())]);
         }
         let outlets = (0..prospects.len()).map(|shape| outlets::best(tick, shape, Wanted::default())).collect();
-        Self { tick, prospects, caps, outlets }
+        let seats = fleet.statics.iter().flat_map(|host| &host.offer.seats);
+        Self { tick, prospects, caps, outlets, static_queues: seats.map(|seat| seat.queue.clone()).collect() }
     }
 
     /// The nodes that give these jobs the most slots, and what stops one more.
@@ -178,8 +182,7 @@ impl<'a> Growth<'a> {
                 ledger.charge(usage, None, jobs as u32);
                 ledger.charge(usage, Some(spot), jobs as u32);
                 left -= jobs * size;
-                let wait = (jobs > 0)
-                    .then(|| boot(self.tick, lot.shape, Span::ZERO).after(self.tick.config.scale_up.min_wait));
+                let wait = (jobs > 0).then(|| self.wait_for_node(lot.shape, probe));
                 sum.add(Filled { slots: jobs * size, wait, limit: limit_of(bar), spare: 0 });
                 if left < size {
                     spare = if step < size { left } else { 0 };
@@ -188,5 +191,15 @@ impl<'a> Growth<'a> {
             }
         }
         sum
+    }
+
+    /// From the job's submission until a node that is bought for it takes it.
+    fn wait_for_node(&self, shape: usize, probe: &Probe) -> Wait {
+        let config = self.tick.config;
+        let patience = config.pool(&self.tick.snapshot.shapes[shape].pool).and_then(|pool| pool.wait_for_static);
+        let patience = patience.filter(|_| self.static_queues.contains(&probe.queue)).unwrap_or(Span::ZERO);
+        let wait = boot(self.tick, shape, Span::ZERO).after(config.scale_up.min_wait.max(patience));
+        // A job below the threshold gets no node until others join it.
+        Wait { worst: wait.worst.filter(|_| probe.slots() >= config.scale_up.min_pending_slots), ..wait }
     }
 }

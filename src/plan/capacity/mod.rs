@@ -9,8 +9,6 @@ mod doors;
 mod growth;
 mod room;
 mod survey;
-#[cfg(test)]
-mod tests;
 mod waits;
 
 use std::collections::BTreeMap;

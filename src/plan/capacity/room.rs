@@ -127,10 +127,11 @@ impl<'a> Room<'a> {
     /// Starts jobs until no more will go. The next person gets a turn only if a limit stopped the last.
     pub fn fill(&mut self, fitter: &Fitter<'a>, doors: &Doors<'_>, probe: &Probe, people: &[OwnerId]) -> Filled {
         let mut sum = Filled::default();
-        for &owner in people {
+        for (turn, &owner) in people.iter().enumerate() {
             let need = probe.need(&self.cluster[owner]);
             // Each host alone sees too little of a multi-host job to keep it within a cap on the queue.
-            let allowance = match need.step() < probe.slots() {
+            // And once such a cap is reached, thousands of people must not each try every host.
+            let allowance = match need.step() < probe.slots() || turn > 0 {
                 true => doors.allowance(&mut self.ledger, probe, owner).0,
                 false => self.ledger.allowance(probe.usage(owner), None),
             };

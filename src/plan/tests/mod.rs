@@ -6,6 +6,7 @@ mod resources;
 mod world;
 
 mod buying;
+mod capacity;
 mod rollouts;
 mod unlike_pools;
 

@@ -1,4 +1,4 @@
-//! Routing queues, and what a job gets that asks for nothing.
+//! Routing queues, what a job gets that asks for nothing, and the slots that are promised to waiting jobs.
 
 use anyhow::Result;
 
@@ -6,7 +6,7 @@ use super::Torque;
 use super::request::{MEMORY, VIRTUAL_MEMORY};
 use super::server::{Attributes, Server};
 use super::values::{bytes, seconds};
-use crate::model::{Ask, Charge, Cluster, Owner, ResourceId};
+use crate::model::{Ask, Charge, Cluster, Owner, ResourceId, Time};
 
 impl Torque {
     pub(super) fn fill_census(&self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
@@ -20,6 +20,8 @@ impl Torque {
                 cluster.census.default_asks.insert(name.clone(), default_asks(&server, queue));
             }
         }
+        let promises = self.engine().promises(cluster, Time::from(chrono::Utc::now()))?;
+        cluster.reservations.extend(promises);
         Ok(())
     }
 }

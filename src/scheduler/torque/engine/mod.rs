@@ -17,7 +17,7 @@ pub use reservations::Bookings;
 use super::client::{Client, word};
 use super::nodes::Node;
 use crate::config::PolicyEngine;
-use crate::model::{Facet, JobId, LimitSet, Name, Time};
+use crate::model::{Cluster, Facet, JobId, LimitSet, Name, Reservation, Time};
 
 /// The jobs that Maui holds unless it was built with a larger `MMAX_JOB`.
 pub const USUAL_WINDOW: u32 = 4095;
@@ -72,11 +72,21 @@ impl Engine<'_> {
         })
     }
 
-    pub fn bookings(&self, nodes: &[Node], now: Time) -> Result<Bookings> {
+    fn reserved(&self) -> Result<Vec<reservations::Row>> {
         if self.kind == PolicyEngine::Builtin {
-            return Ok(Bookings::default());
+            return Ok(Vec::new());
         }
-        let rows = reservations::rows(&self.run("showres", &["-n"], &["nodes reserved", "node reserved"])?)?;
+        reservations::rows(&self.run("showres", &["-n"], &["nodes reserved", "node reserved"])?)
+    }
+
+    /// What it holds for the waiting jobs of `cluster`. A tick does without them: they keep no node,
+    /// and they move as soon as one joins.
+    pub fn promises(&self, cluster: &Cluster, now: Time) -> Result<Vec<Reservation>> {
+        Ok(reservations::promises(&self.reserved()?, cluster, now))
+    }
+
+    pub fn bookings(&self, nodes: &[Node], now: Time) -> Result<Bookings> {
+        let rows = self.reserved()?;
         let names: Vec<&Name> = rows.iter().filter(|row| !row.for_job).map(|row| &row.name).unique().collect();
         let mut details = reservations::Details::default();
         if !names.is_empty() {

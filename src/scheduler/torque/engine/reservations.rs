@@ -3,9 +3,10 @@
 
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::model::{Access, Name, Principal, Reservation, ReservedSlots, Span, Time};
+use crate::model::{Access, Cluster, Name, Principal, Reservation, ReservedSlots, Span, Time};
 use crate::scheduler::torque::nodes::Node;
 use crate::scheduler::torque::values::{TaskId, seconds};
 
@@ -149,4 +150,29 @@ impl Bookings {
         }
         Self { reservations: reservations.into_values().collect(), promised }
     }
+}
+
+/// The future reservations of waiting jobs. Another job may start there only if it ends in time.
+pub fn promises(rows: &[Row], cluster: &Cluster, now: Time) -> Vec<Reservation> {
+    let promise = |rows: Vec<&Row>| {
+        let (first, id) = (rows[0], TaskId::parse(&rows[0].name)?);
+        let job = cluster.waiting.iter().find(|job| job.id == id.job)?;
+        // Maui's task is one slot, or all the slots of a job that asks for `ncpus`.
+        let tasks: u32 = rows.iter().fold(0, |sum, row| row.tasks.saturating_add(sum));
+        let each = cluster.terms_of(job.request).fewest_slots().checked_div(tasks)?.max(1);
+        let part = |row: &&Row| ReservedSlots { host: row.host.clone(), slots: row.tasks.saturating_mul(each) };
+        let start = now + first.start.ok().filter(|ahead| *ahead > Span::ZERO)?;
+        let owner = Principal::User(cluster[job.owner].user.clone());
+        Some(Reservation {
+            name: first.name.clone(),
+            start,
+            end: first.duration.map(|duration| start + duration),
+            access: Access { name: format!("job {id}").into(), allow: Some(vec![owner]), deny: Vec::new() },
+            queues: Vec::new(),
+            automatic: true,
+            hosts: rows.iter().map(part).collect(),
+        })
+    };
+    let by_job = rows.iter().filter(|row| row.for_job && row.waits).into_group_map_by(|row| &row.name);
+    by_job.into_iter().sorted_by_key(|(name, _)| *name).filter_map(|(_, rows)| promise(rows)).collect()
 }

@@ -1,5 +1,7 @@
 //! From Torque's output through the planner to what `plan` and `explain` say.
 
+mod capacity;
+mod fenced;
 mod recorded;
 mod staged;
 
@@ -22,7 +24,8 @@ struct Tick {
 }
 
 /// One pool of nodes with 4 slots and the property `cloud`, which go as soon as they are idle.
-fn config_for(queues: &str) -> Arc<Config> {
+/// `keys` are further lines of the pool.
+fn config_for(queues: &str, keys: &str) -> Arc<Config> {
     let text = format!(
         "cluster: lab
 scheduler: {{ kind: torque }}
@@ -33,14 +36,18 @@ pools:
     queues: [{queues}]
     max_nodes: 2000
     image: ami-1
-    instance_types: [{{ name: m7i.xlarge, resources: {{ properties: cloud }} }}]"
+    instance_types: [{{ name: m7i.xlarge, resources: {{ properties: cloud }} }}]
+    {keys}"
     );
     Arc::new(Config::parse(&text, Path::new("gridtide.yaml")).unwrap())
 }
 
 impl Planner {
     fn new(queues: &str, answer: impl Fn(&Command) -> Result<Answer> + Send + Sync + 'static) -> Self {
-        let config = config_for(queues);
+        Self::with(config_for(queues, ""), answer)
+    }
+
+    fn with(config: Arc<Config>, answer: impl Fn(&Command) -> Result<Answer> + Send + Sync + 'static) -> Self {
         let memory = Memory { installation: Some(installation()), ..Memory::default() };
         Self { torque: adapter(&config, answer), config, memory }
     }
@@ -50,11 +57,17 @@ impl Planner {
     }
 
     fn tick_for(&mut self, goal: Goal) -> Tick {
+        let snapshot = self.observe(goal);
+        let plan = plan::plan(&self.config, &snapshot, &mut self.memory);
+        Tick { config: self.config.clone(), snapshot, memory: self.memory.clone(), plan }
+    }
+
+    fn observe(&mut self, goal: Goal) -> Snapshot {
         let catalogue = Catalogue { types: [("m7i.xlarge".into(), shape().hardware)].into(), ..Catalogue::default() };
         let shapes = plan::shapes(&self.config, &catalogue);
         let cluster = self.torque.observe(&shapes).unwrap();
         let now = Time::from(chrono::Utc::now());
-        let snapshot = Snapshot {
+        Snapshot {
             now,
             goal,
             instances: cluster.hosts.iter().filter_map(|host| instance_under(host, now)).collect(),
@@ -64,9 +77,7 @@ impl Planner {
             unknown: Vec::new(),
             exits: Vec::new(),
             wishes: Vec::new(),
-        };
-        let plan = plan::plan(&self.config, &snapshot, &mut self.memory);
-        Tick { config: self.config.clone(), snapshot, memory: self.memory.clone(), plan }
+        }
     }
 }
 
