@@ -7,6 +7,7 @@ mod explain;
 mod history;
 mod init;
 mod launch;
+mod loadbalance;
 mod logging;
 mod node_wishes;
 mod output;
@@ -16,6 +17,7 @@ mod print;
 mod replay;
 mod run;
 mod server;
+mod service;
 mod status;
 mod teardown;
 mod watch;
@@ -133,6 +135,9 @@ enum Command {
 
     Teardown(teardown::Args),
 
+    #[command(alias = "bal")]
+    Loadbalance(loadbalance::Args),
+
     Print(print::Args),
 
     Completions(print::Completions),
@@ -160,6 +165,7 @@ impl Command {
             Self::Resume(args) => args.resume(global),
             Self::Launch(args) => args.execute(global),
             Self::Teardown(args) => args.execute(global),
+            Self::Loadbalance(args) => args.execute(global),
             Self::Print(args) => args.execute(),
             Self::Completions(args) => args.execute(),
         }

@@ -2,11 +2,12 @@
 
 use anyhow::{Result, ensure};
 
+use super::Global;
 use super::output::Output;
+use super::service::Service;
 use super::watch::Watch;
-use super::{Global, Wiring};
 use crate::config::Address;
-use crate::control::{Controller, Daemon, Mode, Request};
+use crate::control::{Daemon, Mode};
 use crate::report::TickReport;
 
 /// Scale the cluster, tick after tick
@@ -38,49 +39,15 @@ impl Args {
         let wiring = global.wiring()?;
         let _lock = (!self.dry_run).then(|| wiring.lock(if self.once { "run --once" } else { "run" })).transpose()?;
         let mode = if self.dry_run { Mode::DryRun } else { Mode::Act };
-        let mut controller = wiring.controller(mode)?;
-        let listen = self.listen.or(wiring.config.listen.filter(|_| !self.once && !self.dry_run));
-        let mut watch = Watch::start(&wiring, mode, listen)?;
+        let listen = self.listen.or(wiring.config.listen.filter(|_| !self.dry_run));
         if !self.once {
-            return serve(global, daemon, wiring, controller, watch);
+            let mut service = Service::start(daemon, wiring, mode, listen)?;
+            while service.next_tick(|wiring| wiring.reload(&global.config_path()))?.is_some() {}
+            return Ok(());
         }
-        let tick = watch.tick(&mut controller)?;
+        let tick = Watch::start(&wiring, mode, None)?.tick(&mut wiring.controller(mode)?)?;
         self.output.show(&TickReport(&tick))?;
         ensure!(!tick.failed(), "an action failed; the next tick takes it up again");
         Ok(())
-    }
-}
-
-fn serve(
-    global: &Global,
-    mut daemon: Daemon,
-    mut wiring: Wiring,
-    mut controller: Controller,
-    mut watch: Watch,
-) -> Result<()> {
-    tracing::info!(
-        "gridtide {} watches cluster {} every {}",
-        env!("CARGO_PKG_VERSION"),
-        wiring.config.cluster,
-        wiring.config.interval
-    );
-    loop {
-        // Another controller may have acted since, so only a fresh start knows the state.
-        wiring.head.confirm()?;
-        match daemon.next(wiring.config.interval) {
-            Request::Tick => drop(watch.tick_or_log(&mut controller)),
-            Request::Reload => match wiring.reload(&global.config_path()).and_then(|new| Ok((new.ports()?, new))) {
-                Ok((ports, new)) => {
-                    controller.reconfigure(new.config.clone(), ports);
-                    wiring = new;
-                    tracing::info!("reloaded the configuration");
-                }
-                Err(error) => tracing::error!("the old configuration stays in force: {error:#}"),
-            },
-            Request::Stop => {
-                tracing::info!("stopped; the nodes are left as they are");
-                return Ok(());
-            }
-        }
     }
 }

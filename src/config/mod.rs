@@ -70,6 +70,8 @@ pub struct Config {
     #[serde(default)]
     pub capacity: CapacitySettings,
     pub pools: Vec<Pool>,
+    #[serde(skip)]
+    pub pace: Option<Pace>,
 }
 
 fn default_state_dir() -> PathBuf {

@@ -122,3 +122,11 @@ impl Default for LostNodes {
         Self { grace: Span::minutes(10), rerun_all: false }
     }
 }
+
+/// StarCluster's waits. They have no keys: only the flags of `gridtide loadbalance` set them.
+#[derive(Debug, Clone, Copy)]
+pub struct Pace {
+    pub stabilization: Span,
+    /// Into each hour of a node's life.
+    pub kill_after: Span,
+}

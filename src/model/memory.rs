@@ -40,6 +40,9 @@ pub struct Memory {
     /// The alerts that have been announced and still stand.
     pub announced: BTreeSet<String>,
     pub events: Events,
+    /// Under `loadbalance`: the number of nodes, and since when it has been stable in this process.
+    #[serde(skip)]
+    pub resized: Option<(usize, Time)>,
 }
 
 /// What the `event_command` has been told.

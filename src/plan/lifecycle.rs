@@ -122,7 +122,10 @@ impl<'f> NodeStep<'_, '_, 'f> {
         let min_nodes = node.pool.map_or(0, |pool| pools::min_nodes(self.tick, pool));
         if holds.is_empty() {
             holds.extend(
-                (*count <= min_nodes).then_some(Reason::MinNodes { min_nodes }).or_else(|| self.too_early(idle_since)),
+                (*count <= min_nodes)
+                    .then_some(Reason::MinNodes { min_nodes })
+                    .or_else(|| self.too_early(idle_since))
+                    .or_else(|| super::pace::hold(self.tick, node.instance.launched)),
             );
         }
         if let Some(hold) = holds.first() {

@@ -18,6 +18,7 @@ mod lifecycle;
 mod limits;
 mod orphans;
 mod outlets;
+mod pace;
 mod packing;
 mod pools;
 mod purchase;
@@ -52,6 +53,7 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
     backoff::review(&mut tick, &fleet);
     health::review(&mut tick, &mut fleet);
     pools::review(&mut tick, &fleet);
+    pace::review(&mut tick, &fleet);
     calibration::learn(&mut tick, &fleet);
     rollout::review(&mut tick, &mut fleet);
     let trials = trial::review(&mut tick, &mut fleet);

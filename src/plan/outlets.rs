@@ -48,7 +48,9 @@ pub fn embargo(tick: &Context<'_>, pool: &Name) -> Option<Cause> {
     if tick.memory.amnesia > Span::ZERO {
         return Some(Cause::StateLost);
     }
-    let trouble = tick.memory.pools.get(pool)?.trouble.as_ref()?;
+    let Some(trouble) = tick.memory.pools.get(pool).and_then(|pool| pool.trouble.as_ref()) else {
+        return super::pace::embargo(tick);
+    };
     match pools::rests_until(trouble) {
         None => Some(Cause::PoolHalted { pool: pool.clone() }),
         Some(until) => {

@@ -33,7 +33,7 @@ const GIB: u64 = 1 << 30;
 const START: Time = Time::from_unix(1_767_603_600);
 /// After so long the users begin again, with a burst of the next size.
 const ROUND: Span = Span::minutes(100);
-const BURSTS: [u32; 4] = [32, 16, 72, 40];
+const BURSTS: [u32; 4] = [32, 16, 48, 24];
 
 pub struct Demo {
     sim: Sim,
@@ -143,7 +143,7 @@ impl Demo {
             }
             (44, 0) => {
                 (0..3).for_each(|_| _ = world.submit(job("alice", 2, 2, 8)));
-                "alice submits 3 two-slot jobs, which fit free slots".into()
+                "alice submits 3 more jobs, of two slots each".into()
             }
             _ => return None,
         })

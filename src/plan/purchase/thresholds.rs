@@ -3,6 +3,7 @@
 use super::Buyer;
 use crate::model::{Cause, Name, RunState, Span, Time};
 use crate::plan::eligibility;
+use crate::plan::pace;
 
 impl Buyer<'_, '_> {
     /// A pool that has not begun to buy is judged by what the others have left over.
@@ -11,7 +12,11 @@ impl Buyer<'_, '_> {
         self.gang_options.clear();
         for pool in &self.tick.config.pools {
             let min_slots = pool.min_pending_slots.unwrap_or(settings.min_pending_slots);
-            let min_wait = pool.min_wait.unwrap_or(settings.min_wait);
+            let min_wait = if pace::starts_from_nothing(self.tick) {
+                Span::ZERO
+            } else {
+                pool.min_wait.unwrap_or(settings.min_wait)
+            };
             if (min_slots <= 1 && min_wait == Span::ZERO) || self.launched.contains_key(&pool.name) {
                 continue;
             }

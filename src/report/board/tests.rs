@@ -152,7 +152,7 @@ fn the_charts_keep_a_day_and_of_a_flat_stretch_only_its_ends() {
         plan.totals.slots = u64::from(minute >= 2000) * 8;
         trend.record(at(minute), Some(Sample::of(&plan)));
     }
-    let capacity = |trend: &Trend| trend.demand().series.pop().unwrap().points;
+    let capacity = |trend: &Trend| trend.demand().series.remove(0).points;
     assert_eq!(capacity(&trend), [(at(1559), 0.0), (at(1999), 0.0), (at(2000), 8.0), (at(2999), 8.0)]);
     trend.record(at(1800), Some(Sample::of(&plan)));
     assert_eq!(capacity(&trend), [(at(1559), 0.0), (at(1800), 8.0)]);

@@ -59,8 +59,8 @@ impl Trend {
 
     pub fn demand(&self) -> TimeChart {
         let series = vec![
-            self.series("demand", Tone::Orange, Stroke::Area, |it| it.running + it.eligible),
             self.series("capacity", Tone::Blue, Stroke::Area, |it| it.slots),
+            self.series("demand", Tone::Orange, Stroke::Step, |it| it.running + it.eligible),
         ];
         TimeChart { title: "Slots".into(), series }
     }

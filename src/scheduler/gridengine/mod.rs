@@ -1,6 +1,7 @@
 //! Grid Engine, through its command-line clients. `docs/gridengine.md` says what is read and written.
 
 mod accounting;
+mod averages;
 mod blueprint;
 mod calendar;
 mod census;
@@ -38,6 +39,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 pub use accounting::Record;
+pub use averages::{Averages, averages};
 pub use inspect::{check, survey};
 
 use self::chores::Cell;

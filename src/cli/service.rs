@@ -1,0 +1,52 @@
+//! A controller that ticks until it is stopped.
+
+use anyhow::Result;
+
+use super::Wiring;
+use super::watch::Watch;
+use crate::config::{Address, Config};
+use crate::control::{Controller, Daemon, Mode, Request, Tick};
+
+pub struct Service {
+    pub wiring: Wiring,
+    pub controller: Controller,
+    daemon: Daemon,
+    watch: Watch,
+}
+
+impl Service {
+    /// To act, the caller holds the lock.
+    pub fn start(daemon: Daemon, wiring: Wiring, mode: Mode, listen: Option<Address>) -> Result<Self> {
+        let (controller, watch) = (wiring.controller(mode)?, Watch::start(&wiring, mode, listen)?);
+        let Config { cluster, interval, .. } = &*wiring.config;
+        tracing::info!("gridtide {} watches cluster {cluster} every {interval}", env!("CARGO_PKG_VERSION"));
+        Ok(Self { wiring, controller, daemon, watch })
+    }
+
+    /// The next tick that can see, or `None` once a signal asks it to stop.
+    pub fn next_tick(&mut self, reload: impl Fn(&Wiring) -> Result<Wiring>) -> Result<Option<Tick>> {
+        loop {
+            // Another controller may have acted since, so only a fresh start knows the state.
+            self.wiring.head.confirm()?;
+            match self.daemon.next(self.wiring.config.interval) {
+                Request::Tick => {
+                    if let Some(tick) = self.watch.tick_or_log(&mut self.controller) {
+                        return Ok(Some(tick));
+                    }
+                }
+                Request::Reload => match reload(&self.wiring).and_then(|new| Ok((new.ports()?, new))) {
+                    Ok((ports, new)) => {
+                        self.controller.reconfigure(new.config.clone(), ports);
+                        self.wiring = new;
+                        tracing::info!("reloaded the configuration");
+                    }
+                    Err(error) => tracing::error!("the old configuration stays in force: {error:#}"),
+                },
+                Request::Stop => {
+                    tracing::info!("stopped; the nodes are left as they are");
+                    return Ok(None);
+                }
+            }
+        }
+    }
+}
