@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::output::Output;
 use super::{Global, Wiring};
 use crate::config::{Config, ConfigError};
-use crate::control::{check_head, check_names, check_pools, check_reading};
+use crate::control::{check_head, check_metrics_file, check_names, check_pools, check_reading};
 use crate::head::{self, Probe};
 use crate::model::{Findings, Shape};
 use crate::report::CheckReport;
@@ -32,8 +32,12 @@ impl Args {
         let (path, mut report, mut file) = (global.config_path(), CheckReport::default(), Findings::default());
         let mend = "correct the file; `gridtide init` writes one to start from";
         let config = file.test(&format!("{} is valid", path.display()), Config::load(&path), mend);
-        config.iter().for_each(|config| check_pools(config, &mut file));
-        let valid = report.add("configuration", file);
+        if let Some(config) = &config {
+            check_pools(config, &mut file);
+            check_metrics_file(config, &mut file);
+        }
+        let valid = config.is_some();
+        report.add("configuration", file);
         if let Some(config) = config {
             examine(Arc::new(config), &mut report);
         }
@@ -57,6 +61,7 @@ fn examine(config: Arc<Config>, report: &mut CheckReport) {
     let mut of_head = Findings::default();
     let mend = "correct scheduler.ssh; the key needs no passphrase, and known_hosts must hold the head's key";
     let Some(head) = of_head.test("it can be reached", head::connect(&config), mend) else {
+        of_head.untested("its files and its scheduler suit gridtide", "it cannot be reached");
         report.add("head", of_head);
         return;
     };

@@ -17,7 +17,12 @@ pub struct ConfigError(pub String);
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let text = read_text(path).map_err(|error| {
-            ConfigError(format!("cannot read the configuration {}: {error}; name a UTF-8 file with -c", path.display()))
+            let mend = if path.exists() {
+                "name a UTF-8 file with -c"
+            } else {
+                "`gridtide init` writes one, and -c names another"
+            };
+            ConfigError(format!("cannot read the configuration {}: {error}; {mend}", path.display()))
         })?;
         Self::parse(&text, path)
     }

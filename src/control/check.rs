@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Preview;
 use crate::config::{Config, HostNames};
-use crate::head::Probe;
+use crate::head::{Local, Probe};
 use crate::model::{Findings, Instance, InstanceState, names_agree};
 
 /// What is valid, and yet unlikely to work.
@@ -16,6 +16,17 @@ pub fn check_pools(config: &Config, findings: &mut Findings) {
         let mend = "save `gridtide print user-data KIND` as a file, and name that in user_data";
         findings.advise(&format!("pool {}: nodes are told how to join", pool.name), problem, mend);
     }
+}
+
+/// The one file that is on this machine, wherever the head is.
+pub fn check_metrics_file(config: &Config, findings: &mut Findings) {
+    let Some(file) = &config.metrics_file else { return };
+    let probe = Probe { head: &Local, timeout: config.scheduler.timeout };
+    let can_be_replaced = std::path::absolute(file)
+        .map_err(Into::into)
+        .and_then(|file| can_be_filled(probe, file.parent().unwrap_or(&file)));
+    let mend = "give gridtide's user its directory, or choose another metrics_file";
+    findings.test(&format!("{} can be written", file.display()), can_be_replaced, mend);
 }
 
 pub fn check_head(config: &Config, probe: Probe<'_>, findings: &mut Findings) {
@@ -30,6 +41,7 @@ pub fn check_head(config: &Config, probe: Probe<'_>, findings: &mut Findings) {
         ("scheduler.before_register", &config.scheduler.before_register),
         ("scheduler.after_remove", &config.scheduler.after_remove),
         ("scale_down.veto_command", &config.scale_down.veto_command),
+        ("event_command", &config.event_command),
     ];
     for (key, program) in commands.iter().filter_map(|(key, command)| Some((key, &command.as_ref()?.program))) {
         let found =
@@ -38,14 +50,19 @@ pub fn check_head(config: &Config, probe: Probe<'_>, findings: &mut Findings) {
     }
 }
 
-fn can_hold_state(probe: Probe<'_>, directory: &Path) -> Result<()> {
+/// A directory that is not there yet can be made.
+fn can_be_filled(probe: Probe<'_>, directory: &Path) -> Result<()> {
     for path in directory.ancestors() {
         if probe.path_is("-e", path)? {
             ensure!(probe.path_is("-d", path)?, "{} is not a directory", path.display());
-            writable(probe, path)?;
-            break;
+            return writable(probe, path);
         }
     }
+    Ok(())
+}
+
+fn can_hold_state(probe: Probe<'_>, directory: &Path) -> Result<()> {
+    can_be_filled(probe, directory)?;
     // As after a first run with sudo.
     let lock = directory.join("lock");
     if probe.path_is("-e", &lock)? { writable(probe, &lock) } else { Ok(()) }

@@ -74,6 +74,22 @@ fn check_goes_on_after_a_failure_and_has_no_colour_in_a_pipe() {
 }
 
 #[test]
+fn check_tries_the_metrics_file_and_the_event_command() {
+    let sandbox = Sandbox::default();
+    fs::create_dir(sandbox.path("bin")).unwrap();
+    symlink("/usr/bin/test", sandbox.path("bin/test")).unwrap();
+    let failures = |keys: &str| {
+        sandbox.write("gridtide.yaml", format!("{CONFIG}{keys}"));
+        let output = sandbox.run("check");
+        assert_eq!(output.status.code(), Some(1));
+        let text = String::from_utf8(output.stdout).unwrap();
+        ["gridtide.yaml is not a directory", "FAILED    event_command can be run"].map(|failure| text.contains(failure))
+    };
+    assert_eq!(failures("metrics_file: gridtide.yaml/m.prom\nevent_command: /no/mail\n"), [true; 2]);
+    assert_eq!(failures("metrics_file: new/m.prom\nevent_command: /bin/true\n"), [false; 2]);
+}
+
+#[test]
 fn init_without_a_scheduler_says_what_it_tried_and_writes_nothing() {
     let sandbox = Sandbox::default();
     let said = sandbox.fails(1, "init -c new.yaml");

@@ -4,10 +4,10 @@ mod statistics;
 #[cfg(test)]
 mod tests;
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use anyhow::Result;
+use clap::builder::RangedI64ValueParser;
 
 use super::output::say;
 use super::service::Service;
@@ -28,11 +28,11 @@ pub struct Args {
     /// If given, it must be the file's `cluster`
     cluster: Option<String>,
     /// The time between two ticks
-    #[arg(short, long, value_name = "SECONDS", default_value = "60")]
-    interval: NonZeroU32,
+    #[arg(short, long, value_name = "SECONDS", default_value_t = 60, value_parser = positive())]
+    interval: u32,
     /// The most nodes, with the head [default: the pool's max_nodes, and the head]
-    #[arg(short, long = "max_nodes", value_name = "N")]
-    max_nodes: Option<NonZeroU32>,
+    #[arg(short, long = "max_nodes", value_name = "N", value_parser = positive())]
+    max_nodes: Option<u32>,
     /// The fewest nodes, with the head [default: the pool's min_nodes, and the head]
     #[arg(short = 'n', long = "min_nodes", value_name = "N")]
     min_nodes: Option<u32>,
@@ -40,8 +40,8 @@ pub struct Args {
     #[arg(short = 'w', long = "job_wait_time", value_name = "SECONDS", default_value_t = 900)]
     job_wait_time: u32,
     /// The most nodes to add in one tick
-    #[arg(short, long = "add_nodes_per_iter", value_name = "N", default_value = "1")]
-    add_nodes_per_iter: NonZeroU32,
+    #[arg(short, long = "add_nodes_per_iter", value_name = "N", default_value_t = 1, value_parser = positive())]
+    add_nodes_per_iter: u32,
     /// Remove an idle node only from this minute of each of its hours; 60 or more is never
     #[arg(short, long = "kill_after", value_name = "MINUTES", default_value_t = 45)]
     kill_after: u32,
@@ -53,6 +53,10 @@ pub struct Args {
     kill_cluster: bool,
     #[command(flatten)]
     statistics: statistics::Args,
+}
+
+fn positive() -> RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(1..)
 }
 
 impl Args {
@@ -85,14 +89,14 @@ impl Args {
         let mut config = file.clone();
         if let Some(named) = self.cluster.as_ref().filter(|named| **named != file.cluster) {
             return Err(ConfigError(format!(
-                "this file is for cluster {}; name that of {named} with -c",
+                "this file is for cluster {}, not {named}; -c names another file",
                 file.cluster
             )));
         }
         let [pool] = &mut config.pools[..] else {
             return Err(ConfigError("loadbalance takes a file with one pool; for several, use `gridtide run`".into()));
         };
-        pool.max_nodes = self.max_nodes.map_or(pool.max_nodes, |with_head| with_head.get() - 1);
+        pool.max_nodes = self.max_nodes.map_or(pool.max_nodes, |with_head| with_head - 1);
         if let Some(with_head) = self.kill_cluster.then_some(0).or(self.min_nodes) {
             (pool.min_nodes, pool.schedule) = (with_head.saturating_sub(1), None);
         }
@@ -101,8 +105,8 @@ impl Args {
             return Err(ConfigError(format!("--min_nodes is {least} and --max_nodes only {most}; change one")));
         }
         pool.min_wait = Some(Span::seconds(self.job_wait_time));
-        config.interval = Span::seconds(self.interval.get());
-        config.scale_up.max_launches_per_tick = Some(self.add_nodes_per_iter.get());
+        config.interval = Span::seconds(self.interval);
+        config.scale_up.max_launches_per_tick = Some(self.add_nodes_per_iter);
         // StarCluster has no idle timer.
         config.scale_down.idle_after.get_or_insert(Span::ZERO);
         let (stabilization, kill_after) = (Span::seconds(self.stabilization_time), Span::minutes(self.kill_after));
