@@ -1,8 +1,29 @@
 //! The files in `deploy/` and those that the binary prints, each before the program that will read it.
 
+use std::env;
+use std::io::{Write, stderr};
+use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use crate::harness::stdout_of;
+
+/// Where `tests/lab/install` puts a program.
+pub fn installed(program: &str) -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    cache.join("gridtide").join(program)
+}
+
+/// Like the lab itself, a test that lacks Kubernetes is reported as skipped, and in CI fails.
+pub fn kubectl() -> Option<PathBuf> {
+    const MISSING: &str = "Kubernetes is not installed: put micromamba on PATH, and run tests/lab/install";
+    let path = Some(installed("kubernetes/bin/kubectl")).filter(|path| path.exists());
+    if path.is_none() {
+        assert_ne!(env::var("CI").as_deref(), Ok("true"), "{MISSING}");
+        // Past the test runner, which hides what a passing test prints.
+        writeln!(stderr(), "SKIPPED: {}, because {MISSING}", std::thread::current().name().unwrap()).unwrap();
+    }
+    path
+}
 
 /// Runs a script in an empty directory, with `$REPO` and `$GRIDTIDE`. `wrapper` starts the command line.
 fn run(wrapper: &str, script: &str) -> Output {
@@ -28,6 +49,9 @@ fn systemd_accepts_the_unit_and_finds_it_hardened() {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn kubernetes_accepts_the_manifests_under_the_restricted_level() {
+    if kubectl().is_none() {
+        return;
+    }
     let script = r#"
         apply() { kubectl apply --validate=strict --warnings-as-errors "$@"; }
         apply -k "$REPO/deploy/kubernetes"

@@ -11,3 +11,4 @@ mod slurm;
 mod smoke;
 mod ssh;
 mod stories;
+mod watch;

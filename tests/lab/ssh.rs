@@ -1,12 +1,14 @@
 //! `scheduler.ssh`, and the CronJob that depends on it, against Debian's ssh server on the lab's head.
 
 use std::fs;
+use std::path::Path;
 use std::process::{Command, Output};
 
 use serde::Deserialize;
 use serde_yaml::Value;
 
-use crate::harness::{Lab, stdout_of, wait_until};
+use crate::deploy::kubectl;
+use crate::harness::{BINARY, Lab, stdout_of, wait_until};
 
 const REPO: &str = env!("CARGO_MANIFEST_DIR");
 const SSH: &str = "{host: head, user: root, identity_file: ssh/key, known_hosts: ssh/known_hosts}";
@@ -14,7 +16,7 @@ const SSH: &str = "{host: head, user: root, identity_file: ssh/key, known_hosts:
 /// Starts the server on the head, where the user `gridtide` owns an empty `/var/lib/gridtide`.
 fn serve_ssh(lab: &Lab) {
     lab.run(&format!(
-        r#"echo gridtide:x:42100:42100::/:/bin/sh >>/etc/passwd
+        r#"echo gridtide:x:42100:42100::/:/bin/sh >>/etc/passwd; echo gridtide:x:42100: >>/etc/group
         mkdir run/cell; mount --rbind /var/lib/gridengine run/cell; mount -t tmpfs tmpfs /var/lib
         mkdir /var/lib/grid{{engine,tide}}; mount --rbind run/cell /var/lib/gridengine; chown gridtide /var/lib/gridtide
         {REPO}/tests/lab/sshd $LAB_DIR/ssh
@@ -32,10 +34,10 @@ struct Pod<'lab> {
 
 impl<'lab> Pod<'lab> {
     /// Lays out its volumes. Of the ConfigMap, only the subnet's id and the idle time are changed.
-    fn new(lab: &'lab Lab) -> Self {
-        let kustomize =
-            r#""${XDG_CACHE_HOME:-$HOME/.cache}/gridtide/kubernetes/bin/kubectl" kustomize deploy/kubernetes"#;
-        let text = stdout_of(Command::new("sh").args(["-c", kustomize]).current_dir(REPO).output().unwrap());
+    fn new(lab: &'lab Lab, kubectl: &Path) -> Self {
+        let text = stdout_of(
+            Command::new(kubectl).args(["kustomize", "deploy/kubernetes"]).current_dir(REPO).output().unwrap(),
+        );
         let objects: Vec<_> =
             serde_yaml::Deserializer::from_str(&text).map(|it| Value::deserialize(it).unwrap()).collect();
         let object = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
@@ -62,8 +64,7 @@ impl<'lab> Pod<'lab> {
             list(&container["env"]).into_iter().map(|it| format!("{}={}", text(&it["name"]), text(&it["value"])));
         let words: Vec<String> = variables.chain(list(&container["command"]).iter().map(text)).collect();
         let command_line = format!(
-            "{REPO}/tests/lab/pod $LAB_DIR/volumes {} {} {}",
-            env!("CARGO_BIN_EXE_gridtide"),
+            "{REPO}/tests/lab/pod $LAB_DIR/volumes {BINARY} {} {}",
             security["runAsUser"].as_u64().unwrap(),
             shlex::try_join(words.iter().map(String::as_str)).unwrap()
         );
@@ -85,10 +86,11 @@ impl<'lab> Pod<'lab> {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn the_cronjob_takes_a_cluster_from_zero_and_back_and_yields_to_a_daemon() {
+    let Some(kubectl) = kubectl() else { return };
     let lab = Lab::gridengine();
     serve_ssh(&lab);
     lab.run("qconf -am gridtide");
-    let pod = Pod::new(&lab);
+    let pod = Pod::new(&lab, &kubectl);
     stdout_of(pod.run());
     let job = lab.submit("");
     pod.run_until("the job runs", || !job.started_on().is_empty());
@@ -137,17 +139,20 @@ fn a_silent_controller_loses_the_lock_and_stops_when_it_wakes() {
     let lab = Lab::slurm();
     serve_ssh(&lab);
     lab.install(&format!("scheduler: {{ssh: {SSH}, timeout: 20s}}"));
-    let mut daemon = lab.daemon("run");
-    wait_until("the daemon has the lock", || daemon.log().contains("watches cluster"));
+    // The lab's own wrapper would stop with its child, and not wake with it.
+    let mut daemon = lab.spawn("gridtide", "root", &format!("timeout 1h '{BINARY}' -c gridtide.yaml run"));
+    daemon.wait_for_log("watches cluster");
+    let pid = lab.run(r"grep -oP 'process \K\d+' state/lock");
+    let signal = |name: &str| lab.run(&format!("kill -{name} {pid}"));
 
     lab.configure_quick("");
-    daemon.signal("HUP");
-    wait_until("the reload is refused", || daemon.log().contains("scheduler.ssh cannot change"));
-    assert!(String::from_utf8_lossy(&lab.try_gridtide("run --once").stderr).contains("holds the lock"));
+    signal("HUP");
+    daemon.wait_for_log("scheduler.ssh cannot change");
+    assert!(lab.gridtide_fails(1, "run --once").contains("holds the lock"));
 
-    daemon.signal("STOP");
+    signal("STOP");
     wait_until("a local run gets the lock", || lab.try_gridtide("run --once").status.success());
     lab.submit("");
-    daemon.signal("CONT");
+    signal("CONT");
     assert_eq!((daemon.wait().code(), lab.instances().len()), (Some(1), 0));
 }
