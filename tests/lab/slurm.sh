@@ -92,3 +92,34 @@ scheduler_state() {
     timeout 10 squeue -a -l || :
     tail -n 30 "$slurm/state/slurmctld.log"
 }
+
+# slurmdbd on MariaDB, with limits enforced. Both users are in the account science.
+add_database() {
+    local data=$slurm/database
+    local options=(--no-defaults --datadir="$data" --user=root --innodb-log-file-size=4M --innodb-flush-method=nosync)
+    mariadb-install-db "${options[@]}" --skip-test-db --skip-name-resolve >>"$LAB_DIR/log/lab"
+    detach mariadbd "${options[@]}" --socket="$data/socket" --bind-address=127.0.0.1 --skip-grant-tables
+    await MariaDB test -S "$data/socket"
+    install -m 600 -o slurm /dev/stdin /etc/slurm/slurmdbd.conf <<EOF
+DbdHost=localhost
+SlurmUser=slurm
+AuthInfo=socket=$slurm/munge/socket
+PidFile=$slurm/state/slurmdbd.pid
+LogFile=$slurm/state/slurmdbd.log
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StorageLoc=slurm
+EOF
+    cat >>/etc/slurm/slurm.conf <<EOF
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStoragePass=$slurm/munge/socket
+AccountingStorageEnforce=limits,qos
+EOF
+    slurmdbd
+    await slurmdbd sacctmgr show qos
+    sacctmgr -i add cluster lab >>"$LAB_DIR/log/lab"
+    sacctmgr -i add account science >>"$LAB_DIR/log/lab"
+    sacctmgr -i add user alice,bob Account=science >>"$LAB_DIR/log/lab"
+    master stop
+    start_master
+}
