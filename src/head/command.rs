@@ -16,6 +16,8 @@ pub struct Command {
     pub env: Vec<(String, Option<String>)>,
     pub stdin: Vec<u8>,
     pub timeout: Span,
+    /// Its arguments may hold a secret, so no log or error shows them.
+    pub discreet: bool,
 }
 
 /// How a command ended.
@@ -36,12 +38,12 @@ pub struct Output {
 impl Command {
     /// Its output does not depend on the caller's time zone or locale.
     pub fn new(program: &str, timeout: Span) -> Self {
-        Self::as_called(program, timeout).env("TZ", "UTC").env("LC_ALL", "C")
+        Self { discreet: false, ..Self::as_called(program, timeout) }.env("TZ", "UTC").env("LC_ALL", "C")
     }
 
-    /// With the caller's environment as it is.
+    /// A command of the site's own, with the caller's environment as it is.
     pub fn as_called(program: &str, timeout: Span) -> Self {
-        Self { program: program.into(), args: Vec::new(), env: Vec::new(), stdin: Vec::new(), timeout }
+        Self { program: program.into(), args: Vec::new(), env: Vec::new(), stdin: Vec::new(), timeout, discreet: true }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
@@ -112,6 +114,6 @@ impl Output {
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.program)?;
-        self.args.iter().try_for_each(|arg| write!(f, " {arg:.100}"))
+        self.args.iter().filter(|_| !self.discreet).try_for_each(|arg| write!(f, " {arg:.100}"))
     }
 }

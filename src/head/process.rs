@@ -5,6 +5,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
@@ -27,6 +28,7 @@ pub fn run(
     stdin.rewind()?;
     // Its own group lets a time-out end its children too, and keeps a terminal's Ctrl-C from it.
     child.stdin(stdin).stdout(Stdio::piped()).stderr(stderr.try_clone()?).process_group(0);
+    let started = Instant::now();
     let mut child = child.spawn().with_context(|| format!("cannot run `{}`; is it on PATH?", command.program))?;
     let group = Pid::from_child(&child);
     let pipe = child.stdout.take().context("the command has no standard output")?;
@@ -54,6 +56,7 @@ pub fn run(
     drop(done);
     let late = watchdog.join().unwrap_or(true);
     let status = child.wait()?;
+    tracing::debug!("`{command}` took {:.0?} ({status})", started.elapsed());
 
     if late {
         bail!("`{command}` did not finish within {}", command.timeout);
