@@ -87,7 +87,12 @@ impl Host {
         let instance = target.node()?.instance.clone();
         target.tag_pin(instance.clone(), None)?;
         target.wiring.store().unwish(&WishKind::Pin { instance })?;
-        say(format_args!("{} is not pinned any more.", target.found.host))
+        let was_pinned = target.found.reasons.iter().any(|reason| matches!(reason, Reason::Pinned { .. }));
+        say(format_args!(
+            "{} {}.",
+            target.found.host,
+            if was_pinned { "is not pinned any more" } else { "is not pinned" }
+        ))
     }
 }
 

@@ -8,13 +8,14 @@ use super::output::say;
 use super::{Global, Wiring};
 use crate::control::{Controller, Daemon, Mode, Request};
 use crate::model::{Goal, Span};
-use crate::report::TickLog;
+use crate::report::{TeardownQuestion, TickLog, printable};
 
 const LONGEST_INTERVAL: Span = Span::seconds(10);
 
 /// Drain every node, then take out all that gridtide put into the scheduler
 ///
-/// Running jobs finish first, however long that takes. Stop the daemon before.
+/// Running jobs finish first, however long that takes, and whatever else keeps a node, such as a pin,
+/// keeps it here too. Stop the daemon before.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   systemctl stop gridtide && gridtide teardown")]
@@ -29,11 +30,9 @@ impl Args {
         let wiring = global.wiring()?;
         let cluster = &wiring.config.cluster;
         let _lock = wiring.lock("teardown")?;
-        let nodes = wiring.preview()?.plan(|planned| planned.plan.nodes.len());
+        let question = wiring.preview()?.plan(|planned| TeardownQuestion { cluster, plan: planned.plan }.to_string());
         if !self.yes {
-            confirm(&format!(
-                "Drain and end {nodes} node(s) of cluster {cluster}, and take gridtide out of its scheduler?"
-            ))?;
+            confirm(&printable(&question))?;
         }
         let mut controller = wiring.controller(Mode::Act)?;
         drain_to_zero(&wiring, &mut controller, &mut Daemon::start()?)?;
@@ -53,7 +52,7 @@ fn confirm(question: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn drain_to_zero(wiring: &Wiring, controller: &mut Controller, daemon: &mut Daemon) -> Result<()> {
+fn drain_to_zero(wiring: &Wiring, controller: &mut Controller, daemon: &mut Daemon) -> Result<()> {
     controller.aim_for(Goal::Empty);
     let mut log = TickLog::default();
     loop {

@@ -130,7 +130,12 @@ fn totals(tick: &Context<'_>, fleet: &Fleet<'_>) -> Totals {
     let waiting = || tick.plan.waiting.iter().filter(|group| !matches!(group.cause, Cause::Suspended { .. }));
     Totals {
         static_hosts: fleet.statics.len() as u32,
-        slots: cluster.hosts.iter().filter(|host| host.reachable).map(|host| host.offer.slots().total as u64).sum(),
+        slots: cluster
+            .hosts
+            .iter()
+            .filter(|host| host.reachable && (host.occupied || !host.half_registered))
+            .map(|host| host.offer.slots().total as u64)
+            .sum(),
         booting_slots: listed
             .chain(unlisted)
             .map(|(shape, nodes)| u64::from(snapshot.shapes[shape].slots) * u64::from(nodes))

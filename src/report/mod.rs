@@ -14,6 +14,7 @@ mod plan;
 mod replay;
 mod statistics;
 mod status;
+mod teardown;
 mod text;
 mod trial;
 
@@ -29,5 +30,6 @@ pub use plan::{PlanReport, TickReport};
 pub use replay::{ReplayReport, Row};
 pub use statistics::StatisticsRow;
 pub use status::StatusReport;
+pub use teardown::TeardownQuestion;
 pub use text::printable;
 pub use trial::{Milestone, TrialReport, TrialStage};

@@ -6,8 +6,8 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::text::{count, section, table};
-use crate::control::Tick;
-use crate::model::{Plan, Span, Step};
+use crate::control::{Fate, Tick};
+use crate::model::{Action, Plan, Span, Step};
 
 #[derive(Serialize)]
 pub struct PlanReport<'a>(pub &'a Plan);
@@ -17,7 +17,7 @@ impl Display for PlanReport<'_> {
         let plan = self.0;
         writeln!(f, "{}", headline(plan))?;
         alerts(f, plan)?;
-        section(f, "A tick would:", plan.actions.iter().map(step))?;
+        section(f, "A tick would:", plan.actions.iter().flat_map(lines))?;
         if plan.actions.is_empty() {
             writeln!(f, "\nA tick would do nothing.")?;
         }
@@ -32,8 +32,24 @@ pub struct TickReport<'a>(pub &'a Tick);
 
 impl Display for TickReport<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}.", headline(&self.0.plan), count(self.0.outcomes.len(), "action"))
+        let Tick { plan, outcomes, .. } = self.0;
+        write!(f, "{} {}", headline(plan), count(outcomes.len(), "action"))?;
+        let undone = outcomes.iter().filter_map(|outcome| match outcome.result {
+            Fate::Done | Fate::Launched { .. } => None,
+            Fate::Stopped { .. } => Some("called off"),
+            Fate::Failed { .. } => Some("failed"),
+            Fate::NotTried => Some("not tried"),
+        });
+        undone.sorted().dedup_with_count().try_for_each(|(actions, fate)| write!(f, ", {actions} {fate}"))?;
+        f.write_str(".")
     }
+}
+
+/// A set-up has a line for each change, because it is what a new administrator reads first.
+fn lines(planned: &Step) -> Vec<String> {
+    let Action::SetUp { changes } = &planned.action else { return vec![step(planned)] };
+    let title = format!("set up the scheduler, because {}:", planned.reason);
+    [title].into_iter().chain(changes.iter().map(|change| format!("  {change}"))).collect()
 }
 
 pub fn step(step: &Step) -> String {

@@ -20,25 +20,38 @@ pub struct StatusReport<'a> {
     wishes: &'a [Wish],
     #[serde(flatten)]
     plan: &'a Plan,
+    #[serde(skip)]
+    priced: bool,
+    /// After this long without a tick, nothing is likely to be running.
+    #[serde(skip)]
+    longest_silence: Span,
 }
 
 impl<'a> StatusReport<'a> {
     pub fn new(Planned { config, snapshot, plan, .. }: Planned<'a>, last_tick: Option<Time>) -> Self {
-        Self { cluster: &config.cluster, last_tick, budget: &config.budget, wishes: &snapshot.wishes, plan }
+        Self {
+            cluster: &config.cluster,
+            last_tick,
+            budget: &config.budget,
+            wishes: &snapshot.wishes,
+            plan,
+            priced: plan.spend.this_month > 0.0 || snapshot.shapes.iter().any(|shape| shape.price.is_some()),
+            longest_silence: (config.interval * 5).max(Span::minutes(5)),
+        }
     }
 
     fn spend(&self) -> String {
         let (spend, budget) = (&self.plan.spend, self.budget);
         let of = |limit: Option<f64>| limit.map(|limit| format!(" of {limit}")).unwrap_or_default();
+        // Without prices every sum is 0, which is not what the nodes cost.
+        let money = |words: String| if self.priced { words } else { String::new() };
         format!(
-            "Now {}{} and {:.2}{} an hour. This month {:.1} core-hours and {:.2}{}{}.",
+            "Now {}{}{}. This month {:.1} core-hours{}{}.",
             count(spend.cores, "core"),
             of(budget.max_cores.map(f64::from)),
-            spend.per_hour,
-            of(budget.per_hour),
+            money(format!(", costing {:.2}{} an hour", spend.per_hour, of(budget.per_hour))),
             spend.core_hours_this_month,
-            spend.this_month,
-            of(budget.per_month),
+            money(format!(", costing {:.2}{}", spend.this_month, of(budget.per_month))),
             if spend.incomplete { ", without the part that was lost with the state" } else { "" },
         )
     }
@@ -59,6 +72,11 @@ impl Display for StatusReport<'_> {
         let plan = self.plan;
         writeln!(f, "Cluster {}: {}\n{}", self.cluster, plan::headline(plan), self.spend())?;
         match self.last_tick {
+            Some(at) if plan.at - at > self.longest_silence => writeln!(
+                f,
+                "The last tick was {} ago. Nothing scales unless `gridtide run` is running.",
+                age(plan.at - at)
+            )?,
             Some(at) => writeln!(f, "The last tick was {} ago.", age(plan.at - at))?,
             None => writeln!(f, "There has been no tick yet; `gridtide run` starts them.")?,
         }
@@ -66,10 +84,10 @@ impl Display for StatusReport<'_> {
         section(f, "Paused:", self.wishes.iter().filter_map(pause))?;
         let pools = plan.pools.iter().map(|pool| {
             let [nodes, min, max] = [pool.nodes, pool.min_nodes, pool.max_nodes].map(|nodes| nodes.to_string());
-            let launches = if pool.obstacles.is_empty() { "open".into() } else { pool.obstacles.iter().join("; ") };
+            let launches = if pool.obstacles.is_empty() { "allowed".into() } else { pool.obstacles.iter().join("; ") };
             [pool.name.to_string(), nodes, min, max, age(Span::from_seconds(pool.boot_time_s)), launches]
         });
-        table(f, ["POOL", "NODES", "MIN", "MAX", "BOOT", "LAUNCHES"], pools)?;
+        table(f, ["POOL", "NODES", "MIN", "MAX", "BOOT TIME", "LAUNCHES"], pools)?;
         plan::nodes(f, plan)?;
         plan::waiting(f, plan)
     }
