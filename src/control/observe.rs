@@ -39,6 +39,7 @@ impl Controller {
         let mut cluster = self.ports.scheduler.observe(&shapes).context("cannot read the scheduler")?;
         ensure!(cluster.prospects.len() == shapes.len(), "the scheduler's adapter did not describe every shape");
         self.identify(&catalogue, &cluster, &instances)?;
+        plan::restore_predecessors(&self.config, &mut cluster, &self.memory);
         let unknown = self.look_for_missing(&cluster, &mut instances)?;
         let wishes = self.ports.store.wishes()?;
         let exits = self.new_exits(&mut cluster);

@@ -56,6 +56,10 @@ pub struct Habits {
     pub nodes_join_themselves: bool,
     /// A suspended job does not resume while one of its hosts is closed.
     pub resumes_only_on_open_hosts: bool,
+    /// A host that is part of a reservation cannot be closed.
+    pub reserved_hosts_stay_open: bool,
+    /// A job no longer shows a predecessor that has finished.
+    pub forgets_met_dependencies: bool,
 }
 
 impl Cluster {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Edition, Installation, InstanceId, JobId, Market, Name, Order, Refusal, Span, Time};
+use super::{Edition, Installation, InstanceId, JobId, Market, Name, Order, Predecessor, Refusal, Span, Time};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,6 +27,8 @@ pub struct Memory {
     pub eligibility: Eligibility,
     pub suspended_since: BTreeMap<JobId, Time>,
     pub stalls: Vec<Stall>,
+    /// Of unfinished jobs, for a scheduler that forgets them. Only if a pool keeps nodes for dependents.
+    pub predecessors: BTreeMap<JobId, Vec<Predecessor>>,
     /// The job that room is being made for.
     pub starving: Option<JobId>,
     pub spend: Spend,

@@ -2,10 +2,11 @@
 
 use std::cell::OnceCell;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::context::{Timers, latest_wish};
+use super::context::{Context, Timers, latest_wish};
 use crate::config::Config;
 use crate::model::{
     Cluster, Exit, Gate, Host, InstanceId, JobId, Manner, Memory, Name, NodeMemory, OwnerId, PastJob, Predecessor,
@@ -161,8 +162,7 @@ impl<'a> Ties<'a> {
 impl Dependents {
     fn of(cluster: &Cluster) -> Self {
         let mut dependents = Self::default();
-        let waiting = cluster.waiting.iter().filter_map(|job| Some((job.id, job.owner, &job.extra.as_ref()?.after)));
-        for (job, owner, after) in waiting.chain(cluster.running.iter().map(|run| (run.job, run.owner, &run.after))) {
+        for (job, owner, after) in with_predecessors(cluster) {
             after.iter().for_each(|predecessor| dependents.add(cluster, job, owner, predecessor));
         }
         dependents
@@ -176,6 +176,43 @@ impl Dependents {
                 table.entry((cluster[owner].user.clone(), name.clone())).or_insert(job)
             }
         };
+    }
+}
+
+/// The unfinished jobs that have any.
+fn with_predecessors(cluster: &Cluster) -> impl Iterator<Item = (JobId, OwnerId, &Vec<Predecessor>)> {
+    let waiting = cluster.waiting.iter().filter_map(|job| Some((job.id, job.owner, &job.extra.as_ref()?.after)));
+    let running = cluster.running.iter().map(|run| (run.job, run.owner, &run.after));
+    waiting.chain(running).filter(|(.., after)| !after.is_empty())
+}
+
+fn must_remember_predecessors(config: &Config, cluster: &Cluster) -> bool {
+    cluster.habits.forgets_met_dependencies && config.pools.iter().any(|pool| pool.keep_for_dependents)
+}
+
+pub fn remember_predecessors(tick: &mut Context<'_>) {
+    let needed = must_remember_predecessors(tick.config, tick.cluster());
+    let jobs = needed.then(|| with_predecessors(tick.cluster())).into_iter().flatten();
+    tick.memory.predecessors = jobs.map(|(job, _, after)| (job, after.clone())).collect();
+}
+
+/// Gives a reading's jobs back the predecessors that the scheduler has forgotten.
+pub fn restore_predecessors(config: &Config, cluster: &mut Cluster, memory: &Memory) {
+    if !must_remember_predecessors(config, cluster) {
+        return;
+    }
+    let restore = |known: &[Predecessor], shown: &mut Vec<Predecessor>| {
+        *shown = known.iter().chain(&*shown).unique().cloned().collect();
+    };
+    for job in &mut cluster.waiting {
+        if let Some(known) = memory.predecessors.get(&job.id) {
+            restore(known, &mut job.extra_mut().after);
+        }
+    }
+    for run in &mut cluster.running {
+        if let Some(known) = memory.predecessors.get(&run.job) {
+            restore(known, &mut run.after);
+        }
     }
 }
 

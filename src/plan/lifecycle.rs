@@ -255,7 +255,10 @@ impl<'f> NodeStep<'_, '_, 'f> {
             }
             None => {}
             Some(host) => {
-                self.close(host, doom);
+                if !self.tick.cluster().habits.reserved_hosts_stay_open || self.fleet.ties.reservations(host).is_empty()
+                {
+                    self.close(host, doom);
+                }
                 if node.busy && !self.has_lodger(host) {
                     self.tick.act(Action::Evict { host: host.name.clone() }, doom.clone());
                 }

@@ -33,7 +33,7 @@ mod trial;
 
 pub use backoff::{note_refusal, refused_just_now};
 pub use explain::*;
-pub use holds::SecondRead;
+pub use holds::{SecondRead, restore_predecessors};
 pub use identity::{Identity, identify};
 pub use pools::forget_changed_pools;
 
@@ -67,6 +67,7 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
     trial::narrow(&mut tick, &fleet);
 
     eligibility::remember(&mut tick);
+    holds::remember_predecessors(&mut tick);
     summary::finish(tick, &fleet)
 }
 

@@ -8,8 +8,8 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result};
 
 use super::{Controller, Fate, Outcome};
-use crate::config::HostNames;
-use crate::model::{Action, Instance, InstanceId, InstanceState, JobId, Name, Plan, Snapshot, Step, Tag};
+use crate::config::{HostNames, SiteCommand};
+use crate::model::{Action, Instance, InstanceId, InstanceState, JobId, Name, Plan, Snapshot, Step, Tag, names_agree};
 use crate::scheduler::Enrolment;
 
 /// Placeholders get loopback addresses, which no machine can have.
@@ -51,7 +51,8 @@ impl Controller {
                 if is_removal(&steps[0]) { applier.remove(steps) } else { vec![applier.perform(&steps[0].action)] };
             outcomes.extend(steps.iter().cloned().zip(results).map(|(step, result)| Outcome { step, result }));
         }
-        if let Err(error) = applier.publish_names() {
+        let launched = applier.just_launched(&outcomes);
+        if let Err(error) = applier.publish_names(&launched) {
             tracing::error!("{error:#}");
         }
         self.unsaved = self.ports.store.save(&self.memory).err().map(|error| format!("{error:#}"));
@@ -100,7 +101,7 @@ impl<'a> Applier<'a> {
     }
 
     fn set_up(&mut self) -> Result<()> {
-        self.publish_names()?;
+        self.publish_names(&[])?;
         let Controller { ports, memory, .. } = &mut *self.controller;
         if !self.founded {
             // A scheduler with an id and no state beside it would look like lost state.
@@ -124,12 +125,12 @@ impl<'a> Applier<'a> {
             .shape_index(&instance.tags.pool, &instance.instance_type)
             .context("its shape is not configured")?;
         if !self.names_published {
-            self.publish_names()?;
+            self.publish_names(&[])?;
         }
-        let Controller { config, ports, .. } = &mut *self.controller;
-        if let Some(command) = &config.scheduler.before_register {
-            ports.site.run(command, host, Some(instance)).context("scheduler.before_register failed")?;
+        if let Some(command) = &self.controller.config.clone().scheduler.before_register {
+            self.run_site_command(command, host, id).context("scheduler.before_register failed")?;
         }
+        let ports = &mut self.controller.ports;
         // Grid Engine remembers a failed lookup for a minute.
         if ports.scheduler.resolves_names() {
             ports.site.resolve(host)?;
@@ -137,8 +138,33 @@ impl<'a> Applier<'a> {
         ports.scheduler.register(Enrolment { host, instance: id, shape: &self.snapshot.shapes[shape] })
     }
 
+    /// The site is always given the name that `host_names` chooses, however the scheduler lists the host.
+    fn run_site_command(&mut self, command: &SiteCommand, host: &Name, id: &InstanceId) -> Result<()> {
+        let instance = self.instance(id);
+        let Controller { config, ports, .. } = &mut *self.controller;
+        let full = instance
+            .and_then(|instance| instance.dns_name.as_ref())
+            .filter(|full| names_agree(full, host))
+            .unwrap_or(host);
+        ports.site.run(command, &config.scheduler.host_names.of(full).into(), instance)
+    }
+
+    /// qmaster remembers for a minute that a daemon called under a name that did not resolve, so a
+    /// new instance's name is not left to the next tick. The cloud may not know it yet.
+    fn just_launched(&mut self, outcomes: &[Outcome]) -> Vec<Instance> {
+        let launches = outcomes.iter().filter_map(|outcome| match &outcome.result {
+            Fate::Launched { instances } => Some(instances),
+            _ => None,
+        });
+        let ids: Vec<InstanceId> = launches.flatten().filter(|id| self.instance(id).is_none()).cloned().collect();
+        if ids.is_empty() || self.controller.config.scheduler.hosts_file.is_none() {
+            return Vec::new();
+        }
+        self.controller.ports.cloud.look_up(&ids).unwrap_or_default()
+    }
+
     /// Brings the hosts file up to date with the placeholders and the living instances.
-    fn publish_names(&mut self) -> Result<()> {
+    fn publish_names(&mut self, launched: &[Instance]) -> Result<()> {
         let Controller { config, ports, memory, .. } = &mut *self.controller;
         let Some(file) = &config.scheduler.hosts_file else { return Ok(()) };
         let cluster = &self.snapshot.cluster;
@@ -147,7 +173,7 @@ impl<'a> Applier<'a> {
             .iter()
             .zip(0u32..)
             .map(|(name, index)| format!("{} {name}", Ipv4Addr::from(FIRST_PLACEHOLDER.to_bits() + index)));
-        let ours = self.snapshot.instances.iter().filter(|instance| {
+        let ours = self.snapshot.instances.iter().chain(launched).filter(|instance| {
             instance.state == InstanceState::Alive
                 && !self.terminated.contains(&instance.id)
                 && memory.installation.as_ref().is_some_and(|ours| ours.id == instance.tags.installation)

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::Applier;
 use crate::control::{Controller, Fate};
 use crate::model::{Action, InstanceId, Manner, Name, Reason, Removal, Step, Tag, Veto};
-use crate::plan::SecondRead;
+use crate::plan::{SecondRead, restore_predecessors};
 
 /// The removals of one tick. Those with no fate yet are still going ahead.
 struct Batch<'r> {
@@ -72,15 +72,16 @@ impl Applier<'_> {
 
     /// Before the host is closed, so that a slow command keeps no job waiting and the second read is last.
     fn ask_site(&mut self, removal: &Removal) -> Option<Reason> {
-        let instance = self.instance(&removal.instance);
-        let Controller { config, ports, memory, .. } = &mut *self.controller;
+        let config = self.controller.config.clone();
         let command = config
             .scale_down
             .veto_command
             .as_ref()
             .filter(|_| matches!(removal.manner, Manner::Optional | Manner::Due))?;
-        let node = memory.nodes.get_mut(&removal.instance).filter(|node| node.joined && !node.retired)?;
-        let refusal = ports.site.run(command, removal.host.as_ref()?, instance).err();
+        self.controller.memory.nodes.get(&removal.instance).filter(|node| node.joined && !node.retired)?;
+        let refusal = self.run_site_command(command, removal.host.as_ref()?, &removal.instance).err();
+        let Controller { ports, memory, .. } = &mut *self.controller;
+        let node = memory.nodes.get_mut(&removal.instance)?;
         node.veto = refusal.map(|error| Veto { at: ports.clock.now(), said: format!("{error:#}").into() });
         node.veto.as_ref().map(|veto| Reason::Veto { said: veto.said.clone() })
     }
@@ -94,8 +95,9 @@ impl Applier<'_> {
         let dependents =
             batch.going().any(|removal| config.pool(&removal.pool).is_some_and(|pool| pool.keep_for_dependents));
         let mut read = || -> Result<_> {
-            let cluster =
+            let mut cluster =
                 if hosts.is_empty() { Default::default() } else { ports.scheduler.recheck(&hosts, dependents)? };
+            restore_predecessors(config, &mut cluster, memory);
             // A job may have come and gone since the first read, and left files for its dependents.
             let exits = if dependents {
                 ports.scheduler.exits(memory.exits_cursor.as_deref()).map(|it| it.0).unwrap_or_default()
@@ -142,15 +144,17 @@ impl Applier<'_> {
     }
 
     fn deregister(&mut self, removal: &Removal) -> Result<()> {
-        let instance = self.instance(&removal.instance);
-        let Controller { config, ports, .. } = &mut *self.controller;
+        let config = self.controller.config.clone();
         let Some(host) = removal.host.as_ref().filter(|_| removal.manner != Manner::Forced) else { return Ok(()) };
         if removal.registered {
-            ports.scheduler.deregister(host)?;
+            self.controller.ports.scheduler.deregister(host)?;
         }
         // A command that fails must not keep an instance running.
-        if let Some(Err(error)) =
-            config.scheduler.after_remove.as_ref().map(|command| ports.site.run(command, host, instance))
+        if let Some(Err(error)) = config
+            .scheduler
+            .after_remove
+            .as_ref()
+            .map(|command| self.run_site_command(command, host, &removal.instance))
         {
             tracing::warn!(%host, "scheduler.after_remove failed: {error:#}");
         }

@@ -40,7 +40,12 @@ pub fn register(
             // A former host of this name may have left its calendar or its slots behind.
             purge(client, layout, host)?;
             member.key = Name::default();
-            write_host(client, "-Ae", host, &values)?;
+            write_host(client, "-Ae", host, &values).map_err(|error| match error.to_string().contains(UNRESOLVED) {
+                true => {
+                    error.context("its daemon called before its name resolved, which qmaster remembers for a minute")
+                }
+                false => error,
+            })?;
         }
         Lookup::Found(existing) => match mark_of(&existing)? {
             Some(HostMark::Node { instance: known, .. }) if known == *instance => {
@@ -78,7 +83,12 @@ pub fn close(client: &Client, layout: &Layout, host: &ListedHost) -> Result<()> 
         let mark = format!("{}={}", marks::DISPLACED, marks::write_displaced(&displaced));
         client.change(&["-mattr", "exechost", "complex_values", &mark, &host.name])?;
     }
-    set_in_queues(client, "calendar", marks::CALENDAR, open, &host.name)
+    let closed = set_in_queues(client, "calendar", marks::CALENDAR, open, &host.name);
+    if host.is_reserved() {
+        closed.context("a host with a reservation takes no calendar; only qmod -d keeps jobs off it")
+    } else {
+        closed
+    }
 }
 
 pub fn open(client: &Client, layout: &Layout, host: &ListedHost) -> Result<()> {
@@ -167,7 +177,9 @@ pub fn evict(client: &Client, layout: &Layout, host: &ListedHost, rerun_all: boo
         return Ok(());
     }
     // Until qmaster misses the host, it would send requeued jobs straight back to it.
-    close(client, layout, host)?;
+    if !host.is_reserved() {
+        close(client, layout, host)?;
+    }
     let details = details::read(client, &victims.iter().map(|victim| victim.job).unique().collect_vec())?;
     let member = layout.member(&host.name);
     let (requeued, ended): (Vec<&Victim>, Vec<&Victim>) = victims.iter().partition(|victim| {

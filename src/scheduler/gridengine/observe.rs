@@ -22,7 +22,7 @@ use super::usage::Ledger;
 use super::{GridEngine, details, fence, limits, sessions};
 use crate::config::ConfigError;
 use crate::head::Command;
-use crate::model::{Block, Cluster, Gate, Host, Name, Shape};
+use crate::model::{Block, Cluster, Gate, Habits, Host, Name, Shape};
 
 /// The most jobs in one reading that are looked at only to see whether they use a reservation.
 const MOST_SUSPECTS: usize = 5000;
@@ -54,6 +54,7 @@ impl GridEngine {
             resources: settings.complexes.all.iter().map(|complex| complex.resource.clone()).collect(),
             queues: layout.queues.iter().map(|queue| queue.name.clone()).collect(),
             reservations: bookings.iter().map(|booking| booking.reservation(&settings)).collect(),
+            habits: Habits { reserved_hosts_stay_open: true, ..Habits::default() },
             ..Cluster::default()
         };
         cluster.limits = limits::limits(&settings, &spellings, &mut cluster.warnings);

@@ -18,7 +18,7 @@ use super::resources::Resources;
 use super::settings::Settings;
 use super::text::{Gres, Record};
 use super::{Slurm, fence, rows};
-use crate::model::{Cluster, Installation, JobId, Name, Predecessor, Shape, Time};
+use crate::model::{Cluster, Installation, Name, Shape, Time};
 
 const CACHED_FOR: Duration = Duration::from_secs(60);
 /// How many jobs `scontrol` is asked about in one tick.
@@ -33,8 +33,6 @@ pub struct Memory {
     members: Members,
     /// Whether a job may span nodes, by its own id.
     spans: FxHashMap<u64, bool>,
-    /// Slurm forgets a dependency once it is met.
-    predecessors: FxHashMap<JobId, Vec<Predecessor>>,
 }
 
 impl Slurm {
@@ -90,6 +88,7 @@ impl Slurm {
         }
         cluster.resources = resources.list;
         cluster.habits.nodes_join_themselves = true;
+        cluster.habits.forgets_met_dependencies = true;
         Ok(cluster)
     }
 
@@ -138,12 +137,9 @@ impl Slurm {
         let mut jobs = Jobs::new(&site, resources, exclusions, &mut spans, now());
         rows::each(&self.client, &["--sort=-p,i"], &jobs::fields(settings), |row| jobs.take(row))?;
         let Jobs { tables, waiting, running, .. } = jobs;
-        let mut cluster = Cluster { tables, waiting, running, ..Cluster::default() };
+        let cluster = Cluster { tables, waiting, running, ..Cluster::default() };
         if shapes.is_some() {
             self.memory.spans = known;
-        }
-        if self.config.pools.iter().any(|pool| pool.keep_for_dependents) {
-            self.recall_predecessors(&mut cluster);
         }
         Ok(cluster)
     }
@@ -168,22 +164,6 @@ impl Slurm {
             }
             Ok(by_job)
         })
-    }
-
-    fn recall_predecessors(&mut self, cluster: &mut Cluster) {
-        let earlier = std::mem::take(&mut self.memory.predecessors);
-        let mut recall = |job: JobId, listed: &[Predecessor]| {
-            let all = earlier.get(&job).into_iter().flatten().chain(listed).unique().cloned().collect_vec();
-            (!all.is_empty()).then(|| self.memory.predecessors.insert(job, all.clone())).map(|_| all)
-        };
-        for job in &mut cluster.waiting {
-            if let Some(after) = recall(job.id, job.extra.as_ref().map_or(&[], |extra| &extra.after)) {
-                job.extra_mut().after = after;
-            }
-        }
-        for run in &mut cluster.running {
-            run.after = recall(run.job, &run.after).unwrap_or_default();
-        }
     }
 
     /// Adds the prospects and the chores, and warns of whatever would keep new nodes from working.

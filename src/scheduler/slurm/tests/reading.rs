@@ -116,15 +116,6 @@ fn an_array_is_one_entry_with_its_throttle() {
 }
 
 #[test]
-fn a_met_dependency_is_remembered_where_nodes_are_kept_for_dependents() {
-    let replay = Replay::new();
-    let mut slurm = replay.connect("queues: [batch], keep_for_dependents: true");
-    slurm.observe(&[]).unwrap();
-    replay.edit("afterok:3(unfulfilled),", "");
-    assert_eq!(job(&slurm.recheck(&[], true).unwrap(), 25).extra.as_ref().unwrap().after.len(), 2);
-}
-
-#[test]
 fn hostile_text_in_one_job_changes_no_other() {
     let cluster = Replay::new().observe().unwrap();
     assert_eq!(cluster.waiting.iter().map(|job| job.id.0).sorted().collect_vec(), (6..=27).collect_vec());
