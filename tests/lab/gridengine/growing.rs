@@ -1,6 +1,5 @@
 //! When nodes are launched, how many, and from what.
 
-use super::add_queue;
 use crate::harness::{Lab, each, wait_until};
 
 /// One tick. Returns the instances that now run, and why jobs wait.
@@ -40,7 +39,7 @@ fn a_pool_grows_past_its_thresholds_and_within_its_limits() {
 #[ignore = "needs the lab: run tests/run"]
 fn each_pool_serves_its_queues_from_its_own_image_or_template() {
     let lab = Lab::gridengine();
-    add_queue(&lab, "big.q");
+    lab.run("qconf -sq all.q | sed 's/^qname.*/qname big.q/; s/^hostlist.*/hostlist NONE/' >file; qconf -Aq file");
     let ids = lab.cloud_ids();
     lab.control("cloud call CreateKeyPair KeyName=admin");
     lab.control(&format!(

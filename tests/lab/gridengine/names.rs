@@ -2,25 +2,33 @@
 
 use crate::harness::{Lab, wait_until};
 
+/// qmaster would remember for a minute a daemon that called before its name resolved.
+fn add_check_of_the_name(lab: &Lab) {
+    lab.write_script("named", &format!("grep -q $HOSTNAME {}", lab.path("etc/hosts").display()));
+}
+
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn a_hosts_file_serves_full_names_and_a_driver_submits_from_its_node() {
     let lab = Lab::gridengine();
     lab.control("cloud dns off");
     let sites_own = lab.read("etc/hosts");
-    lab.install("scheduler: {hosts_file: /etc/hosts, host_names: full}\npools: [{max_nodes: 1, submit_hosts: true}]");
+    add_check_of_the_name(&lab);
+    lab.install("scheduler: {hosts_file: /etc/hosts, host_names: full}\npools: [{max_nodes: 1, submit_hosts: true, vars: {ready_check: '${lab}/named'}}]");
     let at_zero = lab.read("etc/hosts");
     assert!(at_zero.starts_with(&sites_own), "{at_zero}");
-    let _daemon = lab.daemon("run");
-
-    let driver = "qsub -sync y -b y -j y -o step.out hostname";
-    let submit = format!("qsub -sync y -V -b y -j y -o driver.out '{driver} && qconf -sel -ss && cat etc-hosts'");
-    lab.run_as("alice", &format!("ln -s $LAB_DIR/etc/hosts etc-hosts; timeout 240 {submit}"));
+    lab.write_script("driver", "qsub -sync y -b y -j y -o step.out hostname && until [ -e end ]; do sleep 0.5; done");
+    let mut pipeline = lab.spawn("pipeline", "alice", "qsub -sync y -V -b y $LAB_DIR/driver");
+    lab.tick_until("a node is launched", || !lab.instances().is_empty());
     let host = lab.instances().remove(0).host;
-    assert_eq!(lab.read("home/alice/step.out").trim(), host);
-    let (seen, full) = (lab.read("home/alice/driver.out"), format!("{host}.ec2.internal"));
-    assert_eq!(seen.lines().filter(|line| *line == full).count(), 2, "an execute and a submit host: {seen}");
-    assert!(seen.contains(&format!(" {full} {host}\n")), "{seen}");
+    let full = format!("{host}.ec2.internal");
+    assert!(lab.read("etc/hosts").contains(&format!(" {full} {host}\n")), "the tick that launches it names it");
+
+    let _daemon = lab.daemon("run");
+    wait_until("the driver's step has run", || lab.read("home/alice/step.out").trim() == host);
+    assert_eq!(lab.run(&format!("qconf -sel -ss | grep -cx {full}")), "2", "an execute and a submit host");
+    lab.run_as("alice", "touch end");
+    assert!(pipeline.wait().success(), "{}", pipeline.log());
 
     lab.wait_for_zero();
     wait_until("its line has gone", || lab.read("etc/hosts") == at_zero);
@@ -32,6 +40,7 @@ fn a_hosts_file_serves_full_names_and_a_driver_submits_from_its_node() {
 fn site_commands_name_a_node_before_qmaster_hears_of_it() {
     let lab = Lab::gridengine();
     lab.control("cloud dns off");
+    add_check_of_the_name(&lab);
     lab.write_script(
         "names",
         r#"cd $LAB_DIR
@@ -43,7 +52,8 @@ fn site_commands_name_a_node_before_qmaster_hears_of_it() {
         "
         scheduler:
           before_register: ${lab}/names add '$HOME; *'
-          after_remove: ['${lab}/names', delete]",
+          after_remove: ['${lab}/names', delete]
+        pools: [{vars: {ready_check: '${lab}/named'}}]",
     );
     let job = lab.submit("");
     lab.gridtide("run --once");

@@ -46,11 +46,12 @@ fn placeholders_let_in_what_a_node_could_run_and_follow_the_configuration() {
 
     lab.install(&format!("scheduler: {{hosts_file: /etc/hosts}}\npools: [{SMALL}]"));
     assert_eq!(accepted(&lab, &["-pe smp 4", "-pe smp 5", "-pe mpi 12", "-pe mpi 13"]), ["-pe smp 4", "-pe mpi 12"]);
+    lab.gridtide("run --once");
     assert_eq!(lab.read("etc/hosts").matches("gridtide-placeholder-").count(), 3);
     assert!(lab.instances().is_empty());
 
     let _daemon = lab.daemon("run");
-    let wide = lab.submit(&format!("-w e {fixed_rule}"));
+    let wide = lab.submit(&format!("-w e -l h_vmem=1G {fixed_rule}"));
     wide.wait_for_start();
     assert_eq!(lab.nodes().iter().filter(|node| node.has_reason("running_job")).count(), 3);
     lab.finish(&wide);

@@ -1,15 +1,50 @@
 //! The stories that every scheduler shares.
 
-use super::{CONFIGURATION, accounted};
 use crate::harness::Lab;
-use crate::stories::{dry_run, outage, race, second_installation};
+use crate::stories::{dependents, dry_run, outage, pipeline, race, second_installation, second_read, teardown};
+
+const PYTHON: &str = "$LAB_DIR/drmaa/submit python";
+const JAVA: &str = "$LAB_DIR/drmaa/submit java";
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn a_python_pipeline_runs_from_zero_and_back() {
+    let lab = Lab::gridengine();
+    let refusal = lab.shell("alice", &format!("{PYTHON} 1")).output().unwrap();
+    assert!(String::from_utf8_lossy(&refusal.stderr).contains("no suitable queues"), "without gridtide: {refusal:?}");
+    pipeline::runs_under_the_daemon(&lab, PYTHON);
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn a_java_pipeline_runs_from_zero_and_back() {
+    pipeline::runs_under_the_daemon(&Lab::gridengine(), JAVA);
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn single_ticks_do_the_same_although_they_register_nodes_late() {
+    let lab = Lab::gridengine();
+    let execd_gave_up = |id: &str| lab.control(&format!("cloud console {id}")).contains("starting it again");
+    pipeline::runs_under_single_ticks(&lab, PYTHON, execd_gave_up);
+}
 
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn no_job_is_lost_in_a_race_with_a_hundred_removals() {
-    let lab = Lab::gridengine();
-    let jobs = race::loses_no_job(&lab);
-    assert_eq!(accounted(&lab), vec!["0:0"; jobs]);
+    race::loses_no_job(&Lab::gridengine());
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn the_second_read_calls_a_node_back() {
+    second_read::calls_a_node_back(&Lab::gridengine());
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn each_dependent_keeps_its_node_while_an_idle_neighbour_goes() {
+    dependents::keep_their_nodes(&Lab::gridengine());
 }
 
 #[test]
@@ -42,6 +77,16 @@ fn a_second_installation_terminates_nothing_of_the_first() {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn plan_and_dry_run_change_nothing() {
-    let jobs_and_states = "qstat -u '*' | awk '{ print $1, $5 }'; qhost -q | awk '$1 == \"all.q\" { print $4 }'";
-    dry_run::changes_nothing(&Lab::gridengine(), &format!("{CONFIGURATION}; {jobs_and_states}"));
+    dry_run::changes_nothing(&Lab::gridengine());
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn teardown_asks_waits_for_jobs_and_leaves_the_cell_as_it_was() {
+    let settings = "
+        scheduler: {hosts_file: /etc/hosts}
+        pools:
+          - {hostgroup: '@allhosts', min_nodes: 1, max_nodes: 2, submit_hosts: true}
+          - {name: other, min_nodes: 1, max_nodes: 2}";
+    teardown::leaves_no_trace(&Lab::gridengine(), settings);
 }

@@ -1,71 +1,23 @@
-//! How a node goes, and how it is called back.
+//! What stands in the way of a removal: an administrator's word, and a reservation.
 
-use super::queue_state;
-use crate::harness::{BINARY, Lab, each, wait_until};
+use crate::harness::{BINARY, Lab, each};
+use crate::stories::second_read::idle_node;
 
-/// One idle node, which the next tick would remove.
-fn idle_node(lab: &Lab, scale_down: &str) -> String {
-    lab.install("scale_down: {idle_after: 1h}");
-    let job = lab.submit("");
-    lab.tick_until("the job starts", || !job.started_on().is_empty());
-    lab.finish(&job);
-    let host = job.wait_for_start();
-    lab.gridtide("run --once");
-    assert_eq!(lab.node(&host).reasons, ["idle_until"]);
-    lab.configure_quick(&format!("scale_down: {{idle_after: 0s, {scale_down}}}"));
-    host
+/// The state letters of a host's instance of `all.q`, such as `d`.
+fn queue_state(lab: &Lab, host: &str) -> String {
+    lab.run(&format!("qhost -q -h {host} | awk '$1 == \"all.q\" {{ print $4 }}'"))
 }
 
 #[test]
 #[ignore = "needs the lab: run tests/run"]
-fn a_node_on_its_way_out_is_reopened_for_new_work() {
-    let lab = Lab::gridengine();
-    let host = idle_node(&lab, "veto_command: '${lab}/meanwhile'");
-
-    // A job lands after the read that found the node idle.
-    let job = lab.submit("-h");
-    lab.write_script(
-        "meanwhile",
-        &format!("qrls {0}; until qstat -u alice -s r | grep -q .; do sleep 0.2; done", job.id),
-    );
-    let outcomes = lab.gridtide_json("run --once")["outcomes"].take();
-    assert_eq!([each(&outcomes, "/outcome"), each(&outcomes, "/objection/code")], [["stopped"], ["running_job"]]);
-    assert_eq!(queue_state(&lab, &host), "");
-    lab.finish(&job);
-
-    // The removal stops half way, and leaves the host closed.
-    lab.write_script("meanwhile", "");
-    lab.inject("error UnauthorizedOperation --action CreateTags --times 1");
-    lab.gridtide_fails(1, "run --once");
-    assert_eq!([queue_state(&lab, &host), lab.node(&host).stage], ["D", "draining"]);
-    let job = lab.submit("");
-    assert_eq!(each(&lab.gridtide_json("run --once")["outcomes"], "/action"), ["open"]);
-    assert_eq!((job.wait_for_start(), lab.instances().len()), (host.clone(), 1));
-
-    // Closing and reopening leave an administrator's `qmod -d` as it is.
-    lab.run(&format!("qmod -d all.q@{host}"));
-    lab.gridtide(&format!("drain {host}"));
-    lab.gridtide("run --once");
-    assert!(["Dd", "dD"].contains(&&*queue_state(&lab, &host)));
-    lab.gridtide(&format!("release {host}"));
-    lab.gridtide("run --once");
-    assert_eq!(queue_state(&lab, &host), "d");
-
-    lab.finish(&job);
-    lab.tick_until("the cluster is back at zero", || lab.is_at_zero());
-    assert!(!lab.run("qconf -sq all.q -shgrp @gridtide_general").contains(&host));
-}
-
-#[test]
-#[ignore = "needs the lab: run tests/run"]
-fn a_pin_outlives_the_state_and_status_shows_it() {
+fn a_pin_outlives_the_state_and_a_disabled_queue_stays_disabled() {
     let lab = Lab::gridengine();
     lab.control("add-node static1");
     lab.run("qmod -d all.q@static1");
     let host = idle_node(&lab, "");
     assert!(lab.gridtide_fails(1, "pin static1").contains("static host"));
     assert!(lab.gridtide_fails(1, "pin nowhere").contains("there is no host or instance `nowhere`"));
-    assert!(lab.gridtide(&format!("unpin {host}")).contains("was not pinned"));
+    assert!(lab.gridtide(&format!("unpin {host}")).ends_with("is not pinned."));
 
     lab.gridtide(&format!("pin {host} --why 'ticket 7'"));
     lab.run("rm -r state");
@@ -80,8 +32,34 @@ fn a_pin_outlives_the_state_and_status_shows_it() {
         assert!(output.status.success() && output.stderr.is_empty(), "a closed pipe: {output:?}");
     }
 
+    lab.run(&format!("qmod -d all.q@{host}"));
+    lab.gridtide(&format!("drain {host}"));
+    lab.gridtide("run --once");
+    assert!(["Dd", "dD"].contains(&&*queue_state(&lab, &host)));
+    lab.gridtide(&format!("release {host}"));
+    lab.gridtide("run --once");
+    assert_eq!(queue_state(&lab, &host), "d");
+
     lab.gridtide(&format!("unpin {}", lab.node(&host).instance));
-    let _daemon = lab.daemon("run");
-    wait_until("the node has gone", || lab.is_at_zero());
+    lab.tick_until("the node has gone", || lab.is_at_zero());
     assert_eq!(queue_state(&lab, "static1"), "d", "a static host is left alone");
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn a_lost_node_with_a_reservation_gives_up_its_jobs() {
+    let lab = Lab::gridengine();
+    lab.install("");
+    let job = lab.submit("-r n");
+    lab.tick_until("the job starts", || !job.started_on().is_empty());
+    let node = lab.nodes().remove(0);
+    lab.run(&lab.scheduler.reserve_in_2037("future", &node.host));
+
+    lab.control(&format!("cloud end {}", node.instance));
+    assert_eq!(each(&lab.gridtide_json("run --once")["outcomes"], "/action"), ["evict"]);
+    assert_eq!(lab.job_state(&job.id), "");
+    lab.gridtide("run --once");
+    assert_eq!(lab.node(&node.host).reasons, ["instance_gone", "reservation"]);
+    lab.run(&lab.scheduler.delete_reservation("future"));
+    lab.tick_until("its host has gone", || lab.is_at_zero());
 }

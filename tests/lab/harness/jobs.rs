@@ -42,10 +42,7 @@ impl Lab {
 
     /// The job's state in the scheduler's own letters, such as `qw` or `PD`; empty once it has left.
     pub fn job_state(&self, id: &str) -> String {
-        self.run(&match self.scheduler {
-            Scheduler::GridEngine => format!("qstat -u '*' | awk '$1 == {id} && !seen++ {{ print $5 }}'"),
-            Scheduler::Slurm => format!("squeue -h -o '%F %t' | awk '$1 == {id} && !seen++ {{ print $2 }}'"),
-        })
+        self.run(&self.scheduler.state_of(id))
     }
 
     /// Lets the job end, and waits until it has run to its end and left the scheduler.

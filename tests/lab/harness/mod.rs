@@ -2,6 +2,7 @@
 
 mod cloud;
 mod config;
+mod dialect;
 mod gridtide;
 mod jobs;
 mod lab;

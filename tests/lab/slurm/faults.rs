@@ -1,51 +1,16 @@
-//! A controller that is away, a node that swallows jobs, and one that vanishes.
+//! A node that swallows jobs, one that vanishes, and one that someone else has drained.
 
-use std::fs;
+use crate::harness::{Job, Lab, each, wait_until};
 
-use serde_json::Value;
-
-use super::{condition, occupy, sorted, wait_for_state};
-use crate::harness::{Lab, each, wait_until};
-
-fn wait_for_failed_reads(lab: &Lab, count: usize) {
-    let last = || {
-        let state = fs::read(lab.path("state/state.json")).unwrap();
-        serde_json::from_slice::<Value>(&state).unwrap()["last_failed_read"].take()
-    };
-    for _ in 0..count {
-        let before = last();
-        wait_until("a read fails", || last() != before);
-    }
+/// The state and the reason of a node, as in `drained: repairs`.
+fn condition(lab: &Lab, host: &str) -> String {
+    lab.run(&format!("sinfo -h -N -n {host} -o '%T: %E'")).replace('*', "")
 }
 
-#[test]
-#[ignore = "needs the lab: run tests/run"]
-fn nothing_is_ended_while_the_controller_is_frozen_or_stopped() {
-    let lab = Lab::slurm();
-    lab.install("");
-    let mut daemon = lab.daemon("run");
-    let [(long, busy)] = occupy(&lab);
-    let reload = |changes: &str| {
-        lab.configure_quick(changes);
-        daemon.signal("HUP");
-    };
-
-    for (away, back) in [("freeze", "thaw"), ("stop", "start")] {
-        reload("scale_down: {idle_after: 1h}");
-        let [(short, idle)] = occupy(&lab);
-        lab.finish(&short);
-        lab.control(&format!("master {away}"));
-        let calls = lab.mutating_calls();
-        reload("{scale_down: {idle_after: 0s}, lost_nodes: {grace: 10s}, pools: [{boot_timeout: 10s}]}");
-        wait_for_failed_reads(&lab, 3);
-        assert_eq!((lab.running_hosts(), lab.mutating_calls()), (sorted(&[&busy, &idle]), calls));
-
-        lab.control(&format!("master {back}"));
-        wait_until("the idle node goes", || lab.running_hosts() == [busy.as_str()]);
-    }
-    lab.finish(&long);
-    lab.wait_for_zero();
-    assert!(daemon.is_running());
+fn wait_for_state(lab: &Lab, job: &Job, state: &str) {
+    wait_until(&format!("job {} is {state}", job.id), || {
+        lab.run(&format!("squeue -h -t all -j {} -o %T", job.id)) == state
+    });
 }
 
 #[test]
@@ -96,5 +61,30 @@ fn a_lost_nodes_jobs_are_requeued_or_ended_and_its_name_is_used_again() {
 
     rerun.release();
     wait_for_state(&lab, &rerun, "COMPLETED");
+    lab.wait_for_zero();
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn a_drain_by_someone_else_is_neither_undone_nor_overwritten() {
+    let lab = Lab::slurm();
+    lab.install("");
+    let _daemon = lab.daemon("run");
+    let (first, drain) = (lab.submit(""), "State=DRAIN Reason='new disk'");
+    let host = first.wait_for_start();
+    lab.run(&format!("scontrol update NodeName={host} {drain}"));
+
+    let second = lab.submit("");
+    assert_ne!(second.wait_for_start(), host, "its three free slots are no capacity");
+    lab.gridtide(&format!("drain {host}"));
+    wait_until("gridtide has closed it too", || lab.node(&host).stage == "draining");
+    assert_eq!(condition(&lab, &host), "draining: new disk");
+
+    lab.gridtide(&format!("pin {host}"));
+    lab.finish(&first);
+    lab.finish(&second);
+    wait_until("the other node has gone", || lab.running_hosts() == [host.as_str()]);
+    assert_eq!(condition(&lab, &host), "drained: new disk");
+    lab.gridtide(&format!("unpin {host}"));
     lab.wait_for_zero();
 }

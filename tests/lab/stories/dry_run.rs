@@ -1,6 +1,6 @@
 //! Looking changes nothing, at any point of a node's life.
 
-use crate::harness::{Lab, each, wait_until};
+use crate::harness::{Lab, Scheduler, each, wait_until};
 
 const SETTINGS: &str = "
 scheduler:
@@ -12,13 +12,12 @@ scale_down:
   veto_command: ${lab}/site-command
 ";
 
-/// `scheduler_dump` prints all of the scheduler's configuration and jobs, without what changes by itself.
-pub fn changes_nothing(lab: &Lab, scheduler_dump: &str) {
+pub fn changes_nothing(lab: &Lab) {
     lab.write_script("site-command", r#"echo "$1" >>"$LAB_DIR/site-calls""#);
     lab.configure_quick(SETTINGS);
     let world = || {
         let files = "find state -printf '%p %i %T@\\n' -type f -exec cat {} ';' || :; cat /etc/hosts";
-        (lab.run(scheduler_dump), lab.run(files), lab.read("site-calls"), lab.mutating_calls())
+        (lab.scheduler_configuration(), lab.queue(), lab.run(files), lab.read("site-calls"), lab.mutating_calls())
     };
     let look_then_act = |action: &str| {
         let planned = || each(&lab.gridtide_json("plan")["actions"], "/action").iter().any(|it| it == action);
@@ -42,8 +41,9 @@ pub fn changes_nothing(lab: &Lab, scheduler_dump: &str) {
     look_then_act("set_up");
     let job = lab.submit("");
     look_then_act("launch");
-    // On Slurm a node appears by itself.
-    wait_until("the node has booted", || each(&lab.gridtide_json("plan")["actions"], "/action") == ["register"]);
+    if lab.scheduler == Scheduler::Slurm {
+        wait_until("the node has joined by itself", || !lab.registered_hosts().is_empty());
+    }
     look_then_act("register");
     job.wait_for_start();
     lab.finish(&job);

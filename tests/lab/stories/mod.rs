@@ -1,6 +1,10 @@
 //! Stories that are the same on every scheduler. A scheduler's own tests run them on its lab.
 
+pub mod dependents;
 pub mod dry_run;
 pub mod outage;
+pub mod pipeline;
 pub mod race;
 pub mod second_installation;
+pub mod second_read;
+pub mod teardown;

@@ -31,8 +31,7 @@ until [[ -e stop ]]; do
     sleep $((RANDOM % 2)).$((RANDOM % 10))
 done"#;
 
-/// Returns how many jobs ran.
-pub fn loses_no_job(lab: &Lab) -> usize {
+pub fn loses_no_job(lab: &Lab) {
     lab.install(SETTINGS);
     lab.write_script("stream", STREAM);
     let _daemon = lab.daemon("run");
@@ -68,8 +67,8 @@ pub fn loses_no_job(lab: &Lab) -> usize {
     lab.wait_for_zero();
     assert_eq!(numbers("started"), submitted, "each job starts once");
     assert_eq!(numbers("finished"), submitted);
+    assert_eq!(lab.successes(), vec![true; submitted.len()]);
     assert!(lab.journal("evict").is_empty());
     let (attempts, met) = (removals().len(), stopped_by_a_job());
     println!("{} jobs raced {attempts} removal attempts: {} went through, {met} met a job", submitted.len(), done());
-    submitted.len()
 }

@@ -1,0 +1,120 @@
+//! Each form of request gets the nodes that it needs, and no others.
+
+use std::collections::BTreeMap;
+
+use crate::harness::{Job, Lab, each, wait_until};
+
+const SHAPES: &str = "pools: [{max_nodes: 8, instance_types: [
+    {name: m7i.xlarge, price: 0.2},
+    {name: g5.xlarge, price: 1.0},
+    {name: r7i.4xlarge, price: 1.1, slots: 8, resources: {RealMemory: 99000, Features: big ssd}}]}]";
+
+const FORMS: [(&str, &str); 16] = [
+    ("-n 10", "3 m7i.xlarge"),
+    ("-N 1 -n 6", "1 r7i.4xlarge"),
+    ("-N 2 --ntasks-per-node 4", "2 m7i.xlarge"),
+    ("-N 2-3 -n 8", "2 m7i.xlarge"),
+    ("-c 6", "1 r7i.4xlarge"),
+    ("-n 3 -c 3", "3 m7i.xlarge"),
+    ("-c 4 --mem 5G", "1 m7i.xlarge"),
+    ("-c 4 --mem-per-cpu 5G", "1 r7i.4xlarge"),
+    ("--mem 99000", "1 r7i.4xlarge"),
+    ("--gres gpu:1", "1 g5.xlarge"),
+    ("-n 2 --gpus-per-task 1", "2 g5.xlarge"),
+    ("-C 'big&ssd'", "1 r7i.4xlarge"),
+    ("-C 'big|g5.xlarge'", "1 g5.xlarge"),
+    ("-a 1-3", "1 m7i.xlarge"),
+    ("-a 1-3 --exclusive", "3 m7i.xlarge"),
+    ("-p empty,batch", "1 m7i.xlarge"),
+];
+
+/// What a tick would launch, as in `2 m7i.xlarge`.
+fn launches(lab: &Lab) -> String {
+    let mut counts = BTreeMap::<String, u64>::new();
+    for action in lab.gridtide_json("plan")["actions"].as_array().unwrap() {
+        *counts.entry(action["instance_type"].as_str().unwrap().into()).or_default() +=
+            action["count"].as_u64().unwrap();
+    }
+    counts.iter().map(|(instance_type, count)| format!("{count} {instance_type}")).collect::<Vec<_>>().join(", ")
+}
+
+fn causes(lab: &Lab, job: &Job) -> Vec<String> {
+    each(&lab.gridtide_json(&format!("explain {}", job.id))["waiting"], "/cause/code")
+}
+
+fn add_settings(lab: &Lab, lines: &str) {
+    lab.run(&format!("echo '{lines}' >>/etc/slurm/slurm.conf; scontrol reconfigure"));
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn each_form_of_request_buys_the_cheapest_nodes_that_run_it() {
+    let lab = Lab::slurm();
+    add_settings(&lab, "PartitionName=empty Nodes=\"\"");
+    lab.install(SHAPES);
+    for impossible in ["-c 9", "--mem 100G", "--gres gpu:2", "-C nope", "--gres gpu:1 --mem 20G"] {
+        assert!(!lab.try_run(&format!("sbatch {impossible} --wrap true")).status.success(), "{impossible}");
+    }
+    let bought = FORMS.map(|(options, _)| {
+        let job = lab.submit(options);
+        let bought = launches(&lab);
+        lab.run(&format!("scancel {}", job.id));
+        (options, bought)
+    });
+    assert_eq!(bought, FORMS.map(|(options, nodes)| (options, nodes.to_owned())));
+
+    // Slurm agrees: all of them together run on what is bought for them.
+    let jobs = FORMS.map(|(options, _)| lab.submit(options));
+    jobs.iter().for_each(Job::release);
+    let _daemon = lab.daemon("run");
+    jobs.iter().for_each(|job| lab.finish(job));
+    lab.wait_for_zero();
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn jobs_that_no_node_would_start_are_explained_and_buy_nothing() {
+    let lab = Lab::slurm();
+    lab.control("add-database");
+    add_settings(&lab, "Licenses=solver:2\nPartitionName=closed Nodes=ALL State=DOWN\nPartitionName=own Nodes=ALL");
+    lab.run(
+        "sacctmgr -i add qos single MaxJobsPU=1
+        sacctmgr -i add account small GrpTRES=cpu=8
+        sacctmgr -i add user alice Account=small
+        sacctmgr -i modify user alice set QOS+=single",
+    );
+    lab.install("pools: [{queues: [batch, closed], max_nodes: 12}]");
+    let held = lab.submit("--hold");
+    let expected = [
+        ("--begin now+1day", "start_time"),
+        (&format!("-d afterok:{}", held.id), "dependency"),
+        ("-p closed", "queue_closed"),
+        ("-p own", "no_pool"),
+        ("-N 20", "too_wide"),
+    ];
+    for (options, cause) in expected {
+        assert_eq!(causes(&lab, &lab.submit(options)), [cause], "{options}");
+    }
+    assert_eq!((causes(&lab, &held), launches(&lab)), (vec!["held".into()], String::new()));
+    lab.run("scancel --partition own");
+
+    // At zero nodes Slurm gives all tasks of an array one reason, however few may run at once.
+    wait_until("slurmctld knows the limits", || lab.run("scontrol show assoc_mgr").contains("single"));
+    let limited = [
+        ("-a 1-20%2", 2, "array_throttle"),
+        ("-a 1-20 -L solver:1", 2, "shared_resource"),
+        ("-a 1-20 --qos single", 1, "limit"),
+        ("-a 1-20 -A small", 2, "limit"),
+    ];
+    let jobs = limited.map(|(options, at_once, cause)| {
+        let job = lab.submit(&format!("-c 4 {options}"));
+        assert_eq!(causes(&lab, &job), ["node_launching", cause], "{options}");
+        (job, at_once)
+    });
+    let _daemon = lab.daemon("run");
+    for (job, at_once) in &jobs {
+        job.wait_for_tasks(*at_once);
+    }
+    lab.wait_for_ticks(2);
+    assert_eq!((lab.instances().len(), lab.busy_hosts().len()), (7, 7));
+}

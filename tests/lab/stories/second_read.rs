@@ -1,0 +1,73 @@
+//! Whatever comes to depend on a node after the read that found it idle stops its removal.
+
+use crate::harness::{BINARY, Lab, Scheduler, each};
+
+pub fn calls_a_node_back(lab: &Lab) {
+    let scheduler = lab.scheduler;
+    let host = idle_node(lab, "veto_command: '${lab}/meanwhile'");
+    // The site's command runs between the two reads. This one never vetoes.
+    let attempt_with = |meanwhile: &str| {
+        lab.write_script("meanwhile", &format!("set -e; cd $LAB_DIR\n{meanwhile}"));
+        let before = lab.journal("remove").len();
+        lab.tick_until("a removal is tried", || lab.journal("remove").len() > before);
+        lab.journal("remove").pop().unwrap()
+    };
+    let is_stopped_by = |code: &str, meanwhile: &str| {
+        let removal = attempt_with(meanwhile);
+        assert_eq!([&removal["outcome"], &removal["objection"]["code"]], ["stopped", code], "{removal}");
+        assert_eq!(lab.node(&host).stage, "ready", "it is open again after a {code}");
+    };
+
+    let job = lab.submit(scheduler.held());
+    is_stopped_by(
+        "running_job",
+        &format!("{}; until ls run/job-*/started | wc -l | grep -q 2; do sleep 0.2; done", scheduler.release(&job.id)),
+    );
+    lab.finish(&job);
+
+    let job = lab.submit(scheduler.held());
+    is_stopped_by("suspended_job", &format!("{}; {}", scheduler.release(&job.id), scheduler.suspend(&job.id)));
+    lab.run(&scheduler.resume(&job.id));
+    lab.finish(&job);
+
+    let (submit, held, on_it) = (lab.submit_command(), scheduler.held(), scheduler.on(&host));
+    is_stopped_by("named_by_job", &format!("{submit} {held} {on_it} meanwhile"));
+    lab.run(&scheduler.delete_jobs_of("root"));
+
+    let reserve = scheduler.reserve_in_2037("future", &host);
+    match scheduler {
+        Scheduler::Slurm => is_stopped_by("reservation", &reserve),
+        Scheduler::GridEngine => assert!(attempt_with(&reserve)["error"].to_string().contains("with a reservation")),
+    }
+    assert_eq!(lab.node(&host).reasons, ["reservation"]);
+    lab.run(&scheduler.delete_reservation("future"));
+
+    is_stopped_by("pinned", &format!("'{BINARY}' -c gridtide.yaml pin {host}"));
+    lab.gridtide(&format!("unpin {host}"));
+
+    // A second read that fails leaves the host closed, and it is used before a node is bought.
+    assert_eq!(attempt_with("echo damaged >state/wishes/pin.json")["outcome"], "failed");
+    lab.run("rm state/wishes/pin.json");
+    assert_eq!(lab.node(&host).stage, "draining");
+    let job = lab.submit("");
+    assert_eq!(each(&lab.gridtide_json("run --once")["outcomes"], "/action"), ["open"]);
+    assert_eq!((job.wait_for_start(), lab.instances().len()), (host.clone(), 1));
+    lab.finish(&job);
+
+    assert_eq!(attempt_with("")["outcome"], "done");
+    assert!(lab.is_at_zero());
+    assert!(!lab.scheduler_configuration().contains(&host));
+}
+
+/// One node that has run a job and waits for `idle_after`, which is then set to nothing.
+pub fn idle_node(lab: &Lab, scale_down: &str) -> String {
+    lab.install("scale_down: {idle_after: 1h}");
+    let job = lab.submit("");
+    lab.tick_until("the job starts", || !job.started_on().is_empty());
+    lab.finish(&job);
+    let host = job.wait_for_start();
+    lab.gridtide("run --once");
+    assert_eq!(lab.node(&host).reasons, ["idle_until"]);
+    lab.configure_quick(&format!("scale_down: {{idle_after: 0s, {scale_down}}}"));
+    host
+}
