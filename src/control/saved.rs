@@ -40,3 +40,30 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     file.take(MOST_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::junk::mangled;
+
+    /// Saved from the lab in format 1, and never to be changed.
+    const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1/snapshot.json");
+
+    #[test]
+    fn a_snapshot_of_format_1_is_planned_again() {
+        let plan = Preview::load(Path::new(FIXTURE)).unwrap().plan(|planned| planned.plan.clone());
+        assert_eq!(plan.nodes[0].reasons[0].code(), "running_job");
+        assert_eq!(plan.waiting.iter().map(|group| group.cause.code()).collect::<Vec<_>>(), ["node_launching", "held"]);
+    }
+
+    #[test]
+    fn no_damaged_snapshot_panics_the_reader_or_the_planner() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let whole = std::fs::read_to_string(FIXTURE).unwrap();
+        let planned = mangled(&whole, 1000).filter_map(|text| {
+            std::fs::write(&file, text).unwrap();
+            Preview::load(file.path()).ok().map(|preview| preview.plan(|_| ()))
+        });
+        assert!(planned.count() > 10);
+    }
+}
