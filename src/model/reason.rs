@@ -140,7 +140,7 @@ pub enum Reason {
     LaunchRefused { pool: Name, said: Name },
     /// pool {pool} launches nothing, because the scheduler would not keep other work off its nodes: {detail}
     NotEnforced { pool: Name, detail: String },
-    /// the outdated nodes of pool {pool} stay, because no new one can be launched to try: {why}
+    /// the outdated nodes of pool {pool} stay, because no new one can take over: {why}
     RolloutBlocked { pool: Name, why: Name },
     /// no node can be launched to test pool {pool}: {why}
     TrialBlocked { pool: Name, why: Name },

@@ -81,10 +81,12 @@ pub fn review(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
 
 fn note_join(tick: &mut Context<'_>, node: &Node<'_>) {
     let watched = tick.memory.nodes.get(node.id()).is_some_and(|memory| memory.watched_boot);
-    let Some(pool) = tick.memory.pools.get_mut(&node.instance.tags.pool).filter(|_| watched) else { return };
-    let took = (tick.snapshot.now - node.instance.launched).as_seconds();
-    pool.boot_time =
-        Some(Span::from_seconds(pool.boot_time.map_or(took, |usual| 0.7 * usual.as_seconds() + 0.3 * took)));
+    let Some(pool) = tick.memory.pools.get_mut(&node.instance.tags.pool) else { return };
+    if watched {
+        let took = (tick.snapshot.now - node.instance.launched).as_seconds();
+        pool.boot_time =
+            Some(Span::from_seconds(pool.boot_time.map_or(took, |usual| 0.7 * usual.as_seconds() + 0.3 * took)));
+    }
     pool.last_good_launch = pool.last_good_launch.max(Some(node.instance.launched));
     pool.trouble.take_if(|trouble| trouble.kind == TroubleKind::Boot);
 }

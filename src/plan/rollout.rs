@@ -6,7 +6,7 @@ use super::context::Context;
 use super::fleet::{Fleet, Node};
 use super::{holds, outlets, pools};
 use crate::config::{NodeFacts, Pool};
-use crate::model::{Catalogue, Edition, Instance, Name, Proof, Reason, Shape, Span, Staleness, Time};
+use crate::model::{Catalogue, Edition, Instance, Name, Proof, Reason, Shape, Span, Staleness, Time, TroubleKind};
 
 /// A node that joined this long before another grew too old still shows that it can be replaced.
 const PROOF_LASTS: Span = Span::hours(1);
@@ -96,7 +96,8 @@ fn take_turns(tick: &mut Context<'_>, fleet: &mut Fleet<'_>, name: &Name, mut ou
     let min_nodes = tick.config.pool(name).map_or(0, |pool| pools::min_nodes(tick, pool)) as usize;
     let mut serving = fleet.nodes.iter().filter(|node| node.in_pool(name) && node.is_usable()).count();
     // While new nodes fail, every old one is needed, also those that were on their way out.
-    let in_trouble = tick.memory.pools.get(name).is_some_and(|pool| pool.trouble.is_some());
+    let trouble = tick.memory.pools.get(name).and_then(|pool| pool.trouble.as_ref()).map(|trouble| trouble.kind);
+    let at_once = tick.config.scale_down.replace_at_once as usize;
     let may_start = tick.config.pool(name).is_none() || outlets::embargo(tick, name).is_none();
     let superseded =
         |tick: &Context<'_>, node: &Node<'_>| tick.memory.nodes.get(node.id()).is_some_and(|it| it.superseded);
@@ -110,11 +111,17 @@ fn take_turns(tick: &mut Context<'_>, fleet: &mut Fleet<'_>, name: &Name, mut ou
         let Some(why) = node.outdated else { continue };
         let kept =
             !holds::by_wish(&tick.snapshot.wishes, node.id(), name, node.instance.tags.pinned.as_ref()).is_empty();
-        let has_successor = has_successor(tick, node);
-        let proven = has_successor && !in_trouble;
+        let has_successor = has_successor(tick, node) && trouble != Some(TroubleKind::Boot);
+        let proven = has_successor && trouble.is_none();
+        if has_successor && !proven {
+            let why = format!(
+                "jobs have failed on the new ones; this ends when one succeeds there, or with `gridtide resume {name}`"
+            );
+            tick.alert(Reason::RolloutBlocked { pool: name.clone(), why: why.into() });
+        }
         // A warm node that has gone keeps its turn until its replacement has joined.
-        let has_turn = leaving.max(min_nodes.saturating_sub(serving)) < tick.config.scale_down.replace_at_once as usize;
-        let goes = proven && !kept && (superseded(tick, node) || (has_turn && may_start));
+        let has_turn = leaving.max(min_nodes.saturating_sub(serving)) < at_once;
+        let goes = proven && !kept && ((superseded(tick, node) && leaving < at_once) || (has_turn && may_start));
         tick.memory.nodes.entry(node.id().clone()).or_default().superseded = goes;
         if goes {
             (leaving, serving) = (leaving + 1, serving - 1);

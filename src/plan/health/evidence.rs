@@ -13,7 +13,7 @@ use super::Suspect;
 use crate::config::{Config, ExitRate};
 use crate::model::{Cluster, Ending, Exit, Host, JobId, Memory, Name, Reason, Run, Span, Tally, Time, Work};
 use crate::plan::context::Context;
-use crate::plan::fleet::Fleet;
+use crate::plan::fleet::{Fleet, Node};
 
 /// A job that fails later than this got going, so its host did not swallow it.
 const QUICK: Span = Span::minutes(1);
@@ -56,7 +56,9 @@ pub fn record(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     let (config, now) = (tick.config, tick.now());
     let tallies = &mut tick.memory.tallies;
     // A reused name starts with a clean sheet.
-    for name in fleet.nodes.iter().filter(|node| node.joined_just_now).filter_map(|node| node.name.as_ref()) {
+    let is_new =
+        |node: &&Node<'_>| node.joined_just_now || (node.is_booting() && node.host.is_some_and(|it| !it.reachable));
+    for name in fleet.nodes.iter().filter(is_new).filter_map(|node| node.name.as_ref()) {
         tallies.remove(name);
     }
     let exits = &tick.snapshot.exits;
@@ -128,14 +130,20 @@ struct Showing<'a> {
     running: Vec<Span>,
 }
 
-/// Tasks with their leading host. One on a silent host may be long dead, so it is left out.
-fn live_runs(cluster: &Cluster) -> impl Iterator<Item = (&str, &Run)> {
-    let silent: FxHashSet<&Name> = cluster.hosts.iter().filter(|host| !host.reachable).map(|host| &host.name).collect();
+/// Tasks with their leading host. One on a silent host or an ended instance may be long dead, so it is left out.
+fn live_runs<'a>(cluster: &'a Cluster, fleet: &Fleet<'a>) -> Vec<(&'a str, &'a Run)> {
+    let ended = fleet.nodes.iter().filter(|node| !node.is_alive()).filter_map(|node| node.host);
+    let silent: FxHashSet<&Name> =
+        cluster.hosts.iter().filter(|host| !host.reachable).chain(ended).map(|host| &host.name).collect();
     let led = cluster.running.iter().filter_map(|run| Some((&run.shares.first()?.host, run)));
-    led.filter(move |(host, _)| !silent.contains(host)).map(|(host, run)| (host.as_str(), run))
+    led.filter(|(host, _)| !silent.contains(host)).map(|(host, run)| (host.as_str(), run)).collect()
 }
 
-fn showings<'a>(tick: &'a Context<'_>, pool_of: &FxHashMap<&str, &'a Name>) -> FxHashMap<Work, Vec<Showing<'a>>> {
+fn showings<'a>(
+    tick: &'a Context<'_>,
+    live: &[(&'a str, &Run)],
+    pool_of: &FxHashMap<&str, &'a Name>,
+) -> FxHashMap<Work, Vec<Showing<'a>>> {
     let mut showings: FxHashMap<Work, FxHashMap<&str, Showing<'_>>> = FxHashMap::default();
     let blank = |host: &'a str| Showing { host, pool: pool_of.get(host).copied(), ..Showing::default() };
     for (host, tallies) in &tick.memory.tallies {
@@ -145,7 +153,7 @@ fn showings<'a>(tick: &'a Context<'_>, pool_of: &FxHashMap<&str, &'a Name>) -> F
         }
     }
     let cluster = tick.cluster();
-    for (host, run) in live_runs(cluster) {
+    for &(host, run) in live {
         if let Some(of_work) = showings.get_mut(&work_of(run.job, run.task, &cluster[run.owner].user, &run.name)) {
             of_work.entry(host).or_insert_with(|| blank(host)).running.push(tick.now() - run.started);
         }
@@ -193,14 +201,15 @@ fn blame(host: &str, pool: Option<&Name>, tally: &Tally, showings: &[Showing<'_>
 }
 
 /// Whether a user's other jobs do well on other hosts, and fail at once on none.
-fn thrives_elsewhere(tick: &Context<'_>, user: &Name, host: &Name) -> bool {
+fn thrives_elsewhere(tick: &Context<'_>, live: &[(&str, &Run)], user: &Name, host: &Name) -> bool {
     let of_others = tick.memory.tallies.iter().filter(|(other, _)| *other != host).flat_map(|(_, tallies)| tallies);
     let tallies = || of_others.clone().filter(|tally| tally.user == *user);
     let cluster = tick.cluster();
     let lasts = |(other, run): (&str, &Run)| {
         other != host && cluster[run.owner].user == *user && tick.now() - run.started > QUICK
     };
-    tallies().all(|tally| tally.streak == 0) && (tallies().any(|it| it.succeeded > 0) || live_runs(cluster).any(lasts))
+    tallies().all(|tally| tally.streak == 0)
+        && (tallies().any(|it| it.succeeded > 0) || live.iter().copied().any(lasts))
 }
 
 pub(super) fn suspects<'a>(
@@ -215,7 +224,8 @@ pub(super) fn suspects<'a>(
     tick.timers.stay_awake();
     let pool_of: FxHashMap<&str, &Name> =
         fleet.nodes.iter().filter_map(|node| Some((node.name.as_deref()?, &node.instance.tags.pool))).collect();
-    let showings = showings(tick, &pool_of);
+    let live = live_runs(tick.cluster(), fleet);
+    let showings = showings(tick, &live, &pool_of);
     let suspect = |&(host, node): &(&'a Host, Option<usize>)| {
         let tallies = tick.memory.tallies.get(&host.name)?;
         let pool = pool_of.get(host.name.as_str()).copied();
@@ -226,7 +236,7 @@ pub(super) fn suspects<'a>(
             judged.iter().filter(|(_, blame)| *blame == Blame::Unknown).map(|(it, _)| &it.user).collect();
         // A pipeline gives each job a name of its own, so that no two are seen as the same work.
         let varied = !users.iter().all_equal()
-            || (users.len() >= STREAK as usize && thrives_elsewhere(tick, users[0], &host.name));
+            || (users.len() >= STREAK as usize && thrives_elsewhere(tick, &live, users[0], &host.name));
         let fails_all = varied && tallies.iter().all(|tally| tally.succeeded == 0 || tally.streak > 0);
         let mut swallowed = Vec::new();
         let mut weight = 0.0;

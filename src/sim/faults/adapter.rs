@@ -109,6 +109,7 @@ impl Scheduler for Adapter {
 impl Stage {
     fn embellish(&self, mut cluster: Cluster, shapes: &[Shape]) -> Cluster {
         let world = self.world();
+        cluster.habits.nodes_join_themselves = self.self_joining;
         for (offer, shape) in cluster.prospects.iter_mut().zip(shapes).filter(|_| self.flaw != Some(Flaw::HidesFences))
         {
             fence(offer, &world.config.pool(&shape.pool).unwrap().users);

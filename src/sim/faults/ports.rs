@@ -18,7 +18,7 @@ use crate::model::{Catalogue, Instance, InstanceId, InstanceState, Memory, Name,
 use crate::sim::machines::Ender;
 
 /// The longest that a reply takes, or that a request is on its way: the default time-out.
-const SLOWEST: Span = Span::seconds(59);
+pub const SLOWEST: Span = Span::seconds(59);
 
 #[derive(Debug, Clone)]
 pub enum Call {
@@ -207,7 +207,7 @@ impl Cloud for Faulty {
             Box::new(Request { token, installation, order: it.order.clone(), shape: it.shape.clone(), image });
         let answer = self.call(Call::Launch(request.clone()), |stage| Ok(stage.run_instances(&request)));
         let answer = answer.unwrap_or_else(|error| Err(LaunchError::Unknown(error.to_string())));
-        self.0.borrow_mut().checker.get_mut().launch_has_failed |= answer.is_err();
+        self.0.borrow_mut().checker.get_mut().has_had_setback |= answer.is_err();
         answer
     }
 

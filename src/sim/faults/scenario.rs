@@ -16,8 +16,10 @@ use crate::sim::JobSpec;
 const STORM: Span = Span::minutes(30);
 /// The longest rest after a refusal is an hour, and it may follow a quarantine and a boot time-out.
 const LONGEST_CALM: Span = Span::hours(6);
-/// The default `cloud.listing_lag` less what a slow tick and a jump of the clock can take off it.
-const WORST_LAG: Span = Span::seconds(90);
+/// The default `cloud.listing_lag` less the time that a request may be on its way.
+const WORST_LAG: Span = Span::minutes(4);
+/// A jump of the clock can take two minutes more off the wait for a listing.
+const WORST_LAG_WITH_JUMPS: Span = Span::seconds(90);
 
 /// One of several, as a piece of the configuration or anything else.
 fn any<T: Copy>(chance: &mut Rng, choices: &[T]) -> T {
@@ -177,6 +179,9 @@ const MISHAPS: &[Mishap] = &[
         });
     }),
     ("the second pool is deleted", |stage| stage.edit(|config| config.pools.truncate(1))),
+    ("the larger type leaves the pools", |stage| {
+        stage.edit(|config| config.pools.iter_mut().for_each(|pool| pool.instance_types.truncate(1)))
+    }),
     ("a pool is tested", |stage| {
         let pool = any_pool(stage);
         wish_for_a_while(stage, WishKind::Trial { pool, instance_type: "c2".into() });
@@ -210,7 +215,7 @@ const MISHAPS: &[Mishap] = &[
     }),
     ("the clock jumps", |stage| {
         // A clock that is wrong at all stays so for the rest of the storm.
-        if !stage.checker.get_mut().clock_has_jumped {
+        if !stage.checker.get_mut().clock_has_jumped && stage.weather.lag <= WORST_LAG_WITH_JUMPS {
             let furthest = any(&mut stage.chance, &[100, 4000, 4_000_000]);
             let seconds = stage.chance.i64(-furthest..=furthest);
             stage.set_skew(seconds);
@@ -249,7 +254,7 @@ impl Scenario {
         let mut stage = rig.stage();
         stage.world().setup.boot_time = Span::seconds(chance.u32(10..=150));
         (stage.self_joining, stage.weather.reuses_names) = (chance.u32(..3) == 0, chance.bool());
-        stage.weather.lag = any(chance, &[Span::ZERO, Span::seconds(20), WORST_LAG]);
+        stage.weather.lag = any(chance, &[Span::ZERO, Span::seconds(20), WORST_LAG_WITH_JUMPS, WORST_LAG]);
         let bad_luck = Luck::VARIANTS.iter().map(|&luck| (luck, any(chance, &[0.0, 0.0, 0.3, 2.0]))).collect();
         stage.odds = Odds { bad_luck, ambush: any(chance, &[0.0, 10.0, 40.0]) };
         for (instance_type, zone, price) in
@@ -320,6 +325,9 @@ impl Scenario {
                 Reason::RolloutBlocked { pool, why } if why.contains("raise that by one") => stage.edit(|config| {
                     config.pools.iter_mut().filter(|it| it.name == pool).for_each(|it| it.max_nodes += 1);
                 }),
+                Reason::RolloutBlocked { pool, why } if why.contains("gridtide resume") => {
+                    stage.wish(WishKind::Resume { pool: Some(pool) })
+                }
                 Reason::BusyAndUnreachable { host, .. } => {
                     let machine = stage.world().hosts.get(&host).and_then(|host| host.machine);
                     if let Some(instance) = machine.filter(|&it| stage.vitals[it].hung).map(|it| stage.id(it)) {

@@ -3,7 +3,7 @@
 use chrono::{Datelike, NaiveTime};
 
 use super::Checker;
-use super::truth::{admits, cores, is_ours, is_too_old, machines_of, minimum, price, wishes};
+use super::truth::{admits, cores, is_current, is_ours, is_too_old, machines_of, minimum, price, wishes};
 use crate::config::Pool;
 use crate::model::{Order, Span, Spread, WishKind};
 use crate::sim::World;
@@ -37,7 +37,7 @@ impl Checker {
         let clocks = [self.tick.clock, stage.clock_in(world)];
         let earlier = || machines_of(world, &pool.name).filter(|(index, _)| *index < self.tick.machines);
         let is_outdated = |&(index, it): &(usize, &Machine)| {
-            stage.vitals[index].image != pool.image || clocks.iter().any(|&clock| is_too_old(pool, it, clock))
+            !is_current(stage, pool, index, it) || clocks.iter().any(|&clock| is_too_old(pool, it, clock))
         };
         let is_late = |index, it: &Machine| {
             !self.joined.contains(&index)

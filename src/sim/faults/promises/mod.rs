@@ -9,10 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::truth::{SCHEDULE, unfinished};
 use self::truth::{has_live_job, is_ours, wishes};
-use super::ports::Call;
+use super::ports::{Call, SLOWEST};
 use super::stage::Stage;
 use crate::model::{Name, Tag, Time, WishKind};
 use crate::sim::World;
+use crate::sim::hosts::ExecHost;
 use crate::sim::jobs::Queued;
 
 #[derive(Debug, Default)]
@@ -23,7 +24,8 @@ pub struct Checker {
     pub spend_is_unknowable: bool,
     pub clock_has_jumped: bool,
     pub static_has_failed: bool,
-    pub launch_has_failed: bool,
+    /// A launch has failed or a node was quarantined, after which any pool may be resting.
+    pub has_had_setback: bool,
     tokens: BTreeSet<Name>,
     /// Machines that it was told to terminate at an administrator's word, jobs and all.
     forced: BTreeSet<usize>,
@@ -46,6 +48,8 @@ struct TickSoFar {
     /// By pool.
     hosts: BTreeMap<Name, u32>,
     unfenced: BTreeSet<Name>,
+    /// Some jobs were dead, and neither the scheduler nor the cloud had to show that yet.
+    ghosts: bool,
     /// The wishes that stood when the scheduler was read, and when it was read again.
     wishes_at_first: Vec<WishKind>,
     wishes_at_second: Vec<WishKind>,
@@ -96,6 +100,7 @@ impl Checker {
                 for machine in ids.iter().filter_map(|id| world.machine_index(id)) {
                     self.require(is_ours(&world.machines[machine]), 3, || format!("{call} tags a stranger"));
                     self.condemned.extend((*tag == Tag::Retired).then_some(machine));
+                    self.has_had_setback |= matches!(tag, Tag::Quarantined(_));
                 }
             }
             Call::Terminate(id) => self.check_terminate(world, world.machine_index(id).unwrap()),
@@ -119,6 +124,12 @@ impl Checker {
         (tick.clock, tick.machines, tick.wishes_at_first) =
             (stage.clock_in(world), world.machines.len(), wishes(world));
         tick.waiting = world.waiting.values().cloned().collect();
+        let seems_well = |host: &ExecHost| {
+            let ended = host.machine.and_then(|machine| world.machines[machine].ended);
+            world.is_reachable(host) && ended.is_none_or(|ended| world.now() - ended <= stage.weather.lag + SLOWEST)
+        };
+        let mut dead = world.running.values().filter(|run| run.ends.is_none());
+        tick.ghosts = dead.any(|run| seems_well(&world.hosts[&run.shares[0].host]));
         tick.unfenced.clone_from(&stage.unfenced);
         for machine in world.hosts.values().filter_map(|host| host.machine) {
             *tick.hosts.entry(world.machines[machine].instance.tags.pool.clone()).or_default() += 1;

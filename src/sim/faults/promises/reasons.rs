@@ -50,6 +50,8 @@ impl Checker {
             {
                 true
             }
+            // Nor from one beside a peer whose jobs only seem to last.
+            (Reason::BlackHole { .. }, _) if self.tick.ghosts => true,
             (Reason::BlackHole { .. }, None) => self.static_has_failed,
             (Reason::BlackHole { .. }, Some(machine)) => stage.vitals[machine].black_hole,
             (Reason::InstanceGone { .. }, Some(machine)) => world.machines[machine].ended.is_some(),
@@ -66,6 +68,10 @@ impl Checker {
             .filter(|(index, _)| self.joined.contains(index) && stage.vitals[*index].image == pool.image);
         match why {
             Staleness::Image => stage.vitals[machine].image != pool.image && successors.next().is_some(),
+            Staleness::TypeRemoved => {
+                let lacks_type = pool.instance_type(&old.instance.instance_type).is_none();
+                lacks_type && (successors.next().is_some() || !self.joined.contains(&machine))
+            }
             Staleness::Age => {
                 [self.tick.clock, stage.clock_in(world)].iter().any(|&clock| is_too_old(pool, old, clock))
                     && successors.any(|(_, new)| new.instance.launched > old.instance.launched)
@@ -77,7 +83,7 @@ impl Checker {
     fn check_shrinking(&mut self, stage: &Stage, world: &World, pool: &Pool, tick: &Tick) {
         let nodes = || tick.plan.nodes.iter().filter(|node| node.pool == pool.name);
         let leaving = nodes()
-            .filter(|node| node.stage != NodeStage::Gone)
+            .filter(|node| matches!(node.stage, NodeStage::Ready | NodeStage::Draining))
             .filter(|node| node.reasons.iter().any(|reason| matches!(reason, Reason::Outdated { .. })))
             .count() as u32;
         self.require(leaving <= world.config.scale_down.replace_at_once, 5, || {
@@ -95,7 +101,7 @@ impl Checker {
     /// No pool buys for jobs while one of a higher priority surely could.
     fn check_priorities(&mut self, stage: &Stage, world: &World, tick: &Tick) {
         let (config, budget) = (&world.config, &world.config.budget);
-        if budget.max_cores.is_some() || budget.per_hour.is_some() || budget.per_month.is_some() {
+        if tick.failed() || budget.max_cores.is_some() || budget.per_hour.is_some() || budget.per_month.is_some() {
             return;
         }
         let buyers = tick.outcomes.iter().filter_map(|it| match (&it.step.action, &it.step.reason) {
@@ -109,7 +115,7 @@ impl Checker {
 
             (present.count() as u32) < pool.max_nodes
                 && own().all(|(index, _)| !stage.vitals[index].troubled)
-                && !self.launch_has_failed
+                && !self.has_had_setback
                 && !self.tick.unfenced.contains(&pool.name)
                 && !self.tick.wishes_at_first.iter().chain(&super::wishes(world)).any(is_paused)
                 && !self.clock_has_jumped

@@ -45,6 +45,10 @@ pub fn admits(pool: &Pool, job: &JobSpec) -> bool {
         && (pool.users.is_empty() || pool.users.contains(&job.user))
 }
 
+pub fn is_current(stage: &Stage, pool: &Pool, index: usize, machine: &Machine) -> bool {
+    stage.vitals[index].image == pool.image && pool.instance_type(&machine.instance.instance_type).is_some()
+}
+
 pub fn is_too_old(pool: &Pool, machine: &Machine, clock: Time) -> bool {
     pool.max_age.is_some_and(|age| clock - machine.instance.launched >= age)
 }
@@ -75,7 +79,7 @@ pub fn unfinished(stage: &Stage) -> Option<String> {
     }
     for (index, machine) in world.machines.iter().enumerate() {
         let instance = &machine.instance;
-        let serves = world.config.pool(&instance.tags.pool).is_some_and(|pool| pool.image == stage.vitals[index].image)
+        let serves = world.config.pool(&instance.tags.pool).is_some_and(|pool| is_current(stage, pool, index, machine))
             && world.hosts.values().any(|host| host.machine == Some(index));
         if is_ours(machine) && instance.state != InstanceState::Gone && !serves {
             return Some(format!("{} is no host, or is out of date", instance.id));

@@ -2,7 +2,7 @@
 
 use super::super::cloud::Defect;
 use super::*;
-use crate::model::{Action, Ending, SeatState, WishKind};
+use crate::model::{Action, Ending, SeatState, Time, WishKind};
 
 fn failing() -> JobSpec {
     JobSpec { ending: Ending::Failed, ..JobSpec::new(1, Span::seconds(2)) }
@@ -176,4 +176,26 @@ fn a_pool_on_whose_image_every_job_fails_halts_while_the_other_runs_them() {
     }
     assert!(rig.alerts().contains(&"pool_halted"));
     assert!(rig.launched() <= 2 + 2 * 5, "{} launches", rig.launched());
+}
+
+#[test]
+fn tasks_that_only_seem_to_last_on_an_ended_instance_are_no_evidence() {
+    let mut rig = rig("min_nodes: 2, max_nodes: 2", "");
+    rig.until_ready(2);
+    rig.stage().vanish(1);
+    rig.stage().vitals[1].missed_at = Time::from_unix(i64::MAX);
+    rig.stage().submit_array(40, &failing());
+    rig.stage().pass(Span::seconds(30));
+    rig.tick();
+    assert_eq!((rig.journal("evict").len(), quarantined(&rig)), (1, vec![]));
+}
+
+#[test]
+fn a_new_node_does_not_answer_for_what_its_namesake_swallowed() {
+    let mut rig = swallowing(&[1], "black_hole: {keep_for: 0s}");
+    rig.stage().weather.reuses_names = true;
+    rig.until("it is removed", |rig| !rig.living().contains(&1));
+    rig.until_done();
+    assert!((4..rig.launched()).any(|machine| rig.host(machine) == rig.host(1)));
+    assert_eq!(quarantined(&rig).len(), 1);
 }

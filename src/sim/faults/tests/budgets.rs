@@ -59,3 +59,10 @@ fn the_nodes_of_a_deleted_pool_count_until_they_are_gone_even_without_the_state(
     rig.run_for(Span::minutes(10));
     assert_eq!((rig.launched(), rig.causes()), (2, vec!["hourly_budget"]));
 }
+
+#[test]
+fn a_budget_that_keeps_a_pool_below_its_minimum_is_announced() {
+    let mut rig = rig("min_nodes: 2", "budget: {per_hour: 1}");
+    rig.run_for(Span::minutes(5));
+    assert_eq!((rig.launched(), rig.alerts()), (1, vec!["budget_reached"]));
+}

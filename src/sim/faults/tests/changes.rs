@@ -3,7 +3,7 @@
 use super::super::cloud::{Defect, Shortage};
 use super::super::promises::SCHEDULE;
 use super::*;
-use crate::model::Refusal;
+use crate::model::{Refusal, SeatState, WishKind};
 
 fn pools(rig: &Rig) -> Vec<&str> {
     rig.report().plan.nodes.iter().map(|node| node.pool.as_str()).collect()
@@ -112,4 +112,19 @@ fn a_restart_before_every_tick_changes_nothing_that_it_does() {
         format!("{:?}", rig.stage().world().disk.journal)
     };
     assert_eq!(story(true), story(false));
+}
+
+#[test]
+fn a_roll_out_waits_and_says_so_while_jobs_have_only_failed_on_the_new_image() {
+    let mut rig = rig("min_nodes: 3, max_nodes: 5", "black_hole: {keep_for: 1m}");
+    let jobs = rig.occupy(3);
+    rig.stage().set_image("p", Some("ami-2".into()));
+    rig.until("a new node has joined", |rig| !rig.closed_hosts().is_empty());
+    rig.stage().set_queue_state(3, SeatState::Error);
+    rig.run_for(Span::hours(1));
+    assert_eq!((rig.living(), rig.closed_hosts(), rig.alerts()), (vec![0, 1, 2], vec![], vec!["rollout_blocked"]));
+
+    rig.stage().wish(WishKind::Resume { pool: Some("p".into()) });
+    jobs.into_iter().for_each(|job| rig.finish(job));
+    rig.until_done();
 }

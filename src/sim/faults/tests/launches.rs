@@ -188,3 +188,18 @@ fn without_its_state_it_waits_out_the_listings_lag_and_calls_its_spend_incomplet
     assert_eq!(rig.until("it launches", |rig| rig.launched() == 2), Span::minutes(5));
     assert!(rig.runs(job));
 }
+
+#[test]
+fn a_node_that_joins_between_two_ticks_clears_its_pool_of_blame() {
+    let mut rig = rig("boot_timeout: 3m", "");
+    rig.interval = Span::minutes(2);
+    rig.stage().self_joining = true;
+    rig.stage().weather.images.insert("p".into(), Defect::NeverJoins);
+    rig.submit(1, 2, LONG);
+    rig.until("two waves have failed", |rig| rig.stage().consoles.len() == 2);
+    rig.stage().weather.images.clear();
+    rig.occupy(0);
+    rig.submit(3, 2, LONG);
+    rig.tick();
+    assert_eq!(rig.living().len(), 4, "it is no longer held to one at a time");
+}

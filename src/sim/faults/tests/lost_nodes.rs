@@ -1,7 +1,7 @@
 //! Instances that vanish, hosts that fall silent, and orphans.
 
 use super::*;
-use crate::model::{InstanceState, WishKind};
+use crate::model::{InstanceState, SeatState, WishKind};
 
 #[test]
 fn the_jobs_of_a_vanished_instance_are_requeued_or_ended_and_then_its_host_goes() {
@@ -107,7 +107,7 @@ fn a_reused_name_inherits_neither_a_drain_nor_a_quarantine() {
     let mut rig = rig("min_nodes: 1, max_nodes: 1", "");
     rig.stage().weather.reuses_names = true;
     rig.until_ready(1);
-    rig.stage().set_queue_state(0, crate::model::SeatState::Error);
+    rig.stage().set_queue_state(0, SeatState::Error);
     rig.tick();
     let instance = rig.stage().id(0);
     rig.stage().wish(WishKind::Drain { instance });

@@ -11,7 +11,7 @@ mod wishes;
 use super::Rig;
 use super::promises::unfinished;
 use crate::control::{Outcome, Tick};
-use crate::model::{JobId, Name, NodeReport, Span};
+use crate::model::{Ending, JobId, Name, NodeReport, Span, Stage};
 use crate::sim::JobSpec;
 
 const LONG: Span = Span::hours(100);
@@ -79,7 +79,7 @@ impl Rig {
 
     #[track_caller]
     fn until_ready(&mut self, nodes: usize) {
-        let ready = |node: &&NodeReport| node.stage == crate::model::Stage::Ready;
+        let ready = |node: &&NodeReport| node.stage == Stage::Ready;
         self.until("the nodes are ready", |rig| rig.report().plan.nodes.iter().filter(ready).count() == nodes);
     }
 }
@@ -90,7 +90,7 @@ impl Rig {
     }
 
     fn finish(&self, job: JobId) {
-        self.stage().world().end_job(job, crate::model::Ending::Succeeded);
+        self.stage().world().end_job(job, Ending::Succeeded);
     }
 
     fn report(&self) -> &Tick {
