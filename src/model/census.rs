@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::{Itertools, chain};
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Ask, Cluster, Facet, Name, Owner, OwnerId, Principal};
+use super::{Access, Ask, Cluster, Facet, Name, Owner, OwnerId, Principal, Reservation};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,6 +17,8 @@ pub struct Census {
     pub default_asks: BTreeMap<Name, Vec<Ask>>,
     /// The queues that only pass jobs on, each with those in which they end up.
     pub routes: BTreeMap<Name, Vec<Name>>,
+    /// What the scheduler holds for waiting jobs. A new job has to leave it alone.
+    pub promises: Vec<Reservation>,
 }
 
 /// The users and Unix groups that a reading mentions.

@@ -35,6 +35,7 @@ impl Prospect {
             | Cause::LaunchesPerTick => Self::Postponed,
             Cause::Limit { .. } => Self::Limited,
             Cause::NoPool | Cause::NoShapeFits { .. } | Cause::TooWide { .. } => Self::Aside,
+            Cause::UnseenByScheduler { .. } => Self::Queued,
             _ if cause.is_eligible() => Self::Queued,
             _ => Self::Aside,
         }

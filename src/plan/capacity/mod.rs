@@ -142,13 +142,24 @@ pub enum Bottleneck {
         #[serde(serialize_with = "told")]
         misfit: Misfit,
     },
+    /// {detail}
+    Unseen { detail: Name },
     /// free slots on hosts
     Hosts,
+    /// max_nodes of pool {pool}
+    MaxNodes { pool: Name },
     /// {cause}
     Pools {
         #[serde(serialize_with = "told")]
         cause: Cause,
     },
+}
+
+impl From<Cause> for Bottleneck {
+    /// The planner's sentence for `max_nodes` would claim that the pool is full already.
+    fn from(cause: Cause) -> Self {
+        if let Cause::MaxNodes { pool } = cause { Self::MaxNodes { pool } } else { Self::Pools { cause } }
+    }
 }
 
 pub fn capacity(
@@ -162,6 +173,7 @@ pub fn capacity(
     if let Some(doubt) = plan.alerts.iter().find(|alert| matches!(alert, Reason::ManyOrphans { .. })) {
         return Err(Unanswerable::Doubtful(doubt.clone().into()));
     }
+    snapshot.cluster.reservations.append(&mut snapshot.cluster.census.promises);
     let prospects = calibration::prospects(&snapshot, &memory);
     let mut tick = Context::new(config, &snapshot, &mut memory);
     let fleet = fleet::survey(&mut tick);

@@ -10,7 +10,7 @@ use super::growth::{Coming, Growth};
 use super::room::{Filled, Room, is_about_people, limit_of};
 use super::waits::{Holder, Line, Wait};
 use super::{Bottleneck, Figures, Question, QueueCapacity, VoCapacity, Window};
-use crate::model::{Cluster, Facet, Gate, LimitSet, Name, Offer, OwnerId, Run, RunState, Span, UNLIMITED};
+use crate::model::{Block, Cluster, Facet, Gate, LimitSet, Name, Offer, OwnerId, Run, RunState, Span, UNLIMITED};
 use crate::plan::context::Context;
 use crate::plan::fit::Fitter;
 use crate::plan::fleet::Fleet;
@@ -28,6 +28,8 @@ pub struct Survey<'a> {
     doors: Doors<'a>,
     backlog: Backlog<'a>,
     growth: Growth<'a>,
+    /// Why the scheduler would not even look at one more job.
+    unseen: Option<&'a Name>,
     /// Each with the limits that it counts.
     for_vos: (Room<'a>, &'a [LimitSet]),
     for_queues: (Room<'a>, &'a [LimitSet]),
@@ -69,6 +71,10 @@ impl<'a> Survey<'a> {
             for_queues: under(shared_limits),
             backlog: Backlog::of(tick, audience, &doors),
             growth: Growth::new(tick, fleet, prospects),
+            unseen: cluster
+                .waiting
+                .iter()
+                .find_map(|job| if let Block::Unseen(why) = job.block()? { Some(why) } else { None }),
             tick,
             cluster,
             audience,
@@ -128,7 +134,7 @@ impl<'a> Survey<'a> {
         let mut grown = self.fill(&mut room, row, &row.probes);
         let tries = row.tries();
         let (lots, obstacle) = self.growth.buy(&self.fitter, &tries);
-        if !lots.is_empty() {
+        if !lots.is_empty() && self.unseen.is_none() {
             let promised = self.backlog.tally(None, Some(&self.growth.queues(&lots))).postponed.slots as u64;
             grown.add(self.growth.fill(&self.fitter, &mut room.ledger, &lots, &tries, (promised, grown.spare.into())));
         }
@@ -139,10 +145,11 @@ impl<'a> Survey<'a> {
         let most_free = now.slots + grown.slots;
         let misfit =
             (most_free == 0).then(|| self.doors.misfit(&self.fitter, &row.probes, self.members(row.vo))).flatten();
-        let bottleneck = |limit: &Option<Name>, otherwise| match (misfit.clone(), limit.clone()) {
-            (Some(misfit), _) => Bottleneck::Misfit { misfit },
-            (None, Some(limit)) => Bottleneck::Limit { limit },
-            (None, None) => otherwise,
+        let bottleneck = |limit: &Option<Name>, otherwise| match (misfit.clone(), self.unseen.cloned(), limit.clone()) {
+            (Some(misfit), ..) => Bottleneck::Misfit { misfit },
+            (_, Some(detail), _) => Bottleneck::Unseen { detail },
+            (.., Some(limit)) => Bottleneck::Limit { limit },
+            _ => otherwise,
         };
         let wait = misfit.is_none().then(|| self.wait(row, &tally, &now, &grown)).flatten();
         let seconds = |span: Span| span.as_seconds() as u64;
@@ -161,12 +168,15 @@ impl<'a> Survey<'a> {
             } else {
                 bottleneck(&now.limit, Bottleneck::Hosts)
             },
-            growth_limited_by: bottleneck(&grown.limit, Bottleneck::Pools { cause: obstacle }),
+            growth_limited_by: bottleneck(&grown.limit, obstacle.into()),
             windows: self.question.windows.then(|| if own_jobs_wait { Vec::new() } else { self.windows(row) }),
         }
     }
 
     fn fill(&self, room: &mut Room<'a>, row: &Row<'_, 'a>, probes: &[Probe]) -> Filled {
+        if self.unseen.is_some() {
+            return Filled::default();
+        }
         let (mut sum, mut limits) = (Filled::default(), Vec::new());
         for (probe, people) in probes.iter().zip(&row.people).filter(|(_, people)| !people.is_empty()) {
             sum.add(room.fill(&self.fitter, &self.doors, probe, people));

@@ -20,8 +20,7 @@ impl Torque {
                 cluster.census.default_asks.insert(name.clone(), default_asks(&server, queue));
             }
         }
-        let promises = self.engine().promises(cluster, Time::from(chrono::Utc::now()))?;
-        cluster.reservations.extend(promises);
+        cluster.census.promises = self.engine().promises(cluster, Time::from(chrono::Utc::now()))?;
         Ok(())
     }
 }

@@ -17,8 +17,7 @@ fn free(world: &World) -> (u64, u64) {
 fn an_empty_cluster_offers_all_that_its_pools_could_launch() {
     let mut world = with_atlas("pools: [{ max_nodes: 10 }]");
     assert_eq!(free(&world), (0, 40));
-    let cause = Cause::MaxNodes { pool: "general".into() };
-    assert_eq!(world.told("atlas").growth_limited_by, Bottleneck::Pools { cause });
+    assert_eq!(world.told("atlas").growth_limited_by.to_string(), "max_nodes of pool general");
 
     world.add_booting("m7i.xlarge");
     assert_eq!(free(&world), (0, 40));
@@ -83,6 +82,15 @@ fn a_paused_pool_adds_nothing() {
     let told = world.told("atlas");
     assert_eq!((told.free_after_growth, told.estimated_response_s), (0, None));
     assert_eq!(told.growth_limited_by, Bottleneck::Pools { cause: Cause::LaunchesPaused { by: "carol".into() } });
+}
+
+#[test]
+fn nothing_is_free_while_the_scheduler_takes_in_no_more_jobs() {
+    let mut world = with_atlas("");
+    world.add_static("static1", 4, "");
+    world.submit(job_of("cms").blocked(Block::Unseen("its table is full".into())));
+    assert_eq!(free(&world), (0, 0));
+    assert_eq!(world.told("atlas").limited_by.to_string(), "its table is full");
 }
 
 #[test]
