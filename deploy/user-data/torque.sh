@@ -22,6 +22,8 @@ SPOOL={{ vars.pbs_home | default("/var/spool/torque") | quote }}
 END_OF_TEMPLATE_VALUES
 PATH=$PREFIX/sbin:$PREFIX/bin:$PATH
 
+read -r instance </run/cloud-init/.instance-id || exit
+
 say() { echo "gridtide: $*"; }
 
 # A check of a dead mount can hang.
@@ -29,11 +31,14 @@ is_ready() { timeout -k 5 60 "$READY_CHECK"; }
 
 # A pbs_mom that starts before its node exists can miss the list of its peers, and a job that spans
 # it then hangs. While the server is still sending that list, it does not hear a new pbs_mom either.
+# The instance's id tells this node from an earlier one with the same name.
 is_registered() {
     local name listing
     for name in "${HOSTNAME%%.*}" "$(hostname -f)"; do
-        listing=$(timeout -k 5 60 pbsnodes "$name") && [[ $listing != *MOM-list-not-sent* ]] && return
+        listing=$(timeout -k 5 60 pbsnodes "$name" 2>&1)
+        [[ $listing == *"$instance"* && $listing != *MOM-list-not-sent* ]] && return
     done
+    say "${listing:0:300}"
     return 1
 }
 
