@@ -117,9 +117,9 @@ impl InfoProvider {
 fn keys_of(text: &str) -> Result<BTreeMap<String, String>> {
     let mut ini = Ini::new();
     ini.set_multiline(true);
-    // As in Python 2, a comment within a line starts only at a `;` after a blank.
+    // A comment within a line starts only after a blank, so that a command can hold `;` or `#`.
     ini.set_inline_comment_symbols(Some(&[]));
-    let text = text.replace("\t;", " ;").lines().filter_map(|line| line.split(" ;").next()).join("\n");
+    let text = text.lines().map(without_comment).join("\n");
     let sections = ini.read(text).map_err(|error| anyhow!(error))?;
     ensure!(sections.contains_key("main"), "it has no [Main] section");
     let mut keys = BTreeMap::new();
@@ -134,6 +134,11 @@ fn keys_of(text: &str) -> Result<BTreeMap<String, String>> {
         keys.insert(key, value);
     }
     Ok(keys)
+}
+
+fn without_comment(line: &str) -> &str {
+    let mut marks = line.match_indices([';', '#']).map(|(at, _)| &line[..at]);
+    marks.find(|before| before.ends_with([' ', '\t'])).unwrap_or(line)
 }
 
 fn pairs(lines: Option<&str>, key: &str, form: &str) -> Result<Vec<(Name, Name)>> {

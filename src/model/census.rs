@@ -15,6 +15,8 @@ pub struct Census {
     pub members: Vec<OwnerId>,
     /// By queue: what a job gets that asks for nothing.
     pub default_asks: BTreeMap<Name, Vec<Ask>>,
+    /// The queues in which such a job gets its host to itself.
+    pub exclusive_queues: BTreeSet<Name>,
     /// The queues that only pass jobs on, each with those in which they end up.
     pub routes: BTreeMap<Name, Vec<Name>>,
     /// What the scheduler holds for waiting jobs. A new job has to leave it alone.

@@ -105,7 +105,7 @@ fn recorded_torque() -> Sandbox {
 cd '{}/tests/recorded/torque' || exit
 case "${{0##*/}} $*" in
     *pbs_version) printf 'Server tqhead\n\tpbs_version = 6.1.3\n' ;;
-    showconfig*) echo '# Maui version 3.3.2' ;;
+    showconfig*) /bin/cat empty/showconfig-v.txt ;;
     qmgr*) /bin/cat routing/qmgr-print-server.txt ;;
     pbsnodes*) /bin/cat routing/pbsnodes-x.xml ;;
     qstat*) /bin/cat empty/qstat-f-x-t.xml ;;

@@ -6,7 +6,7 @@ const FILE: &str = "\
 static_ldif_file: static-file-CE.ldif
 static_glue2_ldif_file_computingshare = /var/lib/bdii/ComputingShare.ldif
 vomap :
-   atlprd:atlas
+   atlprd:atlas  # production
    atlsgm : /atlas/Role=lcgadmin   ; software managers
 queuemap:
    atlas: long, short

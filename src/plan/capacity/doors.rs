@@ -1,5 +1,6 @@
 //! The different ways into each queue, so that what holds for thousands of hosts is asked once.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -7,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::Trial;
 use crate::model::{
-    Ask, Charge, Cluster, Layout, Misfit, Name, Offer, Owner, OwnerId, Pattern, Place, ResourceId, Seat, Spread, Terms,
-    UNLIMITED,
+    Ask, Charge, Cluster, Layout, Misfit, Name, Offer, Owner, OwnerId, Pattern, Place, QueueRules, ResourceId, Seat,
+    Spread, Stock, Terms, UNLIMITED,
 };
 use crate::plan::fit::{Fitter, Need, Site, nearest};
 use crate::plan::limits::{Allowance, Ledger, Spot, Usage};
@@ -23,6 +24,15 @@ struct Door<'a> {
 impl<'a> Door<'a> {
     fn seat(self) -> &'a Seat {
         &self.offer.seats[self.index]
+    }
+
+    /// What the job that is tried can tell it by, apart from its queue's rules.
+    fn outline(self) -> impl Hash + Eq + use<'a> {
+        let (offer, seat) = (self.offer, self.seat());
+        // In whole steps of about 1%, because like hosts report slightly different memories.
+        let size = |stock: &Stock| (stock.resource, stock.total.to_bits() >> 45);
+        let sizes = offer.stock.iter().chain(&seat.stock).map(size).collect_vec();
+        (&seat.queue, seat.state, &offer.traits.groups, &offer.traits.access, sizes)
     }
 }
 
@@ -56,10 +66,11 @@ impl<'a> Doors<'a> {
     pub fn of(cluster: &'a Cluster, prospects: &'a [Offer]) -> Self {
         let offers = cluster.hosts.iter().map(|host| &host.offer).chain(prospects);
         let doors = offers.flat_map(|offer| (0..offer.seats.len()).map(move |index| Door { offer, index }));
-        let distinct = doors.unique_by(|door| {
-            let (offer, seat) = (door.offer, door.seat());
-            let slots = offer.slots().total as u32;
-            (&seat.queue, seat.state, Arc::as_ptr(&seat.rules), &offer.traits.groups, &offer.traits.access, slots)
+        // By address first, which is quick. A saved snapshot has each seat's rules apart.
+        let distinct = doors.unique_by(|door| (door.outline(), Arc::as_ptr(&door.seat().rules))).unique_by(|door| {
+            let QueueRules { access, parallel_only, requires, bounds, .. } = &*door.seat().rules;
+            let bounds = bounds.iter().map(|(resource, bound)| (resource, bound.to_bits())).collect_vec();
+            (door.outline(), access, parallel_only, requires, bounds)
         });
         let by_queue = distinct.into_group_map_by(|door| door.seat().queue.as_str()).into_iter().collect();
         Self { cluster, by_queue }
@@ -101,6 +112,7 @@ impl<'a> Doors<'a> {
         let terms = Terms {
             layouts: vec![Layout { slots: job.slots, spread, environment: None }],
             places: vec![Place { queue: Pattern::word(glob::Pattern::escape(queue)), host: None }],
+            exclusive: self.cluster.census.exclusive_queues.contains(queue),
             ..Terms::default()
         };
         Probe { queue: queue.clone(), terms, asks }

@@ -18,7 +18,13 @@ impl Slurm {
         let (settings, partitions) = (self.settings()?, self.client.show("partition")?);
         for record in Record::all(&partitions, "PartitionName") {
             let name = record.require("PartitionName")?;
-            cluster.census.default_asks.insert(name.into(), default_asks(record, &settings));
+            let asks = default_asks(record, &settings);
+            // Without a default, a job takes all of a node's memory.
+            let greedy = settings.tracks_memory && asks.iter().all(|ask| ask.resource != MEMORY);
+            if greedy || record.get("OverSubscribe") == Some("EXCLUSIVE") || record.get("Exclusive") == Some("NODE") {
+                cluster.census.exclusive_queues.insert(name.into());
+            }
+            cluster.census.default_asks.insert(name.into(), asks);
         }
         if !settings.enforces_limits {
             cluster.enrol(members);

@@ -20,6 +20,9 @@ impl Torque {
                 cluster.census.default_asks.insert(name.clone(), default_asks(&server, queue));
             }
         }
+        if self.engine().keeps_jobs_apart()? {
+            cluster.census.exclusive_queues = cluster.queues.iter().cloned().collect();
+        }
         cluster.census.promises = self.engine().promises(cluster, Time::from(chrono::Utc::now()))?;
         Ok(())
     }

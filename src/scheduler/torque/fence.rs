@@ -4,33 +4,45 @@
 use itertools::Itertools;
 
 use super::nodes::Equipment;
-use super::server::Server;
+use super::server::{Attributes, Server};
 use crate::config::{PolicyEngine, Pool};
-use crate::model::{Access, Principal};
+use crate::model::{Access, Name, Principal};
 
 /// How other work could reach a node of `pool`, with the mend.
 pub fn breach(pool: &Pool, node: &Equipment, server: &Server, engine: PolicyEngine) -> Option<String> {
     let own = Some(server.queues_of(pool)).filter(|_| pool.is_fenced())?;
-    let has = |property: &str| node.properties.iter().any(|own| own == property);
     let mut others = server.execution_queues().filter(|(name, _)| !own.contains_key(name));
-    if let Some((name, _)) = others.find(|(_, queue)| queue.needed_properties().all(has) && !queue.maps_hosts(engine)) {
-        return Some(format!(
-            "its nodes would also serve the queue {name}; give your own nodes a property, and tie the queue to it with \
-             `set queue {name} resources_default.neednodes = PROPERTY`"
-        ));
+    if let Some((name, _)) = others.find(|(_, queue)| !queue.is_kept_off(node, engine) && !queue.maps_hosts(engine)) {
+        let mend = mend(engine, name, "PROPERTY", "give your own nodes a property, and tie the queue to it with ");
+        return Some(format!("its nodes would also serve the queue {name}; {mend}"));
     }
+    own.iter()
+        .find_map(|(name, queue)| other_users(pool, name, queue).or_else(|| other_jobs(pool, name, queue, engine)))
+}
+
+fn other_users(pool: &Pool, name: &Name, queue: &Attributes) -> Option<String> {
     let wanted = pool.users.iter().map(|user| Principal::user_or_group(user)).collect_vec();
     let keeps_to_them =
         |list: &Access| list.allow.as_ref().is_some_and(|allowed| allowed.iter().all(|it| wanted.contains(it)));
-    own.iter().find_map(|(name, queue)| {
-        if !wanted.is_empty() && !queue.rules(name).access.iter().any(keeps_to_them) {
-            return Some(format!(
-                "the queue {name} admits others than {}; list them in its acl_users or acl_groups, and turn on \
-                 acl_user_enable or acl_group_enable",
-                pool.users.join(", ")
-            ));
-        }
-        let property = pool.requires.as_ref().filter(|property| !queue.needed_properties().contains(property.as_str()))?;
-        Some(format!("jobs of the queue {name} need not ask for {property}; `set queue {name} resources_default.neednodes = {property}`"))
+    (!wanted.is_empty() && !queue.rules(name).access.iter().any(keeps_to_them)).then(|| {
+        format!(
+            "the queue {name} admits others than {}; list them in its acl_users or acl_groups, and turn on \
+             acl_user_enable or acl_group_enable",
+            pool.users.join(", ")
+        )
     })
+}
+
+fn other_jobs(pool: &Pool, name: &Name, queue: &Attributes, engine: PolicyEngine) -> Option<String> {
+    let property = pool.requires.as_ref()?;
+    let asked = engine != PolicyEngine::Builtin && queue.needed_properties().contains(property.as_str());
+    (!asked)
+        .then(|| format!("jobs of the queue {name} need not ask for {property}; {}", mend(engine, name, property, "")))
+}
+
+fn mend(engine: PolicyEngine, queue: &str, property: &str, preface: &str) -> String {
+    match engine {
+        PolicyEngine::Builtin => "pbs_sched cannot tie a queue to nodes, so that takes Maui or Moab".into(),
+        _ => format!("{preface}`set queue {queue} resources_default.neednodes = {property}`"),
+    }
 }

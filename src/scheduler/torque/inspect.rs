@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::engine::USUAL_WINDOW;
+use super::engine::{USUAL_WINDOW, setting};
 use super::server::{Attributes, Server};
 use super::values::seconds;
 use super::{Torque, accounting};
@@ -145,12 +145,6 @@ impl Torque {
         }
         Ok(())
     }
-}
-
-/// A value of `showconfig`, which writes a partition's settings as `NAME[0]`.
-fn setting<'a>(settings: &'a str, key: &str) -> &'a str {
-    let mut lines = settings.lines().filter_map(|line| line.split_once(char::is_whitespace));
-    lines.find(|(name, _)| name.trim_end_matches("[0]") == key).map_or("", |(_, value)| value.trim())
 }
 
 /// What Maui and Moab have in common.

@@ -41,7 +41,7 @@ impl Torque {
             equipment.push(own);
         }
 
-        let mut jobs = Jobs::new(Requests::new(&server, engine.kind, &nodes, &equipment), engine.verdicts()?);
+        let mut jobs = Jobs::new(Requests::new(&server, &engine, &nodes, &equipment)?, engine.verdicts()?);
         self.client.jobs(|job| jobs.add(job))?;
         let arrays = jobs.partly_listed(server.settings.number("idle_slot_limit").unwrap_or(USUAL_IDLE_LIMIT));
         if !arrays.is_empty() {

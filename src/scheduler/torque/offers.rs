@@ -105,9 +105,9 @@ impl<'a> Seats<'a> {
 
     /// What `node` would offer with no job. It serves every queue that the site has not tied to others.
     pub fn offer(&self, node: &Node, disabled: bool) -> Offer {
-        let has = |property: &str| node.equipment.properties.iter().any(|own| own == property);
         let serves = |queue: &Attributes| {
-            queue.needed_properties().all(has) && (!queue.maps_hosts(self.engine) || queue.lists_host(&node.name))
+            !queue.is_kept_off(&node.equipment, self.engine)
+                && (!queue.maps_hosts(self.engine) || queue.lists_host(&node.name))
         };
         let seats = self.all.iter().filter(|(_, queue)| serves(queue)).map(|(seat, _)| {
             let state = match seat.state {

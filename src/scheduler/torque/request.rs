@@ -1,13 +1,15 @@
 //! Turns a job's `Resource_List` into a request.
 
+use anyhow::Result;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::engine::{Engine, is_exclusive};
 use super::listing::{Field, Record};
 use super::nodes::{Equipment, Node};
-use super::server::{Attributes, Server};
+use super::server::{Attributes, Server, properties_in};
 use super::values::{bytes, is_true, seconds};
 use crate::config::PolicyEngine;
 use crate::model::{
@@ -58,6 +60,8 @@ pub struct Requests<'a> {
     /// The nodes' names, by the whole name and by its first label.
     hosts: FxHashMap<&'a str, &'a Name>,
     properties: FxHashSet<&'a str>,
+    /// The engine gives every job its nodes to itself.
+    all_exclusive: bool,
     known: FxHashMap<Box<str>, Need>,
     key: String,
 }
@@ -74,12 +78,13 @@ struct NodeSpec<'a> {
 }
 
 impl<'a> Requests<'a> {
-    pub fn new(server: &'a Server, engine: PolicyEngine, nodes: &'a [Node], shapes: &'a [Equipment]) -> Self {
+    pub fn new(server: &'a Server, engine: &Engine<'_>, nodes: &'a [Node], shapes: &'a [Equipment]) -> Result<Self> {
         let short = nodes.iter().filter_map(|node| Some((node.name.split_once('.')?.0, &node.name)));
         let hosts = short.chain(nodes.iter().map(|node| (node.name.as_str(), &node.name))).collect();
         let equipment = nodes.iter().map(|node| &node.equipment).chain(shapes);
         let properties = equipment.flat_map(|equipment| &equipment.properties).map(Name::as_str).collect();
-        Self { server, engine, hosts, properties, known: FxHashMap::default(), key: String::new() }
+        let (engine, all_exclusive) = (engine.kind, engine.keeps_jobs_apart()?);
+        Ok(Self { server, engine, hosts, properties, all_exclusive, known: FxHashMap::default(), key: String::new() })
     }
 
     pub fn of(&mut self, job: &Record, tables: &mut Tables) -> Need {
@@ -122,8 +127,9 @@ impl<'a> Requests<'a> {
         } else {
             destinations.iter().map(|(to, _)| place(to)).collect()
         };
-        terms.exclusive = is_true(&job[Field::NodeExclusive])
-            || extension("naccesspolicy").is_some_and(|policy| policy.eq_ignore_ascii_case("singlejob"));
+        terms.exclusive = self.all_exclusive
+            || is_true(&job[Field::NodeExclusive])
+            || extension("naccesspolicy").is_some_and(is_exclusive);
 
         let stuck = route.filter(|route| !route.is("started") || destinations.is_empty());
         let stuck = stuck.map(|_| format!("routing queue {queue} is stopped or has no enabled destination here"));
@@ -166,7 +172,10 @@ impl<'a> Requests<'a> {
         };
         // Maui ignores `procs` and `feature`.
         let layout = layout(spec.as_ref(), count("ncpus")?, if maui { 0 } else { count("procs")? });
+        // Under pbs_sched, a queue's `neednodes` stands in for the `nodes` that a job lacks.
+        let needed = resource("neednodes").filter(|_| spec.is_none() && self.engine == PolicyEngine::Builtin);
         let spec = spec.get_or_insert_default();
+        spec.properties.extend(needed.into_iter().flat_map(properties_in));
         if self.engine == PolicyEngine::Moab {
             spec.properties.extend(resource("feature").into_iter().flat_map(|words| words.split([':', ','])));
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use indexmap::{IndexMap, IndexSet};
 
+use super::nodes::Equipment;
 use super::values::{is_true, seconds};
 use crate::config::{PolicyEngine, Pool};
 use crate::model::{
@@ -137,8 +138,14 @@ impl Attributes {
 
     /// The properties that a node needs to run this queue's jobs.
     pub fn needed_properties(&self) -> impl Iterator<Item = &str> {
-        let words = self.get("resources_default.neednodes").unwrap_or_default().split(':');
-        words.filter(|word| word.starts_with(char::is_alphabetic) && !word.contains('='))
+        properties_in(self.get("resources_default.neednodes").unwrap_or_default())
+    }
+
+    /// Whether a node lacks what every job of this queue needs. pbs_sched drops the queue's need for
+    /// any job that has `nodes=`.
+    pub fn is_kept_off(&self, node: &Equipment, engine: PolicyEngine) -> bool {
+        let has = |property: &str| node.properties.iter().any(|own| own == property);
+        engine != PolicyEngine::Builtin && !self.needed_properties().all(has)
     }
 
     /// Maui and Moab take `acl_hosts` for the queue's nodes while the server does not enforce it.
@@ -183,4 +190,9 @@ impl Attributes {
             deny: names().filter_map(|name| Some(principal(name.strip_prefix('-')?.into()))).collect(),
         })
     }
+}
+
+/// The words of a `neednodes` that are no counts.
+pub fn properties_in(need: &str) -> impl Iterator<Item = &str> {
+    need.split(':').filter(|word| word.starts_with(char::is_alphabetic) && !word.contains('='))
 }

@@ -108,5 +108,8 @@ fn slurm_starts_just_as_many_jobs_as_were_promised() {
     of_queue(2);
     free_now_is(&lab, 1, "GrpTRES of QOS batch");
     of_queue(-1);
+    lab.run("scontrol update partition=batch OverSubscribe=EXCLUSIVE");
+    just_so_many_start(&lab, &lab.told_to_atlas("--duration 1h")["free_now"], 1, "-t 60");
+    lab.run("scontrol update partition=batch OverSubscribe=NO");
     free_after_growth_is(&lab, 9);
 }

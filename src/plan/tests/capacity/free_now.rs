@@ -156,3 +156,14 @@ fn what_a_queue_gives_by_default_is_counted() {
     world.cluster().census.default_asks.insert("all.q".into(), job().asks("mem=4G").asks);
     assert_eq!(world.told_of_queue("all.q").free_now, 2);
 }
+
+#[test]
+fn a_host_that_is_too_small_does_not_speak_for_a_busy_one_that_is_not() {
+    let mut world = World::new("pools: [{ queues: [other.q] }]");
+    let lean = world.add_static("lean", 1, "mem=1G").offer.seats.clone();
+    world.add_static("fat", 1, "mem=8G").offer.seats = lean;
+    world.run(job(), "fat");
+    world.cluster().census.default_asks.insert("all.q".into(), job().asks("mem=4G").asks);
+    let told = world.told_of_queue("all.q");
+    assert_eq!((told.limited_by, told.estimated_response_s.is_some()), (Bottleneck::Hosts, true));
+}

@@ -52,6 +52,11 @@ impl Engine<'_> {
         self.run("showconfig", &["-v"], &["RMPOLLINTERVAL"])
     }
 
+    /// Whether every job gets its nodes to itself.
+    pub fn keeps_jobs_apart(&self) -> Result<bool> {
+        Ok(self.kind != PolicyEngine::Builtin && is_exclusive(setting(&self.settings()?, "NODEACCESSPOLICY")))
+    }
+
     pub fn limits(&self) -> Result<Vec<LimitSet>> {
         let mut limits = Vec::new();
         if self.kind != PolicyEngine::Builtin {
@@ -162,6 +167,17 @@ impl Engine<'_> {
             self.run("releasehold", &["-a", &expression], &["holds adjusted"]).map(drop)
         })
     }
+}
+
+/// A value of `showconfig`, which writes a partition's settings as `NAME[0]`.
+pub fn setting<'a>(settings: &'a str, key: &str) -> &'a str {
+    let mut lines = settings.lines().filter_map(|line| line.split_once(char::is_whitespace));
+    lines.find(|(name, _)| name.trim_end_matches("[0]") == key).map_or("", |(_, value)| value.trim())
+}
+
+/// Whether a node access policy keeps a job's nodes from other jobs.
+pub fn is_exclusive(policy: &str) -> bool {
+    ["singlejob", "singletask"].iter().any(|known| policy.eq_ignore_ascii_case(known))
 }
 
 /// Whether each node of the table is out of use.

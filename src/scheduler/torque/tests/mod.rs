@@ -61,6 +61,7 @@ fn replay(scenario: &str, command: &Command) -> Answer {
         "pbsnodes -x" => "pbsnodes-x.xml",
         "qstat -f -x -t" => "qstat-f-x-t.xml",
         "showres -n" => "showres-n.txt",
+        "showconfig -v" => "showconfig-v.txt",
         "diagnose -q -l HARD" => "diagnose-q.txt",
         "diagnose -r" => "diagnose-r.txt",
         "diagnose -g" => "diagnose-g.txt",

@@ -18,7 +18,17 @@ fn a_dead_server_or_a_dead_maui_is_a_failed_read() {
 #[test]
 fn silence_or_an_error_from_any_one_command_is_a_failed_read() {
     let answers = [Answer::default(), Answer::ok("ERROR:    not authorized\n"), Answer::failed(1, "no trqauthd")];
-    let commands = ["qmgr", "pbsnodes", "qstat", "showres", "diagnose -q", "diagnose -r", "diagnose -g", "diagnose -c"];
+    let commands = [
+        "qmgr",
+        "pbsnodes",
+        "qstat",
+        "showres",
+        "showconfig",
+        "diagnose -q",
+        "diagnose -r",
+        "diagnose -g",
+        "diagnose -c",
+    ];
     for (broken, answer) in itertools::iproduct!(commands, answers) {
         let mut torque = adapter(&config(""), move |command| {
             Ok(if command.to_string().starts_with(broken) { answer.clone() } else { replay("reservations", command) })

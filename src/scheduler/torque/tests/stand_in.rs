@@ -43,6 +43,8 @@ pub struct World {
     pub seen: BTreeMap<String, &'static str>,
     /// Rows of `showres -n`.
     pub reserved: Vec<String>,
+    /// Further lines of `showconfig`.
+    pub maui_settings: &'static str,
     pub server_down: bool,
     pub maui_down: bool,
     /// Changes fail, as they do for a user who is no manager.
@@ -154,11 +156,11 @@ impl World {
         let args: Vec<&str> = command.args.iter().map(String::as_str).collect();
         let program = command.program.as_str();
         Ok(match (program, &args[..]) {
-            ("diagnose" | "showres" | "releasehold", _) if self.maui_down => {
+            ("diagnose" | "showres" | "showconfig" | "releasehold", _) if self.maui_down => {
                 Answer::failed(1, "ERROR:    cannot send request to server head:42559 (server may not be running)")
             }
             // With pbs_server down, Maui goes on answering.
-            ("diagnose" | "showres" | "releasehold", args) => Answer::ok(self.maui(program, args)),
+            ("diagnose" | "showres" | "showconfig" | "releasehold", args) => Answer::ok(self.maui(program, args)),
             ("id", [.., user]) => Answer::ok(format!("{user}s\n")),
             _ if self.server_down => {
                 Answer::failed(111, format!("{program}: cannot connect to server head (errno=111)"))
@@ -277,6 +279,7 @@ impl World {
 
     fn maui(&mut self, program: &str, args: &[&str]) -> String {
         match (program, args) {
+            ("showconfig", _) => format!("RMPOLLINTERVAL 00:00:30\n{}", self.maui_settings),
             ("showres", _) => format!("reservations on Fri\n\n{}\n0 nodes reserved\n", self.reserved.join("\n")),
             ("releasehold", [_, expression]) => {
                 let ids = expression.trim_matches(['^', '(', ')', '$']).split('|').collect_vec();

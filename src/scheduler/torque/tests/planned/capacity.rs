@@ -88,3 +88,12 @@ fn below_a_cap_its_headroom_is_free_where_showbf_offered_all_12() {
     assert_eq!([Some("atlas"), Some("cms"), Some("ops"), None].map(|group| free(group, "batch")), [4, 2, 10, 12]);
     assert_eq!(free(None, "capped"), 1);
 }
+
+#[test]
+fn where_maui_keeps_jobs_apart_an_idle_node_starts_one() {
+    let single_job = |command: &Command| match command.program.as_str() {
+        "showconfig" => Answer::ok("RMPOLLINTERVAL 00:00:30\nNODEACCESSPOLICY SINGLEJOB\n"),
+        _ => replay("caps", command),
+    };
+    assert_eq!(told(single_job, None, "batch").free_now, 1);
+}

@@ -76,6 +76,31 @@ fn a_required_property_must_be_the_queues_own() {
 }
 
 #[test]
+fn pbs_sched_ties_only_jobs_without_nodes_to_a_property_and_so_keeps_no_fence() {
+    let under_pbs_sched = |keys| {
+        let (site, _) = site("");
+        site.world().change(TIE_BATCH);
+        site.world().change("set queue burst resources_default.neednodes = cloud");
+        let mut config = (*config_for("burst", keys)).clone();
+        config.scheduler.policy_engine = Some(crate::config::PolicyEngine::Builtin);
+        let commands = site.clone();
+        (site, Planner::with(config.into(), move |command| commands.world().run(command)))
+    };
+    assert!(breach(&mut under_pbs_sched("strict_queues: true").1).contains("batch; pbs_sched cannot tie"));
+    let (site, mut planner) = under_pbs_sched("requires: cloud");
+    site.world().objects.remove("queue batch");
+    assert!(breach(&mut planner).contains("ask for cloud; pbs_sched cannot tie"));
+
+    let (site, mut planner) = under_pbs_sched("");
+    site.world().change("create node plain np=4");
+    site.world().settle();
+    site.world().submit(2, "neednodes=local");
+    site.world().submit(3, "nodes=1,neednodes=1");
+    let tick = planner.tick();
+    assert_eq!([tick.cause(2), tick.cause(3)], [Cause::NoPool, Cause::FitsNow]);
+}
+
+#[test]
 fn other_work_is_not_counted_onto_a_node_and_a_breach_closes_it() {
     let (site, mut planner) = site("strict_queues: true");
     site.world().change(TIE_BATCH);

@@ -90,6 +90,17 @@ fn a_cap_buys_only_for_the_room_that_is_left_under_it() {
 }
 
 #[test]
+fn where_maui_keeps_jobs_apart_each_gets_a_node() {
+    let (site, mut planner) = site();
+    join(&site, &mut planner);
+    site.world().submit(1, "").run_on(&format!("{NODE}/0"));
+    (2..=4).for_each(|job| _ = site.world().submit(job, ""));
+    assert_eq!(planner.tick().nodes_bought(), 0);
+    site.world().maui_settings = "NODEACCESSPOLICY                SINGLEJOB";
+    assert_eq!(planner.tick().nodes_bought(), 3);
+}
+
+#[test]
 fn a_suspended_job_keeps_its_node_and_its_room() {
     let (site, mut planner) = with_a_suspended_job();
     let tick = planner.tick();
