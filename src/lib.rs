@@ -1,5 +1,5 @@
 //! gridtide grows and shrinks a batch cluster on EC2. Its interface is the command line; this
-//! library exists for the binary alone. `docs/architecture.md` describes the modules.
+//! library exists for the binary and its benchmark alone. `docs/architecture.md` describes the modules.
 
 mod cli;
 mod cloud;
@@ -13,3 +13,5 @@ mod scheduler;
 mod sim;
 
 pub use cli::main;
+#[doc(hidden)]
+pub use sim::rehearse;

@@ -15,6 +15,7 @@ mod jobs;
 mod machines;
 mod placement;
 pub mod replay;
+mod rehearsal;
 mod scheduler;
 mod store;
 #[cfg(test)]
@@ -30,6 +31,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use jobs::JobSpec;
+pub use rehearsal::rehearse;
 pub use world::{Setup, World};
 
 use crate::config::{Config, SiteCommand};

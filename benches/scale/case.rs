@@ -1,0 +1,116 @@
+//! One cluster to measure, and the process in which gridtide is measured on it.
+
+use std::env::current_exe;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::stand_in::{self, COMMAND_LOG};
+use crate::workload::SHAPES;
+
+/// Holds the case, in the measured process and in the stand-ins that it runs.
+pub const VARIABLE: &str = "GRIDTIDE_BENCH_CASE";
+const CONFIG: &str = "gridtide.yaml";
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Scheduler {
+    GridEngine,
+    Slurm,
+    Torque,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Case {
+    pub scheduler: Scheduler,
+    pub jobs: u64,
+    pub hosts: u64,
+    /// No two jobs ask for the same amounts.
+    pub distinct: bool,
+    /// Grid Engine has `maxujobs` and a quota for each host, and `max_nodes` binds.
+    pub limited: bool,
+    pub ticks: u32,
+}
+
+pub struct Figures {
+    /// Of the first tick, with nothing cached.
+    pub cpu_seconds: f64,
+    pub peak_mb: f64,
+    /// Of the last tick.
+    pub commands: usize,
+    pub plan: Value,
+}
+
+impl Case {
+    pub fn new(scheduler: Scheduler, jobs: u64, hosts: u64) -> Self {
+        Self { scheduler, jobs, hosts, distinct: false, limited: false, ticks: 1 }
+    }
+
+    /// In a new process, whose `PATH` holds only the stand-ins.
+    pub fn measure(self) -> Result<Figures> {
+        let directory = tempfile::tempdir()?;
+        let path = directory.path();
+        for program in stand_in::PROGRAMS {
+            symlink(current_exe()?, path.join(program))?;
+        }
+        fs::write(path.join(CONFIG), self.config(path)?)?;
+        let mut command = Command::new(current_exe()?);
+        command.env(VARIABLE, serde_json::to_string(&self)?).env("PATH", path).current_dir(path);
+        let output = command.stderr(Stdio::inherit()).output()?;
+        ensure!(output.status.success(), "the tick failed");
+        let (cpu_seconds, peak_mb, plan): (f64, f64, Value) = serde_json::from_slice(&output.stdout)?;
+        let totals = &plan["totals"];
+        ensure!(totals["waiting_tasks"] == self.jobs, "the plan does not account for every job: {totals}");
+        ensure!(totals["slots"] == self.hosts * u64::from(SHAPES[0].cpus), "the plan lacks some host: {totals}");
+        Ok(Figures { cpu_seconds, peak_mb, commands: fs::read(path.join(COMMAND_LOG))?.len(), plan })
+    }
+
+    fn config(self, directory: &Path) -> Result<String> {
+        let accounting = directory.join("accounting");
+        let scheduler = match self.scheduler {
+            Scheduler::GridEngine => fs::write(&accounting, "").map(|()| "gridengine"),
+            Scheduler::Slurm => fs::write(&accounting, "").map(|()| "slurm"),
+            // Maui would see only 4,095 of the jobs.
+            Scheduler::Torque => fs::create_dir(&accounting).map(|()| "torque, policy_engine: builtin"),
+        }?;
+        let max_nodes = if self.limited { 2 * self.hosts } else { 1_000_000 };
+        let types = SHAPES.iter().map(|shape| format!("{{ name: {}, price: {} }}", shape.name, shape.price)).join(", ");
+        Ok(format!(
+            "{{ cluster: bench, interval: 1m, cloud: {{ region: us-east-1 }},
+                scheduler: {{ kind: {scheduler}, timeout: 10m, accounting: {accounting:?} }},
+                pools: [{{ name: general, queues: [batch], image: ami-0123456789abcdef0, max_nodes: {max_nodes},
+                           memory_reserve: 0G, instance_types: [{types}] }}] }}"
+        ))
+    }
+
+    /// The measured process. Its CPU time counts the kernel's work for it, but not the stand-ins'.
+    pub fn run_here(self) -> Result<()> {
+        let cpu_seconds = || {
+            let time = clock_gettime(ClockId::ProcessCPUTime);
+            time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+        };
+        let types = SHAPES.map(|shape| (shape.name, shape.cpus, shape.gib));
+        let mut tick = gridtide::rehearse(Path::new(CONFIG), &types, self.hosts)?;
+        let before = cpu_seconds();
+        let mut plan = tick()?;
+        let seconds = cpu_seconds() - before;
+        for _ in 1..self.ticks {
+            fs::write(COMMAND_LOG, "")?;
+            plan = tick()?;
+        }
+        println!("[{seconds}, {}, {plan}]", peak_mb()?);
+        Ok(())
+    }
+}
+
+fn peak_mb() -> Result<f64> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    Ok(kib.context("the kernel gives no VmHWM")?.parse::<f64>()? * 1024.0 / 1e6)
+}
