@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::client::Client;
 use super::qhost::Spellings;
-use super::qstat::{self, Row, Want};
+use super::qstat::{self, Row, Selection, Want};
 use super::settings::Settings;
 use super::terms::{self, ReadTerms};
 use super::values::Range;
@@ -31,7 +31,7 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub fn read(client: &Client, settings: &Settings, spellings: &Spellings) -> Result<Self> {
+    pub fn read(client: &Client, settings: &Settings, spellings: &Spellings, which: &Selection) -> Result<Self> {
         let mut reader = Reader {
             settings,
             spellings,
@@ -41,7 +41,7 @@ impl Jobs {
             parallel: FxHashMap::default(),
             key: String::new(),
         };
-        qstat::read(client, settings.has_projects, |row| reader.take(row))?;
+        qstat::read(client, which, settings.has_projects, |row| reader.take(row))?;
         Ok(reader.finish())
     }
 }

@@ -127,9 +127,8 @@ impl Scheduler for GridEngine {
         self.read(Scope::Everything(shapes))
     }
 
-    /// Grid Engine cannot select the waiting jobs that name a host, so all jobs are read.
-    fn recheck(&mut self, hosts: &[Name], _dependents: bool) -> Result<Cluster> {
-        self.read(Scope::Hosts(hosts))
+    fn recheck(&mut self, hosts: &[Name], dependents: bool) -> Result<Cluster> {
+        self.read(Scope::Hosts { hosts, dependents })
     }
 
     fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {

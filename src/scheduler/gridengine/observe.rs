@@ -1,5 +1,7 @@
 //! Puts the readings together as a [`Cluster`].
 
+use super::client::BATCH;
+use super::qstat::Selection;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -31,7 +33,24 @@ const MOST_SUSPECTS: usize = 5000;
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
     Everything(&'a [Shape]),
-    Hosts(&'a [Name]),
+    Hosts { hosts: &'a [Name], dependents: bool },
+}
+
+impl Scope<'_> {
+    /// qstat selects by queue instance. It cannot select the jobs that have finished predecessors.
+    fn selection(self, listing: &Listing) -> Selection {
+        match self {
+            Self::Hosts { dependents: false, .. } if listing.hosts.is_empty() => Selection::Nothing,
+            // A longer listing is the whole one, in which a host's name may no longer resolve.
+            Self::Hosts { hosts, dependents: false }
+                if listing.hosts.len() <= hosts.len().min(BATCH)
+                    && listing.hosts.iter().all(|host| !host.instances.is_empty()) =>
+            {
+                Selection::Queues(listing.hosts.iter().map(|host| format!("*@{}", host.name)).join(","))
+            }
+            _ => Selection::All,
+        }
+    }
 }
 
 impl GridEngine {
@@ -39,13 +58,13 @@ impl GridEngine {
         // Hosts come before jobs: a host that is closed here can get no job that is missed there.
         let listing = match scope {
             Scope::Everything(_) => Listing::read_all(&self.client)?,
-            Scope::Hosts(hosts) => Listing::read(&self.client, hosts)?,
+            Scope::Hosts { hosts, .. } => Listing::read(&self.client, hosts)?,
         };
         let spellings = Spellings::new(&listing);
-        let (settings, mut jobs) = self.read_jobs(&listing, &spellings)?;
+        let (settings, mut jobs) = self.read_jobs(&listing, &spellings, &scope.selection(&listing))?;
         let layout = match scope {
             Scope::Everything(_) => self.site.layout(&self.client, &listing)?,
-            Scope::Hosts(_) => Rc::new(self.site.take_layout(&self.client)?),
+            Scope::Hosts { .. } => Rc::new(self.site.take_layout(&self.client)?),
         };
         let bookings = reservations::read(&self.client, &spellings)?;
         let clients = sessions::parse(&self.client.text("qconf", &["-secl"])?)?;
@@ -109,9 +128,14 @@ impl GridEngine {
     }
 
     /// Reads both again if the jobs or hosts name something that the cached settings lack.
-    fn read_jobs(&mut self, listing: &Listing, spellings: &Spellings) -> Result<(Rc<Settings>, Jobs)> {
+    fn read_jobs(
+        &mut self,
+        listing: &Listing,
+        spellings: &Spellings,
+        which: &Selection,
+    ) -> Result<(Rc<Settings>, Jobs)> {
         let mut settings = self.site.settings(&self.client)?;
-        let mut jobs = Jobs::read(&self.client, &settings, spellings)?;
+        let mut jobs = Jobs::read(&self.client, &settings, spellings, which)?;
         let values = listing.hosts.iter().flat_map(|host| &host.values).chain(&listing.global);
         let mut unknown = std::mem::take(&mut jobs.unknown);
         unknown.extend(values.map(|value| &value.complex).filter(|it| settings.complexes.find(it).is_none()).cloned());
@@ -121,7 +145,7 @@ impl GridEngine {
         if self.site.is_outdated_by(unknown) {
             drop(jobs);
             settings = self.site.settings(&self.client)?;
-            jobs = Jobs::read(&self.client, &settings, spellings)?;
+            jobs = Jobs::read(&self.client, &settings, spellings, which)?;
         }
         Ok((settings, jobs))
     }

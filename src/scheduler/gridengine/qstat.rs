@@ -40,14 +40,27 @@ pub enum Want {
     Predecessor,
 }
 
-/// Hands every unfinished job's rows to `take`.
-pub fn read(client: &Client, with_projects: bool, mut take: impl FnMut(&Row)) -> Result<()> {
+/// Which of the unfinished jobs are listed.
+pub enum Selection {
+    All,
+    /// Those that run in a list of queue instances, and those that wait and could.
+    Queues(String),
+    Nothing,
+}
+
+/// Hands the jobs' rows to `take`.
+pub fn read(client: &Client, which: &Selection, with_projects: bool, mut take: impl FnMut(&Row)) -> Result<()> {
     // A site's sge_qstat file can change the default users and states. Without -g t, the other
     // hosts of a parallel job are left out.
     let mut args = vec!["-xml", "-r", "-g", "t", "-u", "*", "-s", "prs"];
     if with_projects {
         // -ext drops the times, and -pri brings them back.
         args.extend(["-ext", "-pri"]);
+    }
+    match which {
+        Selection::All => {}
+        Selection::Queues(list) => args.extend(["-q", list]),
+        Selection::Nothing => return Ok(()),
     }
     let (mut row, mut section) = (Row::default(), String::new());
     client.xml("qstat", &args, &["job_info"], |element| {
