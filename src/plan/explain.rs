@@ -114,6 +114,14 @@ impl Planned<'_> {
         running_on.dedup();
         let eligible = job.filter(|_| waiting.iter().any(|part| part.cause.is_eligible()));
         let shapes = job.map(|job| self.on_shapes(job)).unwrap_or_default();
+        // In a long queue the planner has the figures of the job's kind, which may be a little larger.
+        for part in &mut waiting {
+            if let Cause::NoShapeFits { shape, misfit } = &mut part.cause
+                && let Some(exact) = shapes.iter().find(|it| it.names[0] == *shape).and_then(|it| it.misfits.first())
+            {
+                *misfit = exact.clone();
+            }
+        }
         let launching = waiting.iter().any(|part| part.cause == Cause::NodeLaunching);
         let actions = plan.actions.iter().filter(|step| match (&step.action, &step.reason) {
             (Action::Launch(order), Reason::Demand { .. }) => {
@@ -192,7 +200,8 @@ impl Planned<'_> {
                 None => groups.push(verdict),
             }
         }
-        groups.sort_by_key(|group| std::cmp::Reverse(group.names.len()));
+        // Idle hosts are the ones that people wonder about.
+        groups.sort_by_key(|group| std::cmp::Reverse((group.room > 0, group.idle, group.names.len())));
         groups
     }
 

@@ -2,7 +2,7 @@
 //!
 //! Jobs are of one kind if they ask for the same and pass the same access lists. When very many
 //! amounts are asked for, near ones share a kind, which then asks for the most of any of its jobs.
-//! Amounts on two sides of a shape's limit never share one, so no job loses a shape by it.
+//! Amounts on two sides of what a shape or a kind of host has never share one, so no job loses either.
 
 use std::sync::Arc;
 
@@ -17,6 +17,8 @@ use crate::model::{Access, Charge, Cluster, Job, Offer, Owner, Relation, Request
 const EXACT_REQUESTS: usize = 400;
 /// The bits of an amount that are kept, tried in turn: steps of 1.6% to 25%.
 const PRECISIONS: [u32; 5] = [6, 5, 4, 3, 2];
+/// Hosts' amounts of a resource keep kinds apart only while there are at most so many different ones.
+const MOST_HOST_SIZES: usize = 32;
 const UNSET: u32 = u32::MAX;
 
 pub struct Kinds<'a> {
@@ -26,7 +28,6 @@ pub struct Kinds<'a> {
     class_of: Vec<u32>,
     /// Owners that pass the same access lists share a standing.
     standing_of: Vec<u32>,
-    numbers: FxHashMap<(u32, u32), usize>,
 }
 
 impl<'a> Kinds<'a> {
@@ -44,13 +45,7 @@ impl<'a> Kinds<'a> {
             true => asked.iter().map(|&request| cluster[request].clone()).collect(),
             false => Grid::new(cluster, prospects).coarsen(&asked, &mut class_of),
         };
-        Self { cluster, classes, class_of, standing_of: standings(cluster, prospects), numbers: FxHashMap::default() }
-    }
-
-    /// Kinds are numbered from 0 in the order in which they are first met.
-    pub fn number(&mut self, job: &Job) -> usize {
-        let next = self.numbers.len();
-        *self.numbers.entry(self.key(job)).or_insert(next)
+        Self { cluster, classes, class_of, standing_of: standings(cluster, prospects) }
     }
 
     /// Equal for jobs of one kind. The job must not be blocked.
@@ -87,7 +82,7 @@ fn standings(cluster: &Cluster, prospects: &[Offer]) -> Vec<u32> {
 
 struct Grid<'a> {
     cluster: &'a Cluster,
-    /// For each resource, the sorted amounts at which a shape or a queue stops fitting.
+    /// For each resource, the sorted amounts at which a shape, a host or a queue stops fitting.
     edges: Vec<Vec<f64>>,
 }
 
@@ -103,7 +98,14 @@ impl<'a> Grid<'a> {
         for (resource, amount) in stocks.map(|stock| (stock.resource, stock.total)).chain(bounds) {
             edges[resource.0 as usize].push(amount);
         }
-        for amounts in &mut edges {
+        let mut of_hosts = vec![FxHashSet::default(); edges.len()];
+        for stock in cluster.hosts.iter().flat_map(|host| &host.offer.stock) {
+            of_hosts[stock.resource.0 as usize].insert(stock.total.to_bits());
+        }
+        for (amounts, sizes) in edges.iter_mut().zip(of_hosts) {
+            if sizes.len() <= MOST_HOST_SIZES {
+                amounts.extend(sizes.into_iter().map(f64::from_bits));
+            }
             amounts.sort_by(f64::total_cmp);
             amounts.dedup();
         }
@@ -150,6 +152,8 @@ impl<'a> Grid<'a> {
             let edges = &self.edges[ask.resource.0 as usize];
             let side = |amount: f64| edges.partition_point(|&edge| edge < amount) as u16;
             let dropped = match (self.cluster[ask.resource].relation, ask.charge) {
+                // Between two edges, only a reservation can tell one time limit from another.
+                _ if ask.resource == ResourceId::TIME && self.cluster.reservations.is_empty() => u64::BITS - 1,
                 (Relation::AtMost, Charge::Compared) => f64::MANTISSA_DIGITS - 1,
                 (Relation::AtMost, _) => f64::MANTISSA_DIGITS - 1 - precision,
                 _ => 0,

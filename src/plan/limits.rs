@@ -81,6 +81,7 @@ struct Counter<'a> {
     limit: &'a Limit,
     /// Parallel to the limit's caps.
     used: SmallVec<[f64; 2]>,
+    per_host: bool,
     /// It stands for any one new node, so nothing adds up in it.
     per_new_node: bool,
 }
@@ -115,7 +116,8 @@ impl<'a> Ledger<'a> {
                 .any(|filter| matches!(filter.facet, Facet::Queue | Facet::Host))
         };
         let (local, general) = limits.iter().partition(is_local);
-        Self { general, local, ..Self::without_limits(cluster) }
+        let (shared, counters, by_subject, by_owner) = Default::default();
+        Self { cluster, general, local, shared, counters, by_subject, by_owner }
     }
 
     pub fn with_running_jobs(mut self) -> Self {
@@ -125,18 +127,6 @@ impl<'a> Ledger<'a> {
         // Only now, because the scheduler has already taken running jobs off these.
         self.shared.clone_from(&self.cluster.shared);
         self
-    }
-
-    pub fn without_limits(cluster: &'a Cluster) -> Self {
-        Self {
-            cluster,
-            general: Vec::new(),
-            local: Vec::new(),
-            shared: Vec::new(),
-            counters: Vec::new(),
-            by_subject: FxHashMap::default(),
-            by_owner: FxHashMap::default(),
-        }
     }
 
     fn count_running(&mut self) {
@@ -167,25 +157,40 @@ impl<'a> Ledger<'a> {
 
     /// Under the general limits without a spot, and under the local ones with one.
     pub fn allowance(&mut self, usage: Usage<'_>, spot: Option<Spot<'_>>) -> Allowance<'a> {
-        self.allowance_where(usage, spot, |_| true)
+        let counters = self.counters_of(usage, spot);
+        self.allowance_under(counters.into_iter(), usage, spot)
     }
 
     /// For new nodes: what all of them together may take, and what each may.
     pub fn allowance_on_new_nodes(&mut self, usage: Usage<'_>, spot: Spot<'_>) -> [Allowance<'a>; 2] {
-        [false, true].map(|each| self.allowance_where(usage, Some(spot), |counter| counter.per_new_node == each))
+        self.allowances(usage, usage, spot)
     }
 
-    fn allowance_where(
-        &mut self,
+    /// How often the local limits allow `whole` across hosts, and `part` on one host.
+    pub fn allowances(&mut self, whole: Usage<'_>, part: Usage<'_>, spot: Spot<'_>) -> [Allowance<'a>; 2] {
+        let counters = self.counters_of(whole, Some(spot));
+        [(false, whole), (true, part)].map(|(per_host, usage)| {
+            let own = counters.iter().copied().filter(|&index| self.counters[index].per_host == per_host);
+            self.allowance_under(own, usage, Some(spot))
+        })
+    }
+
+    /// Of those that anything has been counted against, leaves only each host's own in force.
+    pub fn lift_limits_across_hosts(&mut self) {
+        let across = self.counters.iter_mut().filter(|counter| !counter.per_host);
+        across.for_each(|counter| counter.used.fill(f64::NEG_INFINITY));
+    }
+
+    fn allowance_under(
+        &self,
+        counters: impl Iterator<Item = usize>,
         usage: Usage<'_>,
         spot: Option<Spot<'_>>,
-        counts: impl Fn(&Counter<'_>) -> bool,
     ) -> Allowance<'a> {
         let mut allowance = Allowance::ANY;
-        for index in self.counters_of(usage, spot) {
-            let counter = &self.counters[index];
+        for counter in counters.map(|index| &self.counters[index]) {
             let by = Bar::Limit(&counter.limit.name);
-            for (cap, used) in counter.limit.caps.iter().zip(&counter.used).filter(|_| counts(counter)) {
+            for (cap, used) in counter.limit.caps.iter().zip(&counter.used) {
                 let Some(most) = most_of(cap, spot) else { continue };
                 allowance.narrow(most - used, usage.of(cap.measure), by);
                 let Measure::Resource(resource) = cap.measure else { continue };
@@ -203,14 +208,23 @@ impl<'a> Ledger<'a> {
 
     /// Counts `tasks` tasks against the general limits without a spot, or the local ones with one.
     pub fn charge(&mut self, usage: Usage<'_>, spot: Option<Spot<'_>>, tasks: u32) {
+        self.add(usage, spot, tasks.into());
+    }
+
+    /// Undoes the charge for one task.
+    pub fn refund(&mut self, usage: Usage<'_>, spot: Option<Spot<'_>>) {
+        self.add(usage, spot, -1.0);
+    }
+
+    fn add(&mut self, usage: Usage<'_>, spot: Option<Spot<'_>>, tasks: f64) {
         for index in self.counters_of(usage, spot) {
-            let Counter { limit, used, per_new_node } = &mut self.counters[index];
+            let Counter { limit, used, per_new_node, .. } = &mut self.counters[index];
             for (cap, used) in limit.caps.iter().zip(used).filter(|_| !*per_new_node) {
-                *used += usage.of(cap.measure) * f64::from(tasks);
+                *used += usage.of(cap.measure) * tasks;
             }
         }
         for stock in self.shared.iter_mut().filter(|_| spot.is_none()) {
-            stock.free -= usage.of(Measure::Resource(stock.resource)) * f64::from(tasks);
+            stock.free -= usage.of(Measure::Resource(stock.resource)) * tasks;
         }
     }
 
@@ -240,9 +254,10 @@ impl<'a> Ledger<'a> {
             let key =
                 (std::ptr::from_ref(limit), each().map(|filter| subject.side(filter.facet).map(Name::new)).collect());
             found.push(*self.by_subject.entry(key).or_insert_with(|| {
-                let per_new_node =
-                    each().any(|filter| filter.facet == Facet::Host && subject.side(Facet::Host).is_none());
-                self.counters.push(Counter { limit, used: smallvec::smallvec![0.0; limit.caps.len()], per_new_node });
+                let per_host = each().any(|filter| filter.facet == Facet::Host);
+                let per_new_node = per_host && subject.side(Facet::Host).is_none();
+                let used = smallvec::smallvec![0.0; limit.caps.len()];
+                self.counters.push(Counter { limit, used, per_host, per_new_node });
                 self.counters.len() - 1
             }));
         }

@@ -1,7 +1,7 @@
 //! Jobs that do not start on the idle nodes that seem to fit them. The scheduler knows something
 //! that gridtide does not, so buying more would only run up the bill.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::backoff::doubled;
 use super::context::Context;
@@ -19,24 +19,34 @@ fn until(stall: &Stall) -> Time {
 
 /// For each stalled kind, its newest job and the end of its rest.
 pub fn in_force(tick: &mut Context<'_>, kinds: &Kinds<'_>) -> FxHashMap<(u32, u32), (JobId, Time)> {
-    let mut stalled = FxHashMap::default();
+    let mut stalled: FxHashMap<_, (JobId, Time)> = FxHashMap::default();
     let mut stalls = std::mem::take(&mut tick.memory.stalls);
+    let mut keys: FxHashMap<JobId, _> = stalls.iter().map(|stall| (stall.job, None)).collect();
+    if !keys.is_empty() {
+        for job in tick.cluster().waiting.iter().filter(|job| job.block().is_none()) {
+            keys.entry(job.id).and_modify(|key| *key = Some(kinds.key(job)));
+        }
+    }
+    let mut seen = FxHashSet::default();
     stalls.retain_mut(|stall| {
-        let waiting = tick.cluster().waiting.iter().find(|job| job.id == stall.job && job.block().is_none());
-        let Some(job) = waiting.filter(|_| !tick.resumed_since(None, stall.since)) else { return false };
+        let Some(key) = keys[&stall.job].filter(|_| !tick.resumed_since(None, stall.since)) else { return false };
         stall.since = stall.since.min(tick.now());
-        if !tick.timers.passed(until(stall)) {
-            stalled.insert(kinds.key(job), (stall.newest, until(stall)));
+        // One job speaks for all of its kind that stalled with it.
+        let first = seen.insert((key, stall.since));
+        if first && !tick.timers.passed(until(stall)) {
+            // When a later job of the kind has stalled too, so would the next.
+            let again = |known: &mut (JobId, Time)| *known = (JobId(u64::MAX), known.1.max(until(stall)));
+            stalled.entry(key).and_modify(again).or_insert((stall.newest, until(stall)));
             tick.alert(Reason::JobStalled { job: stall.job, until: until(stall) });
         }
-        true
+        first
     });
     tick.memory.stalls = stalls;
     stalled
 }
 
 pub fn watch(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims) {
-    let now = tick.now();
+    let (now, mut newest) = (tick.now(), None);
     for (index, node) in fleet.nodes.iter().enumerate() {
         let idle = node.stage == Stage::Ready && !node.busy && !node.host.is_some_and(|host| fleet.ties.saw_exit(host));
         let claim = claims.of(index).filter(|claim| claim.ready && idle);
@@ -50,7 +60,8 @@ pub fn watch(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims) {
             continue;
         };
         memory.awaited_since = None;
-        let newest = tick.snapshot.cluster.waiting.iter().map(|job| job.id).max().unwrap_or(claim.job);
+        let ids = tick.snapshot.cluster.waiting.iter().map(|job| job.id);
+        let newest = *newest.get_or_insert_with(|| ids.max().unwrap_or(claim.job));
         match tick.memory.stalls.iter_mut().find(|stall| stall.job == claim.job) {
             Some(stall) if stall.since == now => {}
             Some(stall) => *stall = Stall { job: claim.job, newest, since: now, strikes: stall.strikes + 1 },

@@ -139,7 +139,7 @@ impl<'s> Search<'s, '_> {
     pub fn place(&mut self, supply: &mut Supply<'_>, cursor: &mut usize, tasks: u32) -> u32 {
         let mut left = tasks;
         while let Some(bin) = supply.bins.get_mut(*cursor).filter(|_| left > 0) {
-            let Some(berth) = self.berth(bin) else {
+            let Some(berth) = self.berth(bin, true) else {
                 *cursor += 1;
                 continue;
             };
@@ -156,15 +156,23 @@ impl<'s> Search<'s, '_> {
     pub fn gather(&mut self, supply: &Supply<'_>, cursor: &mut usize) -> Vec<Piece> {
         let (mut pieces, mut missing) = (Vec::new(), self.need.layout.slots);
         for (index, bin) in supply.bins.iter().enumerate().skip(*cursor) {
-            match self.berth(bin) {
-                _ if missing == 0 => break,
+            match self.berth(bin, pieces.is_empty()) {
                 Some(berth) => {
-                    pieces.push(Piece { bin: index, seat: berth.seat, slots: berth.slots.min(missing) });
-                    missing = missing.saturating_sub(berth.slots);
+                    let slots = berth.slots.min(missing);
+                    // The pieces count against a limit together.
+                    self.ledger.charge(self.part(slots, pieces.is_empty()), Some(bin.spot(berth.seat)), 1);
+                    pieces.push(Piece { bin: index, seat: berth.seat, slots });
+                    missing -= slots;
                 }
                 None if pieces.is_empty() => *cursor = index + 1,
                 None => {}
             }
+            if missing == 0 {
+                break;
+            }
+        }
+        for (index, piece) in pieces.iter().enumerate() {
+            self.ledger.refund(self.part(piece.slots, index == 0), Some(supply.bins[piece.bin].spot(piece.seat)));
         }
         pieces
     }
@@ -182,11 +190,11 @@ impl<'s> Search<'s, '_> {
     }
 
     /// The first seat with room, narrowed to what the local limits allow.
-    fn berth(&mut self, bin: &Bin<'_>) -> Option<Berth> {
+    fn berth(&mut self, bin: &Bin<'_>, leader: bool) -> Option<Berth> {
         let step = self.need.step();
         (0..bin.offer.seats.len()).find_map(|seat| {
             let berth = self.fitter.fit_seat(self.need, bin.site(), seat).ok()?;
-            let allowance = self.ledger.allowance(Usage { slots: step, hosts: 1, ..self.usage }, Some(bin.spot(seat)));
+            let allowance = self.ledger.allowance(self.part(step, leader), Some(bin.spot(seat)));
             if allowance.tasks == 0 {
                 self.barred = Some(allowance);
                 return None;

@@ -7,7 +7,10 @@ use serde::Serialize;
 
 use super::plan::step;
 use super::text::{count, section, some_of};
+use crate::model::Misfit;
 use crate::plan::{Explanation, HostExplanation, JobExplanation, Verdict};
+
+const GROUPS_SHOWN: usize = 12;
 
 #[derive(Serialize)]
 pub struct ExplainReport<'a>(pub &'a Explanation);
@@ -35,11 +38,16 @@ fn job(f: &mut Formatter<'_>, job: &JobExplanation) -> fmt::Result {
     if let Some(since) = job.waiting_since {
         writeln!(f, "It has waited since {since}.")?;
     }
-    let hosts = job.hosts.iter().map(|group| {
+    let (shown, others) = job.hosts.split_at(job.hosts.len().min(GROUPS_SHOWN));
+    let others: usize = others.iter().map(|group| group.names.len()).sum();
+    let others = (others > 0).then(|| format!("{}, which --format json lists", count(others, "other host")));
+    let hosts = shown.iter().map(|group| {
         let hosts = count(group.names.len(), if group.idle { "idle host" } else { "busy host" });
-        format!("{hosts} of {} ({}): {}", count(group.slots, "slot"), some_of(&group.names), fit(group))
+        let now =
+            if matches!(group.misfits[..], [Misfit::TooLittlePerSlot { .. }]) && group.idle { " now" } else { "" };
+        format!("{hosts} of {} ({}): {}{now}", count(group.slots, "slot"), some_of(&group.names), fit(group))
     });
-    section(f, "Hosts:", hosts)?;
+    section(f, "Hosts:", hosts.chain(others))?;
     let shapes = job
         .shapes
         .iter()

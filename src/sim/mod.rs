@@ -14,8 +14,8 @@ mod interventions;
 mod jobs;
 mod machines;
 mod placement;
-pub mod replay;
 mod rehearsal;
+pub mod replay;
 mod scheduler;
 mod store;
 #[cfg(test)]

@@ -27,8 +27,6 @@ pub struct Way<'a> {
     pub layout: &'a Layout,
     /// Every seat that fits, with its shape.
     pub berths: Vec<(usize, Berth)>,
-    /// No shape holds a whole task.
-    pub is_gang: bool,
     /// No bin before this one can take it.
     pub cursor: usize,
     /// The most slots that all hosts and pools together could give it.
@@ -53,16 +51,6 @@ impl<'a> Way<'a> {
         let hosts = if matches!(spread, Spread::PerHost(_)) { slots.div_ceil(self.step()) } else { 1 };
         Usage { owner, environment: environment.as_ref(), asks, slots: *slots, hosts, leader: true }
     }
-
-    /// What one new node takes when its limits allow `steps`: a gang's slots, or else whole tasks.
-    pub fn capacity(&self, berth: Berth, steps: u32) -> u32 {
-        let slots = berth.slots.min(steps.saturating_mul(self.step()));
-        match (self.is_gang, self.spans_hosts()) {
-            (true, _) => slots,
-            (false, true) => berth.tasks.min(slots / self.layout.slots),
-            (false, false) => berth.tasks.min(steps),
-        }
-    }
 }
 
 impl<'a> Kind<'a> {
@@ -82,9 +70,7 @@ impl<'a> Kind<'a> {
                     (0..offer.seats.len()).filter_map(|seat| fitter.fit_seat(need, Site::new_node(offer), seat).ok());
                 berths.extend(seats.map(|berth| (shape, berth)));
             }
-            let is_gang = berths.iter().all(|(_, berth)| berth.slots < layout.slots);
-            berths.retain(|(_, berth)| is_gang || berth.slots >= layout.slots);
-            Way { layout, berths, is_gang, cursor: 0, widest: OnceCell::new(), fits_static_hosts: OnceCell::new() }
+            Way { layout, berths, cursor: 0, widest: OnceCell::new(), fits_static_hosts: OnceCell::new() }
         };
         let ways = terms.layouts.iter().filter(|layout| layout.slots > 0).map(way).collect();
         Self { owner, terms, asks: request.asks.clone(), ways, without_shape: OnceCell::new() }
@@ -92,6 +78,11 @@ impl<'a> Kind<'a> {
 
     pub fn need<'n>(&'n self, way: &'n Way<'_>) -> Need<'n> {
         Need { owner: self.owner, terms: self.terms, asks: &self.asks, layout: way.layout }
+    }
+
+    /// Whether it fits any of the shapes that are marked.
+    pub fn fits_any(&self, shapes: &[bool]) -> bool {
+        self.ways.iter().flat_map(|way| &way.berths).any(|&(shape, _)| shapes[shape])
     }
 
     pub fn is_too_wide(
@@ -102,7 +93,7 @@ impl<'a> Kind<'a> {
         fleet: &Fleet<'_>,
         fitter: &Fitter<'_>,
     ) -> bool {
-        way.is_gang && self.widest(way, snapshot, config, fleet, fitter) < way.layout.slots.into()
+        way.spans_hosts() && self.widest(way, snapshot, config, fleet, fitter) < way.layout.slots.into()
     }
 
     fn widest(

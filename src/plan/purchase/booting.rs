@@ -37,7 +37,8 @@ impl Buyer<'_, '_> {
         if coming.is_empty() {
             return;
         }
-        self.give_gangs(&mut coming, true);
+        self.give_gangs_their_own(&mut coming);
+        self.fill_spares(|progress| &mut progress.booting);
         let mut by_shape = vec![0; snapshot.shapes.len()];
         coming.iter().for_each(|it| by_shape[it.shape] += it.nodes);
         for load in self.fill(&by_shape) {
@@ -48,7 +49,12 @@ impl Buyer<'_, '_> {
                 (it.nodes, taken) = (it.nodes - part, taken - part);
             }
         }
-        self.give_gangs(&mut coming, false);
+        if !self.gangs.is_empty() {
+            for Coming { shape, nodes, zone, .. } in coming {
+                (0..nodes).for_each(|_| self.spares.add_empty(shape, zone.clone()));
+            }
+            self.give_gangs_what_is_spare();
+        }
     }
 
     /// Filling node by node can leave over tasks that the last tick's packing had room for, and buy

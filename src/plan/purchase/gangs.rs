@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::booting::Coming;
+use super::spare::Lack;
 use super::{Buyer, Progress};
 use crate::model::{Action, Cause, JobId, Name, Reason};
 use crate::plan::demand::Gang;
@@ -22,17 +23,19 @@ pub struct GangProgress {
     missing: u32,
     /// Where that task's other nodes are.
     zone: Option<Name>,
+    /// How many spare nodes there had been when that task last took some.
+    seen: u64,
 }
 
 impl GangProgress {
     pub fn new(gang: &Gang, fleet: &Fleet<'_>) -> Self {
         let zone = gang.nodes.last().map(|&node| fleet.nodes[node].instance.zone.clone());
-        Self { progress: Progress { left: gang.tasks, ..Progress::default() }, missing: gang.missing, zone }
+        Self { progress: Progress { left: gang.tasks, ..Progress::default() }, missing: gang.missing, zone, seen: 0 }
     }
 
     fn next_task(&mut self, gang: &Gang) {
         self.progress.left -= 1;
-        (self.missing, self.zone) = (gang.missing, None);
+        (self.missing, self.zone, self.seen) = (gang.missing, None, 0);
     }
 }
 
@@ -41,58 +44,109 @@ impl Buyer<'_, '_> {
         self.tick.cluster().waiting[self.demand.gangs[gang].job].id
     }
 
-    /// Gives each gang the booting nodes that were bought for it; or, without `own`, any that are left.
-    pub(super) fn give_gangs(&mut self, coming: &mut Vec<Coming>, own: bool) {
+    /// What the gang's next task would lack, were it given all the spare room that it can use.
+    fn lack(&self, gang: usize) -> Lack {
+        let GangProgress { missing, zone, seen, .. } = &self.gangs[gang];
+        self.spares.lessen(&self.demand.gangs[gang], Lack::of(*missing, zone.clone()), *seen)
+    }
+
+    /// Goes through the gangs as when they were bought for: each task has spare room, then its own nodes.
+    pub(super) fn give_gangs_their_own(&mut self, coming: &mut [Coming]) {
+        let mut own: FxHashMap<JobId, Vec<&mut Coming>> = FxHashMap::default();
+        for it in coming.iter_mut().rev() {
+            if let Some(job) = it.job {
+                own.entry(job).or_default().push(it);
+            }
+        }
         for index in 0..self.gangs.len() {
-            coming.retain(|it| it.nodes > 0);
-            let job = self.job_of(index);
-            let (gang, state) = (&self.demand.gangs[index], &mut self.gangs[index]);
-            for it in coming.iter_mut().filter(|it| gang.slots_on[it.shape] > 0 && (!own || it.job == Some(job))) {
-                while it.nodes > 0 && state.progress.left > 0 {
-                    it.nodes -= 1;
-                    state.missing = state.missing.saturating_sub(gang.slots_on[it.shape]);
-                    state.zone.clone_from(&it.zone);
-                    if state.missing == 0 {
-                        state.progress.booting += 1;
-                        state.next_task(gang);
-                    }
+            let own = own.entry(self.job_of(index)).or_default();
+            while self.gangs[index].progress.left > 0 {
+                let slots_on = &self.demand.gangs[index].slots_on;
+                while own.pop_if(|it| it.nodes == 0 || slots_on[it.shape] == 0).is_some() {}
+                if let Some(next) = own.last() {
+                    self.gangs[index].zone.clone_from(&next.zone);
+                }
+                let lack = self.lack(index);
+                if (lack.slots > 0 && own.is_empty()) || !self.give_booting(index, lack, own) {
+                    break;
                 }
             }
         }
     }
 
-    /// The cheapest nodes for the gang's next task that the caps allow; none if it has no task left.
-    pub(super) fn choose_for_gang(&mut self, gang: usize) -> Result<Basket, Cause> {
-        if self.gangs[gang].progress.left == 0 {
-            return Ok(Vec::new());
+    pub(super) fn give_gangs_what_is_spare(&mut self) {
+        for index in 0..self.gangs.len() {
+            while self.gangs[index].progress.left > 0 && self.give_booting(index, self.lack(index), &mut []) {}
         }
+    }
+
+    /// True if that completes the gang's next task. Of `own`, the last is used first.
+    fn give_booting(&mut self, index: usize, mut lack: Lack, own: &mut [&mut Coming]) -> bool {
+        let (gang, state) = (&self.demand.gangs[index], &mut self.gangs[index]);
+        self.spares.take(gang, &lack);
+        for it in own.iter_mut().rev().filter(|it| gang.slots_on[it.shape] > 0) {
+            while it.nodes > 0 && lack.slots > 0 {
+                it.nodes -= 1;
+                self.spares.add_for(gang, &mut lack.slots, it.shape, it.zone.clone());
+            }
+            if lack.slots == 0 {
+                break;
+            }
+        }
+        (state.missing, state.zone, state.seen) = (lack.slots, lack.zone, self.spares.added);
+        if lack.slots == 0 {
+            state.progress.booting += 1;
+            state.next_task(gang);
+        }
+        lack.slots == 0
+    }
+
+    /// The spare room, and the cheapest nodes that the caps allow, for the gang's next task if it has one.
+    pub(super) fn choose_for_gang(&mut self, gang: usize) -> Result<(Lack, Basket), Cause> {
+        if self.gangs[gang].progress.left == 0 {
+            return Ok((Lack::of(0, None), Vec::new()));
+        }
+        let (lack, options) = self.options_for_gang(gang)?;
         let mut obstacle = None;
-        for basket in self.options_for_gang(gang)? {
+        for basket in options {
             match self.caps.check(&basket, true) {
-                Ok(()) => return Ok(basket),
+                Ok(()) => return Ok((lack, basket)),
                 Err(cause) => obstacle.get_or_insert(cause),
             };
         }
         Err(obstacle.unwrap_or(Cause::NoPool))
     }
 
-    pub(super) fn options_for_gang(&mut self, gang: usize) -> Result<Vec<Basket>, Cause> {
-        let GangProgress { missing, zone, .. } = &self.gangs[gang];
-        let key = (*missing, self.demand.gangs[gang].slots_on.clone(), zone.clone());
+    pub(super) fn options_for_gang(&mut self, gang: usize) -> Result<(Lack, Vec<Basket>), Cause> {
+        let mut lack = self.lack(gang);
+        if lack.slots == 0 {
+            return Ok((lack, vec![Vec::new()]));
+        }
+        match self.known_options(gang, &lack) {
+            // Its other nodes are in a zone that its pools do not reach.
+            Err(Cause::NoPool) => lack.zone = None,
+            // That zone has run out, so it starts afresh in another.
+            Err(Cause::BackingOff { .. }) if lack.zone.is_some() => {
+                lack = Lack::of(self.demand.gangs[gang].slots, None)
+            }
+            options => return Ok((lack, options?)),
+        }
+        let options = self.known_options(gang, &lack)?;
+        Ok((lack, options))
+    }
+
+    fn known_options(&mut self, gang: usize, lack: &Lack) -> Result<Vec<Basket>, Cause> {
+        let key = (lack.slots, self.demand.gangs[gang].slots_on.clone(), lack.zone.clone());
         if !self.gang_options.contains_key(&key) {
-            let options = match self.options(gang, zone.as_ref()) {
-                // Its other nodes are in a zone that its pools do not reach.
-                Err(Cause::NoPool) => self.options(gang, None),
-                options => options,
-            };
+            let options = self.options(gang, lack.slots, lack.zone.as_ref());
             self.gang_options.insert(key.clone(), options);
         }
         self.gang_options[&key].clone()
     }
 
     /// Nodes of one shape, the last of which may be swapped for a smaller one.
-    fn options(&self, gang: usize, zone: Option<&Name>) -> Result<Vec<Basket>, Cause> {
-        let (slots_on, missing, job) = (&self.demand.gangs[gang].slots_on, self.gangs[gang].missing, self.job_of(gang));
+    fn options(&self, gang: usize, missing: u32, zone: Option<&Name>) -> Result<Vec<Basket>, Cause> {
+        let (slots_on, job) = (&self.demand.gangs[gang].slots_on, self.job_of(gang));
         let (shapes, catalogue) = (&self.tick.snapshot.shapes, &self.tick.snapshot.catalogue);
         let outlet = |shape: usize, nodes: u32, zone: Option<&Name>| match &self.unripe[shape] {
             Some(cause) => Err(cause.clone()),
@@ -130,18 +184,21 @@ impl Buyer<'_, '_> {
     }
 
     /// Buys for one task, and returns the slots bought for.
-    pub(super) fn buy_for_gang(&mut self, gang: usize) -> Option<u32> {
-        let basket = self.choose_for_gang(gang).ok().filter(|basket| !basket.is_empty())?;
+    pub(super) fn buy_for_gang(&mut self, index: usize) -> Option<u32> {
+        let (mut lack, basket) = self.choose_for_gang(index).ok().filter(|_| self.gangs[index].progress.left > 0)?;
         self.take(&basket);
-        let job = self.job_of(gang);
+        let (job, gang, snapshot) = (self.job_of(index), &self.demand.gangs[index], self.tick.snapshot);
+        self.spares.take(gang, &lack);
         for (outlet, nodes) in basket {
-            let order = outlet.order(&self.tick.snapshot.shapes, nodes as u32, Some(job));
+            let zone = snapshot.catalogue.zone_of(outlet.subnet.as_ref());
+            (0..nodes).for_each(|_| self.spares.add_for(gang, &mut lack.slots, outlet.shape, zone.cloned()));
+            let order = outlet.order(&snapshot.shapes, nodes as u32, Some(job));
             self.tick.act(Action::Launch(order), Reason::MultiHostJob { job });
         }
-        let state = &mut self.gangs[gang];
+        let state = &mut self.gangs[index];
         let slots = state.missing;
         state.progress.bought += 1;
-        state.next_task(&self.demand.gangs[gang]);
+        state.next_task(gang);
         Some(slots)
     }
 }

@@ -4,6 +4,7 @@ mod booting;
 mod gangs;
 mod priority;
 mod sharing;
+mod spare;
 mod starvation;
 mod thresholds;
 mod top_up;
@@ -46,6 +47,7 @@ struct Buyer<'b, 'a> {
     counts: Vec<u64>,
     gangs: Vec<gangs::GangProgress>,
     gang_options: gangs::Options,
+    spares: spare::Spares,
     /// By shape: the nodes that one-host tasks get, and the slots that they are for.
     bought: BTreeMap<usize, (Outlet, u64, u64)>,
     /// By pool, for whatever reason.
@@ -89,6 +91,7 @@ impl<'b, 'a> Buyer<'b, 'a> {
             counts,
             gangs: demand.gangs.iter().map(|gang| gangs::GangProgress::new(gang, fleet)).collect(),
             gang_options: gangs::Options::default(),
+            spares: spare::Spares::default(),
             bought: BTreeMap::new(),
             launched: BTreeMap::new(),
             tick,
@@ -140,14 +143,17 @@ impl<'b, 'a> Buyer<'b, 'a> {
         gentle.into_iter().map(with_surcharge).find(|loads| !too_many(loads)).unwrap_or(fewest)
     }
 
-    /// Buys what the caps allow of one packing. True if another, of other shapes, may get further.
+    /// Buys what the caps allow of one packing. True if another may get further.
     fn buy_a_round(&mut self) -> bool {
         let loads = self.pack(&self.counts);
         let mut everything = self.basket(&loads);
         for gang in 0..self.gangs.len() {
             let tasks = u64::from(self.gangs[gang].progress.left);
             everything.extend(
-                self.choose_for_gang(gang).into_iter().flatten().map(|(outlet, nodes)| (outlet, nodes * tasks)),
+                self.choose_for_gang(gang)
+                    .into_iter()
+                    .flat_map(|it| it.1)
+                    .map(|(outlet, nodes)| (outlet, nodes * tasks)),
             );
         }
         if self.caps.check(&everything, false).is_err() {
@@ -155,6 +161,9 @@ impl<'b, 'a> Buyer<'b, 'a> {
         }
         for gang in 0..self.gangs.len() {
             while self.buy_for_gang(gang).is_some() {}
+        }
+        if self.fill_spares(|progress| &mut progress.bought) {
+            return true;
         }
         loads.iter().for_each(|load| self.buy_load(load, &[]));
         false

@@ -1,5 +1,5 @@
 //! When a cap binds, each next node goes to the queue that has least, and within it to the user who
-//! has least. So a flood starves nobody.
+//! has least; among equals, to the one who asks for least. So a flood starves nobody.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
@@ -19,11 +19,12 @@ enum Turn {
     Gang(usize),
 }
 
-/// The slots that one queue has, and its flows with the slots that each has.
+/// The slots that one queue has and the tasks that it lacks room for, and the same for each of its flows.
 #[derive(Default)]
 struct Queue {
     slots: u64,
-    flows: BinaryHeap<Reverse<(u64, usize)>>,
+    lacking: u64,
+    flows: BinaryHeap<Reverse<(u64, u64, usize)>>,
 }
 
 impl Buyer<'_, '_> {
@@ -40,12 +41,12 @@ impl Buyer<'_, '_> {
         }
         let mut bought = false;
         while let Some(queue) =
-            queues.iter_mut().filter(|queue| !queue.flows.is_empty()).min_by_key(|queue| queue.slots)
+            queues.iter_mut().filter(|queue| !queue.flows.is_empty()).min_by_key(|queue| (queue.slots, queue.lacking))
         {
-            let Some(Reverse((had, flow))) = queue.flows.pop() else { break };
+            let Some(Reverse((had, lacking, flow))) = queue.flows.pop() else { break };
             if let Some(slots) = self.take_turn(&mut turns[flow], &mut loads, &mut holding) {
                 queue.slots += slots;
-                queue.flows.push(Reverse((had + slots, flow)));
+                queue.flows.push(Reverse((had + slots, lacking, flow)));
                 bought = true;
             }
         }
@@ -80,13 +81,16 @@ impl Buyer<'_, '_> {
             }
         }
         let mut coming = vec![0; self.demand.flows.len()];
+        let mut lacking = coming.clone();
         let wants =
             self.demand.wants.iter().zip(&self.wants).map(|(want, progress)| (want.job as usize, want.flow, progress));
         let gangs = self.demand.gangs.iter().zip(&self.gangs).map(|(gang, it)| (gang.job, gang.flow, &it.progress));
-        for (job, flow, progress) in wants.chain(gangs).filter(|(.., progress)| progress.booting + progress.bought > 0)
-        {
-            let slots = cluster.terms_of(cluster.waiting[job].request).fewest_slots();
-            coming[flow as usize] += u64::from(progress.booting + progress.bought) * u64::from(slots);
+        for (job, flow, progress) in wants.chain(gangs) {
+            lacking[flow as usize] += u64::from(progress.left);
+            if let tasks @ 1.. = progress.booting + progress.bought {
+                let slots = cluster.terms_of(cluster.waiting[job].request).fewest_slots();
+                coming[flow as usize] += u64::from(tasks) * u64::from(slots);
+            }
         }
         let mut queues: BTreeMap<&Name, Queue> = BTreeMap::new();
         for (&(queue, _), slots) in &running {
@@ -96,7 +100,8 @@ impl Buyer<'_, '_> {
             let has = running.get(&(queue, user)).copied().unwrap_or(0) + coming[flow];
             let queue = queues.entry(queue).or_default();
             queue.slots += coming[flow];
-            queue.flows.push(Reverse((has, flow)));
+            queue.lacking += lacking[flow];
+            queue.flows.push(Reverse((has, lacking[flow], flow)));
         }
         queues.into_values().collect()
     }

@@ -31,7 +31,7 @@ impl<'a> Buyer<'_, 'a> {
     /// The cap that stops it, if draining other nodes would help.
     fn binding_cap(&mut self, hungry: Hungry) -> Option<Cause> {
         let baskets = match hungry {
-            Hungry::Gang(gang) => self.options_for_gang(gang).ok()?,
+            Hungry::Gang(gang) => self.options_for_gang(gang).ok()?.1,
             Hungry::Want(want) => {
                 let most = &self.demand.items[self.demand.wants[want].item as usize].most;
                 let fitting =

@@ -9,6 +9,13 @@ mod buying;
 mod capacity;
 mod rollouts;
 mod unlike_pools;
+mod explaining;
+mod fitting;
+mod gangs;
+mod limits;
+mod properties;
+mod sharing;
+mod waiting;
 
 use crate::model::*;
 use jobs::{JobSpec, job};

@@ -1,0 +1,188 @@
+//! Asking for new nodes for the tasks that have no room, as far as the limits would let them start.
+
+use std::mem::take;
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::ways::{Kind, Way};
+use super::{Demand, Gang, Triage, Unplaced, Want};
+use crate::model::{Ask, Cause, Job, Name, Offer, ResourceId, Stock, Time, UNLIMITED};
+use crate::plan::eligibility;
+use crate::plan::fit::Site;
+use crate::plan::limits::{Spot, Usage};
+use crate::plan::packing::Item;
+
+/// A figure for each shape.
+type ByShape = SmallVec<[u32; 8]>;
+/// A kind, and one of its ways.
+type At = (usize, usize);
+
+#[derive(Default)]
+pub struct Wanting<'a> {
+    wants: Vec<Want>,
+    gangs: Vec<(Gang, At)>,
+    /// Each with what it uses up, and not yet with its size.
+    items: Vec<(Item, SmallVec<[(ResourceId, f64); 4]>)>,
+    item_numbers: FxHashMap<(At, ByShape), u32>,
+    flows: indexmap::IndexSet<(&'a Name, &'a Name), rustc_hash::FxBuildHasher>,
+}
+
+/// What new nodes would give one way of one job.
+struct Opening<'a> {
+    /// The first place that is open to it, which its limits are counted in.
+    spot: Spot<'a>,
+    tasks: u32,
+    slots_on: ByShape,
+    steps_on: ByShape,
+}
+
+impl<'a> Triage<'a> {
+    pub(super) fn want(&mut self, unplaced: Unplaced) {
+        let (index, kind, mut left) = (unplaced.job as usize, unplaced.kind as usize, unplaced.tasks);
+        let job = &self.snapshot.cluster.waiting[index];
+        let mut bar = None;
+        for way in 0..self.kinds[kind].ways.len() {
+            while let Some(opening) = self.opening(job, (kind, way), left, &mut bar) {
+                left -= opening.tasks;
+                self.ask_for(index, (kind, way), opening);
+            }
+        }
+        if left > 0 {
+            let on_hosts = |way| self.trails.get(&(kind, way, job.owner))?.barred?.cause();
+            let bar = bar.or_else(|| (0..self.kinds[kind].ways.len()).find_map(on_hosts));
+            let Self { snapshot, config, fleet, prospects, fitter, .. } = &*self;
+            let hopeless = self.kinds[kind].without_shape(snapshot, config, fleet, prospects, fitter);
+            // A job that could never run is not waiting for a limit, even if it is past one.
+            let cause = bar.as_ref().filter(|_| *hopeless == Cause::WaitsForHost).unwrap_or(hopeless);
+            self.verdicts.record(index, left, cause);
+        }
+    }
+
+    /// For up to `tasks` tasks, and at least one. What stands in the way is noted in `bar`.
+    fn opening(&mut self, job: &Job, at: At, tasks: u32, bar: &mut Option<Cause>) -> Option<Opening<'a>> {
+        if tasks == 0 {
+            return None;
+        }
+        let (kind, prospects) = (&self.kinds[at.0], self.prospects);
+        let way = &kind.ways[at.1];
+        let usage = way.usage(job.owner, &self.snapshot.cluster[job.request].asks);
+        let general = self.ledger.allowance(usage, None);
+        if general.tasks == 0 {
+            *bar = general.cause();
+            return None;
+        }
+        if way.berths.is_empty() || kind.is_too_wide(way, self.snapshot, self.config, self.fleet, &self.fitter) {
+            return None;
+        }
+        let mut found: Option<Opening<'a>> = None;
+        for &(shape, berth) in &way.berths {
+            if let Some(until) = self.waits_for_static(job, kind, way, shape) {
+                *bar = Some(Cause::WaitsForStatic { until });
+                continue;
+            }
+            let offer = &prospects[shape];
+            let spot = Spot { queue: &offer.seats[berth.seat].queue, site: Site::new_node(offer) };
+            let (mut tasks, mut steps) = (tasks.min(general.tasks), u32::MAX);
+            if self.ledger.has_local_limits() {
+                let [in_all, on_each] =
+                    self.ledger.allowances(usage, Usage { slots: way.step(), hosts: 1, ..usage }, spot);
+                if let Some(spent) = [in_all, on_each].iter().find(|allowance| allowance.tasks == 0) {
+                    *bar = spent.cause();
+                    continue;
+                }
+                (tasks, steps) = (tasks.min(in_all.tasks), on_each.tasks);
+            }
+            let none = || smallvec![0; prospects.len()];
+            let Opening { slots_on, steps_on, .. } =
+                found.get_or_insert_with(|| Opening { spot, tasks, slots_on: none(), steps_on: none() });
+            slots_on[shape] = slots_on[shape].max(berth.slots.min(steps.saturating_mul(way.step())));
+            steps_on[shape] = steps_on[shape].max(berth.tasks.min(steps));
+        }
+        let Opening { spot, tasks, .. } = *found.as_ref()?;
+        self.ledger.charge(usage, None, tasks);
+        self.ledger.charge(usage, Some(spot), tasks);
+        found
+    }
+
+    /// Until when the pool of `shape` leaves the job to the static hosts.
+    fn waits_for_static(&self, job: &Job, kind: &Kind<'_>, way: &Way<'_>, shape: usize) -> Option<Time> {
+        if self.fleet.statics.is_empty() {
+            return None;
+        }
+        let patience = self.config.pool(&self.snapshot.shapes[shape].pool)?.wait_for_static?;
+        let until = eligibility::since(self.eligibility, job, self.snapshot.now) + patience;
+        (kind.fits_static_hosts(way, self.fleet, &self.fitter) && !self.timers.passed(until)).then_some(until)
+    }
+
+    fn ask_for(&mut self, job: usize, at: At, Opening { spot, tasks, slots_on, mut steps_on }: Opening<'a>) {
+        let (cluster, kind, wanting) = (&self.snapshot.cluster, &self.kinds[at.0], &mut self.wanting);
+        let way = &kind.ways[at.1];
+        let (slots, step) = (way.layout.slots, way.step());
+        let flow = wanting.flows.insert_full((spot.queue, &cluster[cluster.waiting[job].owner].user)).0 as u32;
+        if way.spans_hosts() {
+            // A job that is free to span nodes is kept on one only where that wastes little of any shape.
+            if slots_on.iter().any(|on_node| on_node % slots > on_node / 8) {
+                let (slots_on, steps_on, nodes) = (slots_on.to_vec(), steps_on.to_vec(), Vec::new());
+                let gang = Gang { job, tasks, flow, slots, step, missing: slots, slots_on, steps_on, nodes };
+                return wanting.gangs.push((gang, at));
+            }
+            steps_on.iter_mut().zip(slots_on).for_each(|(most, on_node)| *most = (*most).min(on_node / slots));
+        }
+        let item = *wanting.item_numbers.entry((at, steps_on)).or_insert_with_key(|(_, most)| {
+            let used = |ask: &Ask| (ask.resource, ask.used(slots, true));
+            let uses = [(ResourceId::SLOTS, f64::from(slots))].into_iter().chain(kind.asks.iter().map(used));
+            let item = Item { size: Vec::new(), most: most.to_vec(), alone: kind.terms.exclusive };
+            wanting.items.push((item, uses.collect()));
+            wanting.items.len() as u32 - 1
+        });
+        wanting.wants.push(Want { job: job as u32, tasks, item, flow });
+    }
+
+    pub(super) fn sum_up(&mut self) -> Demand {
+        let Wanting { mut wants, mut gangs, items, flows, .. } = take(&mut self.wanting);
+        if !wants.is_sorted_by_key(|want| want.job) {
+            wants.sort_by_key(|want| want.job);
+        }
+        gangs.sort_by_key(|(gang, _)| gang.job);
+        let mut demand = Demand {
+            wants,
+            gangs: self.give_gangs_what_is_left(gangs),
+            flows: flows.into_iter().map(|(queue, user)| (queue.clone(), user.clone())).collect(),
+            claims: take(&mut self.supply.claims),
+            ..Demand::default()
+        };
+        measure(items, self.prospects, &mut demand);
+        demand
+    }
+}
+
+/// Puts items and shapes into the same dimensions, and makes one item of those that are alike.
+fn measure(items: Vec<(Item, SmallVec<[(ResourceId, f64); 4]>)>, prospects: &[Offer], demand: &mut Demand) {
+    let local = |resource| prospects.iter().any(|offer| Stock::find(&offer.stock, resource).is_some());
+    demand.dimensions = vec![ResourceId::SLOTS];
+    for &(resource, used) in items.iter().flat_map(|(_, uses)| uses) {
+        if used > 0.0 && !demand.dimensions.contains(&resource) && local(resource) {
+            demand.dimensions.push(resource);
+        }
+    }
+    let room = |offer: &Offer, resource| match resource {
+        ResourceId::SLOTS => offer.slots().total,
+        _ => Stock::find(&offer.stock, resource).map_or(UNLIMITED, |stock| stock.total),
+    };
+    demand.rooms =
+        prospects.iter().map(|offer| demand.dimensions.iter().map(|&it| room(offer, it)).collect()).collect();
+
+    let mut distinct: FxHashMap<(Vec<u64>, Vec<u32>, bool), u32> = FxHashMap::default();
+    let mut renumbering = Vec::new();
+    for (mut item, uses) in items {
+        let used = |resource: &ResourceId| uses.iter().find(|(it, _)| it == resource).map_or(0.0, |(_, used)| *used);
+        item.size = demand.dimensions.iter().map(used).collect();
+        let key = (item.size.iter().map(|size| size.to_bits()).collect(), item.most.clone(), item.alone);
+        renumbering.push(*distinct.entry(key).or_insert_with(|| {
+            demand.items.push(item);
+            demand.items.len() as u32 - 1
+        }));
+    }
+    demand.wants.iter_mut().for_each(|want| want.item = renumbering[want.item as usize]);
+}

@@ -1,0 +1,96 @@
+//! What `explain` finds. `tests/cli/snapshot.rs` has its words.
+
+use strum::VariantNames;
+
+use super::*;
+use crate::plan::{Explanation, JobExplanation, Planned};
+
+fn explain(world: &World, subject: &str) -> Option<Explanation> {
+    let mut world = world.clone();
+    let plan = world.plan().plan;
+    Planned { config: &world.config, snapshot: &world.snapshot, memory: &world.memory, plan: &plan }.explain(subject)
+}
+
+fn explain_job(world: &World, id: JobId) -> JobExplanation {
+    let Some(Explanation::Job(job)) = explain(world, &id.to_string()) else { panic!("no job {id}") };
+    job
+}
+
+/// Six full hosts of 102G, eight idle ones of 60G, and a job of 8 × 12G.
+fn per_slot_memory(types: &str) -> (World, JobId) {
+    let mut world = World::with_types(types);
+    for number in 0..14 {
+        let name = format!("host{number}");
+        world.add_static(
+            &name,
+            8,
+            if number < 6 { "virtual_free=102G,h_vmem=102G" } else { "virtual_free=60G,h_vmem=60G" },
+        );
+        if number < 6 {
+            world.run(job().slots(8), &name);
+        }
+    }
+    let id = world.submit(job().slots(8).asks("virtual_free=12G,h_vmem=5G"));
+    (world, id)
+}
+
+const SMALL: &str = "{ name: r7i.2xlarge, price: 0.5, resources: { virtual_free: 60G, h_vmem: 60G } }";
+const LARGE: &str = "{ name: r7i.4xlarge, price: 1, slots: 8, resources: { virtual_free: 102G, h_vmem: 102G } }";
+
+#[test]
+fn a_request_per_slot_is_multiplied_out_and_gets_the_shape_that_holds_it() {
+    let (mut world, id) = per_slot_memory(&format!("{SMALL}, {LARGE}"));
+    let job = explain_job(&world, id);
+    let [idle, full] = &job.hosts[..] else { panic!("{:?}", job.hosts) };
+    assert_eq!(
+        idle.misfits[0].to_string(),
+        "virtual_free is asked per slot, 8 × 12G = 96G, and 60G is on offer, so 7.5G a slot would fit"
+    );
+    assert_eq!((idle.names.len(), idle.fits_when_empty, full.names.len(), full.fits_when_empty), (8, false, 6, true));
+    assert_eq!((job.actions.len(), job.expected_start), (1, Some(world.snapshot.now + Span::minutes(3))));
+    assert_eq!(world.plan().bought(), "1 r7i.4xlarge");
+}
+
+#[test]
+fn without_a_shape_that_holds_it_nothing_is_bought_and_that_is_said() {
+    let (mut world, id) = per_slot_memory(SMALL);
+    let job = explain_job(&world, id);
+    assert_eq!((&job.waiting[0].cause, job.expected_start, job.shapes[0].room), (&Cause::WaitsForHost, None, 0));
+    assert_eq!(world.plan().bought(), "nothing");
+}
+
+#[test]
+fn a_start_is_expected_when_the_booting_node_should_join() {
+    let mut world = World::new("");
+    let id = world.submit(job());
+    let launched = world.plan_and_launch().at;
+    world.wait("1m");
+    assert_eq!(explain_job(&world, id).expected_start, Some(launched + Span::minutes(3)));
+}
+
+#[test]
+fn in_a_long_queue_the_arithmetic_is_still_the_jobs_own() {
+    let mut world = World::new("");
+    let ids: Vec<JobId> = (0..1000).map(|more| world.submit(job().asks(&format!("mem={}M", 20_481 + more)))).collect();
+    let cause = explain_job(&world, ids[0]).waiting.remove(0).cause.to_string();
+    assert!(cause.ends_with("the job needs 20G of mem, and 16G is on offer"), "{cause}");
+}
+
+#[test]
+fn a_host_is_found_by_name_or_instance_and_says_when_it_goes() {
+    let mut world = World::new("scale_down: { idle_after: 5m }");
+    world.add_node("m7i.xlarge");
+    for subject in ["node1", "node1.ec2.internal", "i-0001"] {
+        let Some(Explanation::Host(host)) = explain(&world, subject) else { panic!("no host {subject}") };
+        assert_eq!(host.goes_at, Some(world.snapshot.now + Span::minutes(5)));
+    }
+    assert!(explain(&world, "node2").is_none() && explain(&world, "7").is_none());
+}
+
+#[test]
+fn the_manual_lists_every_code() {
+    let page = include_str!("../../../docs/demand.md");
+    for code in Cause::VARIANTS.iter().chain(Misfit::VARIANTS) {
+        assert!(page.contains(&format!("| `{code}` |")), "docs/demand.md lacks {code}");
+    }
+}

@@ -1,0 +1,64 @@
+//! A flood starves nobody.
+
+use super::*;
+
+#[test]
+fn the_last_job_of_a_long_queue_is_considered() {
+    let mut world = World::with_types("{ name: m7i.xlarge, price: 0.2 }, { name: g5.xlarge, price: 1 }");
+    (0..20_000).for_each(|_| _ = world.submit(job().slots(5)));
+    world.submit(job().asks("gpu=1"));
+    assert_eq!(world.plan().bought(), "1 g5.xlarge");
+}
+
+#[test]
+fn the_only_node_under_a_cap_goes_to_the_short_queue() {
+    let pools = "pools: [{ name: a, queues: [long.q] }, { name: b, queues: [short.q] }]";
+    let mut world = World::new(&format!("budget: {{ max_cores: 4 }}\n{pools}"));
+    (0..100).for_each(|_| _ = world.submit(job().queues("long.q").tasks(1000)));
+    let short = world.submit(job().queues("short.q"));
+    assert_eq!(world.plan().why(short), "node_launching");
+}
+
+#[test]
+fn users_get_equal_shares_of_a_cap_with_what_they_run_counted() {
+    let mut world = World::new("pools: [{ max_nodes: 6 }]");
+    for _ in 0..2 {
+        let node = world.add_node("m7i.xlarge");
+        world.run(job().slots(4), &node);
+    }
+    let ids = ["alice", "bob"].map(|user| world.submit(job().by(user).tasks(100)));
+    let plan = world.plan();
+    assert_eq!(ids.map(|id| plan.why(id)), ["96 max_nodes, 4 node_launching", "88 max_nodes, 12 node_launching"]);
+}
+
+#[test]
+fn where_max_nodes_binds_the_nodes_are_larger() {
+    let types = "instance_types: [{ name: m7i.xlarge, price: 0.2 }, { name: m7i.4xlarge, price: 0.9 }]";
+    for (max_nodes, bought) in [(8, "8 m7i.xlarge"), (2, "2 m7i.4xlarge"), (1, "1 m7i.4xlarge")] {
+        let mut world = World::new(&format!("pools: [{{ max_nodes: {max_nodes}, {types} }}]"));
+        world.submit(job().tasks(32));
+        assert_eq!(world.plan().bought(), bought);
+    }
+}
+
+#[test]
+fn a_node_is_drained_for_a_job_that_none_under_the_cap_can_run_and_the_room_is_kept() {
+    let mut world = World::new(
+        "budget: { max_cores: 4 }
+pools: [{ instance_types: [{ name: m7i.xlarge, price: 0.2 }, { name: g5.xlarge, price: 1 }] }]",
+    );
+    let node = world.add_node("m7i.xlarge");
+    world.run(job().slots(4), &node);
+    world.submit(job().tasks(1000));
+    let gpu = world.submit(job().asks("gpu=1"));
+    assert_eq!(world.plan().reasons(&node), ["running_job"]);
+    world.wait("15m");
+    let plan = world.plan();
+    assert_eq!((plan.did(), plan.reasons(&node)), (vec!["close"], vec!["running_job", "making_room"]));
+
+    world.cluster().running.clear();
+    world.cluster().hosts.clear();
+    world.snapshot.instances[0].state = InstanceState::Gone;
+    let plan = world.plan();
+    assert_eq!([plan.why(gpu), plan.bought()], ["node_launching", "1 g5.xlarge"]);
+}
