@@ -164,7 +164,7 @@ pub enum Misfit {
     LabelDiffers { resource: Name, offered: Name },
     /// the job asks for {resource}={asked}, and the value there is {offered}
     ValueDiffers { resource: Name, asked: Quantity, offered: Quantity },
-    /// the job needs {needed} of {resource}, and {offered} is on offer
+    /// the job needs {resource}={needed}, and {offered} is on offer
     TooLittle { resource: Name, needed: Quantity, offered: Quantity },
     /// {resource} is asked per slot, {slots} × {each} = {needed}, and {offered} is on offer, so {would_fit} a slot would fit
     TooLittlePerSlot {

@@ -9,8 +9,8 @@ use super::holds::Ties;
 use super::{calibration, eligibility, pools, summary};
 use crate::config::Config;
 use crate::model::{
-    Action, Cause, Charge, Cluster, Gate, Host, Job, JobId, Memory, Misfit, Name, NodeMemory, NodeReport, Plan, Reason,
-    RequestId, Shape, Snapshot, Spread, Stage, Step, Time, all_told, names_agree, told,
+    Action, Block, Cause, Charge, Cluster, Gate, Host, Job, JobId, Memory, Misfit, Name, NodeMemory, NodeReport, Plan,
+    Reason, RequestId, Shape, Snapshot, Spread, Stage, Step, Time, all_told, names_agree, told,
 };
 
 #[derive(Debug, Serialize)]
@@ -113,7 +113,9 @@ impl Planned<'_> {
         running_on.sort();
         running_on.dedup();
         let eligible = job.filter(|_| waiting.iter().any(|part| part.cause.is_eligible()));
-        let shapes = job.map(|job| self.on_shapes(job)).unwrap_or_default();
+        // A part of a request fits much that the whole would not.
+        let readable = job.filter(|job| !matches!(job.block(), Some(Block::Unreadable(_))));
+        let shapes = readable.map(|job| self.on_shapes(job)).unwrap_or_default();
         // In a long queue the planner has the figures of the job's kind, which may be a little larger.
         for part in &mut waiting {
             if let Cause::NoShapeFits { shape, misfit } = &mut part.cause
@@ -143,7 +145,7 @@ impl Planned<'_> {
             waiting_since: eligible
                 .map(|job| eligibility::since(&memory.eligibility, job, snapshot.now))
                 .or(memory.suspended_since.get(&id).copied()),
-            hosts: job.map(|job| self.on_hosts(job)).unwrap_or_default(),
+            hosts: readable.map(|job| self.on_hosts(job)).unwrap_or_default(),
             actions: actions.cloned().collect(),
             expected_start: waiting.first().and_then(|part| self.expected_start(&part.cause, &shapes)),
             shapes,

@@ -1,6 +1,7 @@
 //! Tests of the real binary against a real scheduler and moto. See `docs/testing.md`.
 
 mod capacity;
+mod demand;
 mod deploy;
 mod faults;
 mod first_contact;

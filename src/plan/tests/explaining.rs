@@ -73,7 +73,7 @@ fn in_a_long_queue_the_arithmetic_is_still_the_jobs_own() {
     let mut world = World::new("");
     let ids: Vec<JobId> = (0..1000).map(|more| world.submit(job().asks(&format!("mem={}M", 20_481 + more)))).collect();
     let cause = explain_job(&world, ids[0]).waiting.remove(0).cause.to_string();
-    assert!(cause.ends_with("the job needs 20G of mem, and 16G is on offer"), "{cause}");
+    assert!(cause.ends_with("the job needs mem=20G, and 16G is on offer"), "{cause}");
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn a_consumable_is_charged_per_slot_per_host_or_per_job() {
     assert_eq!(verdict(&world, job().slots(2).asks("scratch=50G").tasks(4)), "2 m7i.xlarge");
     assert_eq!(verdict(&world, job().slots(4).asks("gpu=2")), "1 m7i.xlarge");
     assert_eq!(verdict(&world, job().asks("gpu=1").tasks(4)), "2 m7i.xlarge");
-    assert_eq!(verdict(&world, job().asks("gpu=3")), "the job needs 3 of gpu, and 2 is on offer");
+    assert_eq!(verdict(&world, job().asks("gpu=3")), "the job needs gpu=3, and 2 is on offer");
 }
 
 #[test]

@@ -202,7 +202,7 @@ pub fn evict(client: &Client, layout: &Layout, host: &ListedHost, rerun_all: boo
 
 fn tasks_on(client: &Client, host: &str) -> Result<Vec<Victim>> {
     let mut victims = Vec::new();
-    qstat::read(client, false, |row| {
+    qstat::read(client, &qstat::Selection::All, false, |row| {
         let is_here = |(_, on): &(&str, &str)| {
             *on == host || (!on.contains('.') || !host.contains('.')) && host_key(on) == host_key(host)
         };

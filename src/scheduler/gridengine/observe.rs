@@ -67,7 +67,7 @@ impl GridEngine {
             Scope::Hosts { .. } => Rc::new(self.site.take_layout(&self.client)?),
         };
         let bookings = reservations::read(&self.client, &spellings)?;
-        let clients = sessions::parse(&self.client.text("qconf", &["-secl"])?)?;
+        let clients = sessions::read(&self.client)?;
         let mut cluster = Cluster {
             installation: listing.installation.clone(),
             resources: settings.complexes.all.iter().map(|complex| complex.resource.clone()).collect(),

@@ -4,6 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::client::Client;
 use super::values::host_key;
 use crate::model::Name;
 
@@ -22,7 +23,15 @@ impl Clients {
     }
 }
 
-/// From `qconf -secl`.
+/// While the scheduler's thread is stopped there may be no client at all, which qconf says on standard error.
+pub fn read(client: &Client) -> Result<Clients> {
+    let command = client.command("qconf", &["-secl"]);
+    match command.output(&*client.head)? {
+        output if output.status != 0 => Err(command.failure(&output)),
+        output => parse(&(output.stdout + &output.stderr)),
+    }
+}
+
 pub fn parse(text: &str) -> Result<Clients> {
     const COLUMN: std::ops::RangeInclusive<usize> = 24..=25;
     anyhow::ensure!(text.contains("HOST") || text.contains("no event client"), "`qconf -secl` printed no list");
