@@ -79,7 +79,7 @@ impl Case {
             // Maui would see only 4,095 of the jobs.
             Scheduler::Torque => fs::create_dir(&accounting).map(|()| "torque, policy_engine: builtin"),
         }?;
-        let max_nodes = if self.limited { 2 * self.hosts } else { 1_000_000 };
+        let max_nodes = if self.limited { 2 * self.hosts } else { 100_000 };
         let types = SHAPES.iter().map(|shape| format!("{{ name: {}, price: {} }}", shape.name, shape.price)).join(", ");
         Ok(format!(
             "{{ cluster: bench, interval: 1m, cloud: {{ region: us-east-1 }},

@@ -26,6 +26,11 @@ impl Need<'_> {
         step_of(self.layout)
     }
 
+    /// Whether its first host must offer more than the others.
+    pub fn has_special_leader(&self) -> bool {
+        !self.terms.leader_places.is_empty() || self.asks.iter().any(|ask| ask.charge == Charge::PerJob)
+    }
+
     fn ask(&self, resource: ResourceId) -> Option<&Ask> {
         self.asks.iter().find(|ask| ask.resource == resource)
     }
@@ -83,11 +88,6 @@ impl<'a> Site<'a> {
         };
         places.is_empty() || places.iter().any(covers)
     }
-
-    /// Whether it may be the first host of a multi-host job.
-    pub fn can_lead(&self, terms: &Terms) -> bool {
-        self.offer.seats.iter().any(|seat| self.is_in(&terms.leader_places, seat))
-    }
 }
 
 /// The room that one seat has for a need.
@@ -114,15 +114,25 @@ impl<'a> Fitter<'a> {
 
     /// The roomiest seat, or the objection of the seat that came nearest.
     pub fn fit(&self, need: Need<'_>, site: Site<'_>) -> Result<Berth, Misfit> {
-        let seats = (0..site.offer.seats.len()).map(|seat| self.fit_seat(need, site, seat));
+        self.fit_host(need, site, true)
+    }
+
+    /// Likewise for the `leader` of a multi-host job, or for one of its other hosts.
+    pub fn fit_host(&self, need: Need<'_>, site: Site<'_>, leader: bool) -> Result<Berth, Misfit> {
+        let seats = (0..site.offer.seats.len()).map(|seat| self.fit_part(need, site, seat, leader));
         nearest(seats, |berth| berth.slots).unwrap_or(Err(Misfit::WrongQueue))
     }
 
     pub fn fit_seat(&self, need: Need<'_>, site: Site<'_>, index: usize) -> Result<Berth, Misfit> {
+        self.fit_part(need, site, index, true)
+    }
+
+    /// Only the `leader`, a job's first host, needs what is charged per job and must be in its `leader_places`.
+    pub fn fit_part(&self, need: Need<'_>, site: Site<'_>, index: usize, leader: bool) -> Result<Berth, Misfit> {
         let seat = &site.offer.seats[index];
-        self.admit(need, site, seat)?;
-        self.compare(need, site, seat)?;
-        let berth = self.count(need, site, seat, index)?;
+        self.admit(need, site, seat, leader)?;
+        self.compare(need, site, seat, leader)?;
+        let berth = self.count(need, site, index, leader)?;
         if seat.state != SeatState::Open {
             return Err(Misfit::QueueClosed { queue: seat.queue.clone(), state: seat.state });
         }
@@ -130,11 +140,14 @@ impl<'a> Fitter<'a> {
     }
 
     /// Whether the job may use the seat at all.
-    fn admit(&self, need: Need<'_>, site: Site<'_>, seat: &Seat) -> Result<(), Misfit> {
+    fn admit(&self, need: Need<'_>, site: Site<'_>, seat: &Seat, leader: bool) -> Result<(), Misfit> {
         let (terms, rules) = (need.terms, &*seat.rules);
-        let alone = need.step() >= need.layout.slots;
-        if !site.is_in(&terms.places, seat) || (alone && !site.is_in(&terms.leader_places, seat)) {
-            let elsewhere = terms.places.iter().any(|place| place.host.is_some() && place.queue.matches(&seat.queue));
+        if !site.is_in(&terms.places, seat) || (leader && !site.is_in(&terms.leader_places, seat)) {
+            let elsewhere = terms
+                .places
+                .iter()
+                .chain(&terms.leader_places)
+                .any(|place| place.host.is_some() && place.queue.matches(&seat.queue));
             return Err(if elsewhere { Misfit::WrongHost } else { Misfit::WrongQueue });
         }
         if terms.host.as_ref().is_some_and(|host| !site.is_called(host)) {
@@ -166,7 +179,7 @@ impl<'a> Fitter<'a> {
     }
 
     /// The requests that use nothing up. Each must hold wherever its resource is defined.
-    fn compare(&self, need: Need<'_>, site: Site<'_>, seat: &Seat) -> Result<(), Misfit> {
+    fn compare(&self, need: Need<'_>, site: Site<'_>, seat: &Seat, leader: bool) -> Result<(), Misfit> {
         let name = |resource: ResourceId| self.cluster[resource].name.clone();
         let labels = |resource| {
             site.offer
@@ -207,7 +220,7 @@ impl<'a> Fitter<'a> {
                 return Err(Misfit::LabelDiffers { resource: name(*resource), offered });
             }
         }
-        for ask in need.asks {
+        for ask in need.asks.iter().filter(|ask| leader || ask.charge != Charge::PerJob) {
             let resource = ask.resource;
             let compared = stocks(resource).filter(|_| ask.charge == Charge::Compared).map(|stock| site.amount(stock));
             let relation = self.cluster[resource].relation;
@@ -226,12 +239,12 @@ impl<'a> Fitter<'a> {
     }
 
     /// The arithmetic of what the job uses up.
-    fn count(&self, need: Need<'_>, site: Site<'_>, seat: &Seat, index: usize) -> Result<Berth, Misfit> {
-        let step = need.step();
+    fn count(&self, need: Need<'_>, site: Site<'_>, index: usize, leader: bool) -> Result<Berth, Misfit> {
+        let (step, seat) = (need.step(), &site.offer.seats[index]);
         let slots = Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot);
         let (mut tasks, mut steps) = (f64::from(u32::MAX), f64::from(u32::MAX / step));
         for ask in std::iter::once(&slots).chain(need.asks) {
-            let needed = ask.used(step, true);
+            let needed = ask.used(step, leader);
             if needed <= 0.0 {
                 continue;
             }

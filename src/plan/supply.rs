@@ -152,21 +152,22 @@ impl<'s> Search<'s, '_> {
         tasks - left
     }
 
-    /// Room for as much of one multi-host task as there is. Nothing is taken yet.
+    /// Room for as much of one multi-host task as there is, its first host first. Nothing is taken yet.
     pub fn gather(&mut self, supply: &Supply<'_>, cursor: &mut usize) -> Vec<Piece> {
         let (mut pieces, mut missing) = (Vec::new(), self.need.layout.slots);
-        for (index, bin) in supply.bins.iter().enumerate().skip(*cursor) {
-            match self.berth(bin, pieces.is_empty()) {
-                Some(berth) => {
-                    let slots = berth.slots.min(missing);
-                    // The pieces count against a limit together.
-                    self.ledger.charge(self.part(slots, pieces.is_empty()), Some(bin.spot(berth.seat)), 1);
-                    pieces.push(Piece { bin: index, seat: berth.seat, slots });
-                    missing -= slots;
-                }
-                None if pieces.is_empty() => *cursor = index + 1,
-                None => {}
-            }
+        while supply.bins.get(*cursor).is_some_and(|bin| self.berth(bin, true).is_none()) {
+            *cursor += 1;
+        }
+        let (leader, end) = (*cursor, supply.bins.len());
+        let passed = if self.need.has_special_leader() && leader < end { 0..leader } else { 0..0 };
+        for index in (leader..end).take(1).chain(passed).chain(leader + 1..end) {
+            let bin = &supply.bins[index];
+            let Some(berth) = self.berth(bin, index == leader) else { continue };
+            let slots = berth.slots.min(missing);
+            // The pieces count against a limit together.
+            self.ledger.charge(self.part(slots, index == leader), Some(bin.spot(berth.seat)), 1);
+            pieces.push(Piece { bin: index, seat: berth.seat, slots });
+            missing -= slots;
             if missing == 0 {
                 break;
             }
@@ -193,7 +194,7 @@ impl<'s> Search<'s, '_> {
     fn berth(&mut self, bin: &Bin<'_>, leader: bool) -> Option<Berth> {
         let step = self.need.step();
         (0..bin.offer.seats.len()).find_map(|seat| {
-            let berth = self.fitter.fit_seat(self.need, bin.site(), seat).ok()?;
+            let berth = self.fitter.fit_part(self.need, bin.site(), seat, leader).ok()?;
             let allowance = self.ledger.allowance(self.part(step, leader), Some(bin.spot(seat)));
             if allowance.tasks == 0 {
                 self.barred = Some(allowance);

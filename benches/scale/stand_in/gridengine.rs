@@ -35,7 +35,7 @@ pub fn answer(case: Case, command: &str, out: &mut Out) -> Result<()> {
         "qconf -sp smp" => "pe_name smp\nslots 9999999\nallocation_rule $pe_slots".into(),
         "qconf -sq *" => {
             let first = recorded(command)?.split("\nqname").next().unwrap_or_default();
-            first.replace("low.q", "batch").replace("static", "@gridtide_general")
+            first.replace("low.q", "batch").replace("static", "@gridtide_general").replace(" 4\n", " 16\n")
         }
         "qconf -shgrpl" => "@gridtide_general".into(),
         "qconf -shgrp @gridtide_general" => format!("group_name @gridtide_general\nhostlist {}", names(" ")),

@@ -6,6 +6,7 @@ mod wanting;
 mod ways;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::context::{Context, Timers};
 use super::fit::Fitter;
@@ -16,7 +17,9 @@ use super::packing::Item;
 use super::supply::{Claims, Supply};
 use super::{caps, health, outlets, stalls};
 use crate::config::Config;
-use crate::model::{Action, Cause, Eligibility, JobId, Name, Offer, OwnerId, Reason, ResourceId, Snapshot, Verdicts};
+use crate::model::{
+    Action, Ask, Cause, Eligibility, JobId, Name, Offer, OwnerId, Reason, ResourceId, Snapshot, Verdicts,
+};
 use placing::Trail;
 use wanting::Wanting;
 use ways::Kind;
@@ -59,6 +62,9 @@ pub struct Gang {
     pub slots: u32,
     /// It takes them in multiples of so many.
     pub step: u32,
+    pub asks: SmallVec<[Ask; 2]>,
+    /// It shares its nodes with nothing.
+    pub alone: bool,
     /// The slots that each task lacks.
     pub missing: u32,
     /// The slots that one node of each shape gives it.

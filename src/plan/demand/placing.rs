@@ -101,7 +101,11 @@ impl Triage<'_> {
                 gangs.push(Gang { tasks: 1, missing: gang.missing - found, nodes, ..gang.clone() });
                 gang.tasks -= 1;
             }
-            gangs.extend((gang.tasks > 0).then_some(gang));
+            if way.led_by_host {
+                self.verdicts.record(gang.job, gang.tasks, &Cause::WaitsForHost);
+            } else if gang.tasks > 0 {
+                gangs.push(gang);
+            }
         }
         gangs
     }

@@ -17,13 +17,14 @@ use crate::plan::packing::Item;
 type ByShape = SmallVec<[u32; 8]>;
 /// A kind, and one of its ways.
 type At = (usize, usize);
+type Uses = SmallVec<[(ResourceId, f64); 4]>;
 
 #[derive(Default)]
 pub struct Wanting<'a> {
     wants: Vec<Want>,
     gangs: Vec<(Gang, At)>,
     /// Each with what it uses up, and not yet with its size.
-    items: Vec<(Item, SmallVec<[(ResourceId, f64); 4]>)>,
+    items: Vec<(Item, Uses)>,
     item_numbers: FxHashMap<(At, ByShape), u32>,
     flows: indexmap::IndexSet<(&'a Name, &'a Name), rustc_hash::FxBuildHasher>,
 }
@@ -122,9 +123,11 @@ impl<'a> Triage<'a> {
         let flow = wanting.flows.insert_full((spot.queue, &cluster[cluster.waiting[job].owner].user)).0 as u32;
         if way.spans_hosts() {
             // A job that is free to span nodes is kept on one only where that wastes little of any shape.
-            if slots_on.iter().any(|on_node| on_node % slots > on_node / 8) {
+            if way.led_by_host || slots_on.iter().any(|on_node| on_node % slots > on_node / 8) {
                 let (slots_on, steps_on, nodes) = (slots_on.to_vec(), steps_on.to_vec(), Vec::new());
-                let gang = Gang { job, tasks, flow, slots, step, missing: slots, slots_on, steps_on, nodes };
+                let (asks, alone) = (kind.asks.clone(), kind.terms.exclusive);
+                let gang =
+                    Gang { job, tasks, flow, slots, step, asks, alone, missing: slots, slots_on, steps_on, nodes };
                 return wanting.gangs.push((gang, at));
             }
             steps_on.iter_mut().zip(slots_on).for_each(|(most, on_node)| *most = (*most).min(on_node / slots));
@@ -158,7 +161,7 @@ impl<'a> Triage<'a> {
 }
 
 /// Puts items and shapes into the same dimensions, and makes one item of those that are alike.
-fn measure(items: Vec<(Item, SmallVec<[(ResourceId, f64); 4]>)>, prospects: &[Offer], demand: &mut Demand) {
+fn measure(items: Vec<(Item, Uses)>, prospects: &[Offer], demand: &mut Demand) {
     let local = |resource| prospects.iter().any(|offer| Stock::find(&offer.stock, resource).is_some());
     demand.dimensions = vec![ResourceId::SLOTS];
     for &(resource, used) in items.iter().flat_map(|(_, uses)| uses) {

@@ -27,6 +27,8 @@ pub struct Way<'a> {
     pub layout: &'a Layout,
     /// Every seat that fits, with its shape.
     pub berths: Vec<(usize, Berth)>,
+    /// It spans hosts, and only one that exists can be its first.
+    pub led_by_host: bool,
     /// No bin before this one can take it.
     pub cursor: usize,
     /// The most slots that all hosts and pools together could give it.
@@ -64,13 +66,21 @@ impl<'a> Kind<'a> {
         let (owner, terms) = (&cluster[owner], &cluster[request.terms]);
         let way = |layout: &'a Layout| {
             let need = Need { owner, terms, asks: &request.asks, layout };
-            let mut berths = Vec::new();
-            for (shape, offer) in prospects.iter().enumerate() {
-                let seats =
-                    (0..offer.seats.len()).filter_map(|seat| fitter.fit_seat(need, Site::new_node(offer), seat).ok());
-                berths.extend(seats.map(|berth| (shape, berth)));
-            }
-            Way { layout, berths, cursor: 0, widest: OnceCell::new(), fits_static_hosts: OnceCell::new() }
+            let berths_for = |leader| {
+                let of_shape = |(shape, offer): (usize, &Offer)| {
+                    let seats =
+                        (0..offer.seats.len()).map(|seat| fitter.fit_part(need, Site::new_node(offer), seat, leader));
+                    seats.flatten().map(|berth| (shape, berth)).collect::<Vec<_>>()
+                };
+                prospects.iter().enumerate().flat_map(of_shape).collect::<Vec<_>>()
+            };
+            let berths = berths_for(true);
+            let led_by_host = berths.is_empty()
+                && need.step() < layout.slots
+                && need.has_special_leader()
+                && cluster.hosts.iter().any(|host| fitter.fit(need, Site::emptied(host)).is_ok());
+            let berths = if led_by_host { berths_for(false) } else { berths };
+            Way { layout, berths, led_by_host, cursor: 0, widest: OnceCell::new(), fits_static_hosts: OnceCell::new() }
         };
         let ways = terms.layouts.iter().filter(|layout| layout.slots > 0).map(way).collect();
         Self { owner, terms, asks: request.asks.clone(), ways, without_shape: OnceCell::new() }
@@ -105,11 +115,6 @@ impl<'a> Kind<'a> {
         fitter: &Fitter<'_>,
     ) -> u64 {
         *way.widest.get_or_init(|| {
-            let cluster = &snapshot.cluster;
-            let mut sites = cluster.hosts.iter().map(Site::emptied).chain(cluster.prospects.iter().map(Site::new_node));
-            if !sites.any(|site| site.can_lead(self.terms)) {
-                return 0;
-            }
             let of_pools = config.pools.iter().map(|pool| {
                 let own = way.berths.iter().filter(|(shape, _)| snapshot.shapes[*shape].pool == pool.name);
                 own.map(|(_, berth)| u64::from(berth.slots) * u64::from(pool.max_nodes)).max().unwrap_or(0)
@@ -129,7 +134,7 @@ impl<'a> Kind<'a> {
     }
 
     fn slots_on<'h>(&self, way: &Way<'_>, hosts: impl Iterator<Item = &'h Host>, fitter: &Fitter<'_>) -> u64 {
-        let on = |host| match fitter.fit(self.need(way), Site::emptied(host)) {
+        let on = |host| match fitter.fit_host(self.need(way), Site::emptied(host), !way.spans_hosts()) {
             Ok(berth) => berth.slots,
             Err(Misfit::QueueClosed { .. }) => way.step(),
             Err(_) => 0,
@@ -158,8 +163,13 @@ impl<'a> Kind<'a> {
                 prospects.iter().enumerate().filter_map(misfit)
             });
             let nearest = misfits.max_by(|(_, a), (_, b)| nearness(a).total_cmp(&nearness(b)));
-            let on_hosts =
-                |way: &Way<'_>| self.slots_on(way, snapshot.cluster.hosts.iter(), fitter) >= way.layout.slots.into();
+            let on_hosts = |way: &Way<'_>| {
+                let hosts = || snapshot.cluster.hosts.iter();
+                let leads = |host| {
+                    matches!(fitter.fit(self.need(way), Site::emptied(host)), Ok(_) | Err(Misfit::QueueClosed { .. }))
+                };
+                hosts().any(leads) && self.slots_on(way, hosts(), fitter) >= way.layout.slots.into()
+            };
             match (nearest, self.ways.iter().find(|way| !way.berths.is_empty())) {
                 (Some((_, Misfit::QueueClosed { queue, state })), None) => Cause::QueueClosed { queue, state },
                 _ if self.ways.iter().any(on_hosts) => Cause::WaitsForHost,

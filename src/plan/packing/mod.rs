@@ -8,6 +8,7 @@
 mod exact;
 mod fill;
 
+use itertools::Itertools;
 use microlp::{ComparisonOp, OptimizationDirection, Problem};
 
 use crate::model::UNLIMITED;
@@ -17,6 +18,8 @@ use fill::Filler;
 const TIE: f64 = 1e-9;
 /// The linear programme is solved again once this share of the slots has been packed.
 const REPRICE_AFTER: f64 = 0.05;
+/// A pattern is not cut short for that before it has filled so many nodes.
+const FEWEST_REPEATS: u64 = 16;
 
 /// A distinct request.
 #[derive(Debug, Clone)]
@@ -78,21 +81,33 @@ pub fn pack(items: &[Item], counts: &[u64], vessels: &[Vessel<'_>]) -> Vec<Load>
             (Filler::new(items, &counts, vessels, &resource_prices(items, &counts, vessels)), slots)
         });
         let Some(seed) = filler.largest(&counts) else { return loads };
-        let candidates = vessels.iter().filter(|vessel| items[seed].most[vessel.shape] > 0).map(|vessel| {
-            let (tasks, value) = filler.fill(vessel, &counts, seed);
-            (vessel, tasks, value / vessel.price)
-        });
-        // Of equally good shapes the smaller wins: it is the sooner empty.
-        let better = |a: &(&Vessel<'_>, _, f64), b: &(&Vessel<'_>, _, f64)| match (a.2 - b.2).abs() <= TIE * a.2 {
-            true => b.0.price.total_cmp(&a.0.price),
-            false => a.2.total_cmp(&b.2),
-        };
-        let Some((vessel, tasks, _)) = candidates.max_by(better) else { return loads };
+        let Some(mut load) = best_node(filler, &items[seed.0], seed, &counts, vessels) else { return loads };
         // The last repeat is left open, for it may pack better with what remains.
-        let load = Load { shape: vessel.shape, nodes: (repeats(&tasks, &counts) - 1).max(1), tasks };
+        let until_repricing = ((slots * REPRICE_AFTER / load.slots(items)) as u64).max(FEWEST_REPEATS);
+        load.nodes = (repeats(&load.tasks, &counts) - 1).clamp(1, until_repricing);
         load.serve(&mut counts);
         loads.push(load);
     }
+}
+
+/// The node around `seed` that holds the most value for its price.
+fn best_node(
+    filler: &Filler<'_>,
+    item: &Item,
+    seed: (usize, f64),
+    counts: &[u64],
+    vessels: &[Vessel<'_>],
+) -> Option<Load> {
+    let mut best: Option<(Load, f64)> = None;
+    // Of equally good shapes the cheaper wins: a small node is the sooner empty.
+    let fitting = vessels.iter().filter(|vessel| item.most[vessel.shape] > 0);
+    for vessel in fitting.sorted_by(|a, b| a.price.total_cmp(&b.price)) {
+        let least = best.as_ref().map_or(0.0, |(_, merit)| merit * (1.0 + TIE) * vessel.price);
+        if let Some((tasks, value)) = filler.fill(vessel, counts, seed, least).filter(|(_, value)| *value >= least) {
+            best = Some((Load { shape: vessel.shape, tasks, nodes: 1 }, value / vessel.price));
+        }
+    }
+    best.map(|(load, _)| load)
 }
 
 /// Fills up to `nodes` nodes that are paid for already, and takes their tasks off `counts`.
@@ -102,7 +117,7 @@ pub fn fill_paid(items: &[Item], counts: &mut [u64], vessel: Vessel<'_>, mut nod
     let filler = Filler::new(items, counts, &[vessel], &prices);
     let mut loads = Vec::new();
     while let Some(seed) = filler.largest(counts).filter(|_| nodes > 0) {
-        let (tasks, _) = filler.fill(&vessel, counts, seed);
+        let Some((tasks, _)) = filler.fill(&vessel, counts, seed, 0.0) else { break };
         let load = Load { shape: vessel.shape, nodes: repeats(&tasks, counts).min(nodes), tasks };
         load.serve(counts);
         nodes -= load.nodes;

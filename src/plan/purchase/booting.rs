@@ -51,7 +51,7 @@ impl Buyer<'_, '_> {
         }
         if !self.gangs.is_empty() {
             for Coming { shape, nodes, zone, .. } in coming {
-                (0..nodes).for_each(|_| self.spares.add_empty(shape, zone.clone()));
+                (0..nodes).for_each(|_| self.spares.add_empty(self.demand, shape, zone.clone()));
             }
             self.give_gangs_what_is_spare();
         }

@@ -83,11 +83,11 @@ impl Buyer<'_, '_> {
     /// True if that completes the gang's next task. Of `own`, the last is used first.
     fn give_booting(&mut self, index: usize, mut lack: Lack, own: &mut [&mut Coming]) -> bool {
         let (gang, state) = (&self.demand.gangs[index], &mut self.gangs[index]);
-        self.spares.take(gang, &lack);
+        self.spares.take(self.demand, gang, &lack);
         for it in own.iter_mut().rev().filter(|it| gang.slots_on[it.shape] > 0) {
             while it.nodes > 0 && lack.slots > 0 {
                 it.nodes -= 1;
-                self.spares.add_for(gang, &mut lack.slots, it.shape, it.zone.clone());
+                self.spares.add_for(self.demand, gang, &mut lack.slots, it.shape, it.zone.clone());
             }
             if lack.slots == 0 {
                 break;
@@ -188,10 +188,11 @@ impl Buyer<'_, '_> {
         let (mut lack, basket) = self.choose_for_gang(index).ok().filter(|_| self.gangs[index].progress.left > 0)?;
         self.take(&basket);
         let (job, gang, snapshot) = (self.job_of(index), &self.demand.gangs[index], self.tick.snapshot);
-        self.spares.take(gang, &lack);
+        self.spares.take(self.demand, gang, &lack);
         for (outlet, nodes) in basket {
             let zone = snapshot.catalogue.zone_of(outlet.subnet.as_ref());
-            (0..nodes).for_each(|_| self.spares.add_for(gang, &mut lack.slots, outlet.shape, zone.cloned()));
+            (0..nodes)
+                .for_each(|_| self.spares.add_for(self.demand, gang, &mut lack.slots, outlet.shape, zone.cloned()));
             let order = outlet.order(&snapshot.shapes, nodes as u32, Some(job));
             self.tick.act(Action::Launch(order), Reason::MultiHostJob { job });
         }

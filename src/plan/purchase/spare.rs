@@ -1,12 +1,14 @@
 //! The room that multi-host jobs leave on their nodes, which other jobs get before more is bought.
 //!
-//! It is counted as a share of the node: a task of which the node takes `n` uses `1/n` of it. Any
-//! tasks whose shares add up to at most 1 fit together, whatever their resources.
+//! Between such jobs it is counted as a share of the node: a step of which the node takes `n` uses
+//! `1/n` of it. Any steps whose shares add up to at most 1 fit together, whatever their resources.
+
+use itertools::Itertools;
 
 use super::{Buyer, Progress};
 use crate::model::Name;
-use crate::plan::demand::Gang;
-use crate::plan::packing::Load;
+use crate::plan::demand::{Demand, Gang};
+use crate::plan::packing::{Item, Load};
 
 const ROUNDING: f64 = 1e-9;
 /// A gang gives up after so many nodes that are of no use to it, so that a flood's time stays linear.
@@ -17,7 +19,10 @@ const MOST_MISSES: usize = 256;
 pub struct Spare {
     pub shape: usize,
     pub zone: Option<Name>,
+    /// Its share that is not taken.
     left: f64,
+    /// What is not taken, in each of the demand's dimensions.
+    room: Vec<f64>,
     /// Counts up, so that a task can tell the nodes that it has looked at.
     serial: u64,
 }
@@ -50,25 +55,33 @@ impl Spare {
         if self.left >= 1.0 { most } else { most.min(steps.saturating_mul(gang.step)) }
     }
 
-    fn give(&mut self, gang: &Gang, slots: u32) {
+    fn give(&mut self, demand: &Demand, gang: &Gang, slots: u32) {
         self.left -= f64::from(slots.div_ceil(gang.step)) / f64::from(gang.steps_on[self.shape]);
+        for (room, resource) in self.room.iter_mut().zip(&demand.dimensions) {
+            *room -= gang.asks.iter().find(|ask| ask.resource == *resource).map_or(0.0, |ask| ask.used(slots, true));
+        }
+        self.room[0] = if gang.alone { 0.0 } else { self.room[0] - f64::from(slots) };
+    }
+
+    fn is_full(&self) -> bool {
+        self.room[0] < 1.0
     }
 }
 
 impl Spares {
-    pub fn add_empty(&mut self, shape: usize, zone: Option<Name>) {
+    pub fn add_empty(&mut self, demand: &Demand, shape: usize, zone: Option<Name>) {
         self.added += 1;
-        self.nodes.push(Spare { shape, zone, left: 1.0, serial: self.added });
+        self.nodes.push(Spare { shape, zone, left: 1.0, room: demand.rooms[shape].clone(), serial: self.added });
     }
 
     /// Adds a node that gives a task as much as it can of the `missing` slots.
-    pub fn add_for(&mut self, gang: &Gang, missing: &mut u32, shape: usize, zone: Option<Name>) {
-        self.add_empty(shape, zone);
+    pub fn add_for(&mut self, demand: &Demand, gang: &Gang, missing: &mut u32, shape: usize, zone: Option<Name>) {
+        self.add_empty(demand, shape, zone);
         let slots = gang.slots_on[shape].min(*missing);
         *missing -= slots;
         self.nodes.pop_if(|node| {
-            node.give(gang, slots);
-            node.left < ROUNDING
+            node.give(demand, gang, slots);
+            node.is_full()
         });
     }
 
@@ -90,10 +103,10 @@ impl Spares {
         lack
     }
 
-    pub fn take(&mut self, gang: &Gang, lack: &Lack) {
+    pub fn take(&mut self, demand: &Demand, gang: &Gang, lack: &Lack) {
         for &(index, slots) in &lack.parts {
-            self.nodes[index].give(gang, slots);
-            if self.nodes[index].left < ROUNDING {
+            self.nodes[index].give(demand, gang, slots);
+            if self.nodes[index].is_full() {
                 self.nodes.remove(index);
             }
         }
@@ -105,22 +118,26 @@ impl Buyer<'_, '_> {
     pub(super) fn fill_spares(&mut self, credit: fn(&mut Progress) -> &mut u32) -> bool {
         let mut filled = false;
         let mut nodes = std::mem::take(&mut self.spares.nodes);
-        for shape in 0..self.outlets.len() {
-            let fitting = self.demand.items.iter().map(|item| item.most[shape]).zip(0..).filter(|(most, _)| *most > 0);
-            let mut items: Vec<(u32, usize)> = fitting.collect();
-            items.sort_unstable();
+        for shape in nodes.iter().map(|node| node.shape).unique().collect_vec() {
+            let items = &self.demand.items;
+            let fitting = (0..items.len()).filter(|&item| items[item].most[shape] > 0 && !items[item].alone);
+            let largest_first = fitting.sorted_by_key(|&item| items[item].most[shape]).collect_vec();
             for node in nodes.iter_mut().filter(|node| node.shape == shape) {
-                for &(most, item) in &items {
-                    let tasks = ((node.left * f64::from(most) + ROUNDING) as u64).min(self.counts[item]) as u32;
+                for &item in &largest_first {
+                    let Item { size, most, .. } = &self.demand.items[item];
+                    let wanted = self.counts[item].min(most[shape].into()) as u32;
+                    let rooms = node.room.iter().zip(size).filter(|(_, size)| wanted > 0 && **size > 0.0);
+                    let tasks = rooms.map(|(room, size)| (room / size + ROUNDING) as u32).fold(wanted, u32::min);
                     if tasks > 0 {
-                        node.left -= f64::from(tasks) / f64::from(most);
+                        node.left -= f64::from(tasks) / f64::from(most[shape]);
+                        node.room.iter_mut().zip(size).for_each(|(room, size)| *room -= size * f64::from(tasks));
                         self.serve(&Load { shape, tasks: vec![(item, tasks)], nodes: 1 }, &[], credit);
                         filled = true;
                     }
                 }
             }
         }
-        nodes.retain(|node| node.left >= ROUNDING);
+        nodes.retain(|node| !node.is_full());
         self.spares.nodes = nodes;
         filled
     }

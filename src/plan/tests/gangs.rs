@@ -50,6 +50,8 @@ fn jobs_share_the_room_that_they_leave_on_their_nodes() {
     assert_eq!(bought(World::new(""), [anywhere(3).tasks(4)]), "3 m7i.xlarge");
     assert_eq!(bought(World::new(""), [job().spread(2, Spread::PerHost(1)).tasks(8)]), "4 m7i.xlarge");
     assert_eq!(bought(World::new(""), [job().tasks(3), anywhere(5)]), "2 m7i.xlarge");
+    let small = [job().asks("mem=7G"), job().asks("mem=2G")];
+    assert_eq!(bought(World::new(""), small.into_iter().chain([anywhere(6).asks("mem=1G")])), "2 m7i.xlarge");
     let alone = anywhere(6).with(|job| job.terms.exclusive = true);
     assert_eq!(bought(World::new(""), [alone, anywhere(6)]), "4 m7i.xlarge");
 }
@@ -103,6 +105,23 @@ fn free_slots_on_static_hosts_are_part_of_it() {
     let mut world = World::new("");
     world.add_static("static1", 6, "");
     assert_eq!(bought(world, [anywhere(10)]), "1 m7i.xlarge");
+}
+
+#[test]
+fn only_its_first_host_needs_what_is_charged_per_job_or_named_as_its_master_queue() {
+    let on_master = |job: &mut JobSpec| job.terms.leader_places = self::job().queues("all.q@special").terms.places;
+    for spec in [anywhere(10).asks("gpu=1"), anywhere(10).with(on_master)] {
+        let mut world = World::new("");
+        world.add_static("plain", 4, "");
+        world.add_static("special", 2, "gpu=1");
+        let id = world.submit(spec);
+        assert_eq!(world.plan_and_launch().bought(), "1 m7i.xlarge");
+        world.join(0);
+        assert_eq!(world.plan().why(id), "fits_now");
+        world.run(job().slots(2), "special");
+        let plan = world.plan();
+        assert_eq!([plan.why(id), plan.bought()], ["waits_for_host", "nothing"]);
+    }
 }
 
 #[test]
