@@ -295,7 +295,7 @@ fn describe(cluster: &Cluster, request: RequestId) -> Vec<String> {
             Spread::Anywhere(_) => " on any hosts".into(),
         };
         let environment = layout.environment.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-        format!("{} slot(s){spread}{environment}", layout.slots)
+        format!("{} slot{}{spread}{environment}", layout.slots, if layout.slots == 1 { "" } else { "s" })
     });
     let mut phrases = vec![layouts.collect::<Vec<_>>().join(" or ")];
     phrases.extend(cluster[request].asks.iter().map(|ask| {

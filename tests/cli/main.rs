@@ -7,5 +7,6 @@ mod replay;
 pub mod sandbox;
 #[cfg(feature = "ec2")]
 mod service;
+mod snapshot;
 mod state_dir;
 mod usage;
