@@ -6,7 +6,7 @@ use super::{Item, TIE, Vessel};
 use crate::model::UNLIMITED;
 
 /// Search steps for all the patterns of one packing, so that its time does not grow with its variety.
-const STEPS_IN_ALL: usize = 3_000_000;
+const STEPS_IN_ALL: usize = 1_000_000;
 const MOST_STEPS: usize = 20_000;
 /// The search aims at these shares of the best conceivable value in turn. A high aim rules out most
 /// choices at once, and so leads straight to tasks that complement each other.

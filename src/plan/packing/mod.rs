@@ -160,6 +160,6 @@ fn resource_prices(items: &[Item], counts: &[u64], vessels: &[Vessel<'_>]) -> Ve
     }
     // A resource that is free to the programme still makes a task harder to place.
     let slot_worth: f64 = prices.iter().zip(&units).map(|(price, unit)| price * unit).sum();
-    priced.iter().for_each(|&(dimension, _)| prices[dimension] += 1e-3 * slot_worth / units[dimension]);
+    priced.iter().for_each(|&(dimension, _)| prices[dimension] += 1e-2 * slot_worth / units[dimension]);
     prices
 }

@@ -7,14 +7,14 @@ mod world;
 
 mod buying;
 mod capacity;
-mod rollouts;
-mod unlike_pools;
 mod explaining;
 mod fitting;
 mod gangs;
 mod limits;
 mod properties;
+mod rollouts;
 mod sharing;
+mod unlike_pools;
 mod waiting;
 
 use crate::model::*;
