@@ -57,6 +57,9 @@ pub struct Config {
     pub scheduler: SchedulerSettings,
     #[serde(default)]
     pub cloud: CloudSettings,
+    /// Trades cost against wait: from 1, for the lowest bill, to 5, for the shortest waits.
+    #[serde(default)]
+    pub haste: Haste,
     #[serde(default)]
     pub scale_up: ScaleUp,
     #[serde(default)]

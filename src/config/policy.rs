@@ -8,6 +8,17 @@ use serde::{Deserialize, Serialize};
 use super::{ExitRate, SiteCommand};
 use crate::model::{Name, Span};
 
+/// From 1, for the lowest bill, to 5, for the shortest waits.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Haste(#[schemars(range(min = 1, max = 5))] pub u32);
+
+impl Default for Haste {
+    fn default() -> Self {
+        Self(3)
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ScaleUp {
@@ -42,6 +53,8 @@ impl Default for ScaleUp {
 pub struct ScaleDown {
     /// How long a node is idle before it goes. Left out, gridtide chooses.
     pub idle_after: Option<Span>,
+    /// Close busy nodes that new jobs should keep away from, so that they empty. Waiting jobs reopen them.
+    pub consolidate: bool,
     /// The longest that a connected DRMAA or `qsub -sync` client keeps a node that runs no job.
     pub client_hold: Span,
     /// How many outdated nodes of one pool are closed for replacement at a time.
@@ -53,7 +66,13 @@ pub struct ScaleDown {
 
 impl Default for ScaleDown {
     fn default() -> Self {
-        Self { idle_after: None, client_hold: Span::hours(12), replace_at_once: 1, veto_command: None }
+        Self {
+            idle_after: None,
+            consolidate: true,
+            client_hold: Span::hours(12),
+            replace_at_once: 1,
+            veto_command: None,
+        }
     }
 }
 

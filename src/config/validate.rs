@@ -71,6 +71,11 @@ fn top_level(config: &Config, checks: &mut Checks<'_>) {
     } else {
         checks.name(&config.cloud.region, "cloud.region", "-");
     }
+    checks.require(
+        (1..=5).contains(&config.haste.0),
+        "haste",
+        "write 1, for the lowest bill, to 5, for the shortest waits",
+    );
     checks.some_time(config.interval, "interval");
     checks.some_time(config.scheduler.timeout, "scheduler.timeout");
     checks.some_time(config.cloud.timeout, "cloud.timeout");

@@ -15,6 +15,8 @@ pub enum Cause {
     NodeBooting,
     /// no free host can run it, so a node is being launched
     NodeLaunching,
+    /// it can follow a brief job about as soon as a new node would join
+    FollowsBriefJob,
 
     // A node would help, but none is bought.
     /// only {slots} slot(s) wait, fewer than min_pending_slots
@@ -102,7 +104,7 @@ impl Cause {
 
     /// It has, or is about to have, a place to run.
     pub fn is_served(&self) -> bool {
-        matches!(self, Self::FitsNow | Self::NodeBooting | Self::NodeLaunching)
+        matches!(self, Self::FitsNow | Self::NodeBooting | Self::NodeLaunching | Self::FollowsBriefJob)
     }
 
     /// It could start if only there were a host for it.

@@ -3,9 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Edition, Installation, InstanceId, JobId, Market, Name, Order, Predecessor, Refusal, Span, Time};
+use super::{
+    Edition, Experience, Installation, InstanceId, Interest, JobId, Market, Name, Order, Predecessor, Refusal, Span,
+    Time,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,7 +22,8 @@ pub struct Memory {
     /// After the state was lost: how much of the cloud's listing lag is still to be waited out.
     pub amnesia: Span,
     pub launches: Vec<LaunchRecord>,
-    pub nodes: BTreeMap<InstanceId, NodeMemory>,
+    /// Hashed, because every step of a tick looks up every node.
+    pub nodes: FxHashMap<InstanceId, NodeMemory>,
     /// Instances that were lately seen gone, which a lagging listing may show alive once more.
     pub buried: BTreeMap<InstanceId, Time>,
     pub pools: BTreeMap<Name, PoolMemory>,
@@ -42,6 +47,7 @@ pub struct Memory {
     /// The alerts that have been announced and still stand.
     pub announced: BTreeSet<String>,
     pub events: Events,
+    pub experience: Experience,
     /// Under `loadbalance`: the number of nodes, and since when it has been stable in this process.
     #[serde(skip)]
     pub resized: Option<(usize, Time)>,
@@ -136,6 +142,8 @@ pub struct PoolMemory {
     pub reported: BTreeMap<Name, Reported>,
     /// One for each image.
     pub proofs: Vec<Proof>,
+    /// By instance type.
+    pub interest: BTreeMap<Name, Interest>,
 }
 
 /// The latest launch of an edition whose node joined.

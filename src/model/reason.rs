@@ -24,6 +24,8 @@ pub enum Reason {
     Successor { instance: InstanceId },
     /// it is for a test by {by}
     OnTrial { by: Name },
+    /// jobs for such a node have been arriving, so the next is expected
+    Spare,
     /// an earlier attempt at this launch got no answer
     Unanswered,
     /// its instance is up and is not a host yet
@@ -46,6 +48,10 @@ pub enum Reason {
     Drained { by: Name },
     /// its removal was forced by {by}
     Forced { by: Name },
+    /// it is closed so that no small job pins it, and reopens for work that suits it
+    KeptForLargeJobs,
+    /// it is thinly used, so it is closed until it is empty or jobs need its room
+    Consolidating,
     /// the cluster is being emptied
     Emptying,
     /// it makes room for job {job}, which no existing node can run

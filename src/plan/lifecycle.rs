@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::context::Context;
 use super::fleet::{Fleet, Node};
 use super::supply::Claims;
+use super::thrift::Advice;
 use super::{holds, pools, trial};
 use crate::config::Billing;
 use crate::model::{
@@ -23,7 +24,7 @@ const LONGEST_IN_FLIGHT: Span = Span::minutes(1);
 /// A wish that only takes effect once is kept this long, in case no controller is running.
 const WISH_KEPT: Span = Span::hours(24 * 7);
 
-pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims) {
+pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims, advice: &[Advice]) {
     let mut serving: FxHashMap<&Name, u32> = FxHashMap::default();
     for node in fleet.nodes.iter().filter(|node| node.is_usable()) {
         *serving.entry(&node.instance.tags.pool).or_default() += 1;
@@ -46,7 +47,7 @@ pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims) {
                 memory.ran.clear();
             }
         }
-        let mut step = NodeStep { tick, fleet, node };
+        let mut step = NodeStep { tick, fleet, node, advice: &advice[index] };
         reasons[index] = match (&node.doom, node.host) {
             (Some(doom), _) if node.stage == Stage::Gone => step.bury(doom),
             _ if node.unknown => vec![Reason::NotListed],
@@ -73,6 +74,7 @@ struct NodeStep<'t, 'a, 'f> {
     tick: &'t mut Context<'a>,
     fleet: &'f Fleet<'f>,
     node: &'f Node<'f>,
+    advice: &'f Advice,
 }
 
 impl<'f> NodeStep<'_, '_, 'f> {
@@ -133,7 +135,15 @@ impl<'f> NodeStep<'_, '_, 'f> {
                 self.tick
                     .act(Action::Register { host: host.name.clone(), instance: node.id().clone() }, Reason::Booted);
             }
-            self.open(host, hold.clone());
+            // Any other hold is for something that may need the host open.
+            let only_works = holds.iter().all(|it| matches!(it, Reason::RunningJob { .. } | Reason::IdleUntil { .. }));
+            match self.advice.close.clone().filter(|_| only_works) {
+                Some(reason) => {
+                    self.close(host, &reason);
+                    holds.push(reason);
+                }
+                None => self.open(host, hold.clone()),
+            }
             return holds;
         }
         let reasons =
@@ -150,7 +160,7 @@ impl<'f> NodeStep<'_, '_, 'f> {
     }
 
     fn too_early(&self, idle_since: Time) -> Option<Reason> {
-        let until = idle_since + self.idle_after();
+        let until = self.advice.idle_until.unwrap_or(idle_since + self.idle_after());
         if !self.tick.timers.passed(until) {
             return Some(Reason::IdleUntil { until });
         }

@@ -29,6 +29,7 @@ mod summary;
 mod supply;
 #[cfg(test)]
 mod tests;
+mod thrift;
 mod trial;
 
 pub use backoff::{note_refusal, refused_just_now};
@@ -60,10 +61,13 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
     keep_queues_open(&mut tick);
 
     let prospects = calibration::prospects(snapshot, tick.memory);
-    let mut demand = demand::assess(&mut tick, &fleet, &prospects);
-    purchase::buy(&mut tick, &fleet, &mut demand, trials);
+    let thrift = thrift::Thrift::new(&mut tick);
+    let mut demand = demand::assess(&mut tick, &fleet, &prospects, &thrift);
+    let spares = thrift.shape_demand(&mut tick, &fleet, &mut demand);
+    purchase::buy(&mut tick, &fleet, &mut demand, trials, &spares);
     stalls::watch(&mut tick, &fleet, &demand.claims);
-    lifecycle::advance(&mut tick, &fleet, &demand.claims);
+    let advice = thrift.advise(&tick, &fleet, &demand.claims);
+    lifecycle::advance(&mut tick, &fleet, &demand.claims, &advice);
     trial::narrow(&mut tick, &fleet);
 
     eligibility::remember(&mut tick);

@@ -7,6 +7,7 @@ use super::fit::{Berth, Fitter, Need, Site};
 use super::fleet::Fleet;
 use super::holds::Ties;
 use super::limits::{Allowance, Ledger, Spot, Usage};
+use super::thrift::Guard;
 use crate::model::{Ask, Charge, Gate, Host, JobId, Offer, Reservation, ResourceId, Span, Stage};
 
 /// After the scheduler restarts every host is silent for a moment, which is no reason to buy.
@@ -21,12 +22,14 @@ pub struct Bin<'a> {
     offer: Offer,
     reservations: &'a [(&'a Reservation, u32)],
     used_slots: u32,
+    /// On a node that is closed to jobs which would pin it.
+    pub guard: Option<Guard<'a>>,
 }
 
 impl<'a> Bin<'a> {
     pub fn new(host: &'a Host, node: Option<usize>, ties: &'a Ties<'a>) -> Self {
         let used_slots = ties.used_slots(host).max(host.occupied.into());
-        Self { host, node, offer: host.offer.clone(), reservations: ties.reservations(host), used_slots }
+        Self { host, node, offer: host.offer.clone(), reservations: ties.reservations(host), used_slots, guard: None }
     }
 
     /// Whether a job of `queue` may still find a slot here.
@@ -45,6 +48,8 @@ impl<'a> Bin<'a> {
     }
 
     fn take(&mut self, need: Need<'_>, seat: usize, slots: u32, tasks: u32, leader: bool) {
+        // It is reopened, and then any job may land there.
+        self.guard = None;
         let slots = if need.terms.exclusive { self.offer.slots().total as u32 } else { slots };
         self.used_slots = self.used_slots.saturating_add(slots.saturating_mul(tasks));
         let Offer { stock, seats, .. } = &mut self.offer;
@@ -139,7 +144,7 @@ impl<'s> Search<'s, '_> {
     pub fn place(&mut self, supply: &mut Supply<'_>, cursor: &mut usize, tasks: u32) -> u32 {
         let mut left = tasks;
         while let Some(bin) = supply.bins.get_mut(*cursor).filter(|_| left > 0) {
-            let Some(berth) = self.berth(bin, true) else {
+            let Some(berth) = self.berth(bin, true, self.need.step()) else {
                 *cursor += 1;
                 continue;
             };
@@ -155,14 +160,14 @@ impl<'s> Search<'s, '_> {
     /// Room for as much of one multi-host task as there is, its first host first. Nothing is taken yet.
     pub fn gather(&mut self, supply: &Supply<'_>, cursor: &mut usize) -> Vec<Piece> {
         let (mut pieces, mut missing) = (Vec::new(), self.need.layout.slots);
-        while supply.bins.get(*cursor).is_some_and(|bin| self.berth(bin, true).is_none()) {
+        while supply.bins.get(*cursor).is_some_and(|bin| self.berth(bin, true, missing).is_none()) {
             *cursor += 1;
         }
         let (leader, end) = (*cursor, supply.bins.len());
         let passed = if self.need.has_special_leader() && leader < end { 0..leader } else { 0..0 };
         for index in (leader..end).take(1).chain(passed).chain(leader + 1..end) {
             let bin = &supply.bins[index];
-            let Some(berth) = self.berth(bin, index == leader) else { continue };
+            let Some(berth) = self.berth(bin, index == leader, missing) else { continue };
             let slots = berth.slots.min(missing);
             // The pieces count against a limit together.
             self.ledger.charge(self.part(slots, index == leader), Some(bin.spot(berth.seat)), 1);
@@ -191,10 +196,17 @@ impl<'s> Search<'s, '_> {
     }
 
     /// The first seat with room, narrowed to what the local limits allow.
-    fn berth(&mut self, bin: &Bin<'_>, leader: bool) -> Option<Berth> {
+    fn berth(&mut self, bin: &Bin<'_>, leader: bool, wanted: u32) -> Option<Berth> {
         let step = self.need.step();
         (0..bin.offer.seats.len()).find_map(|seat| {
             let berth = self.fitter.fit_part(self.need, bin.site(), seat, leader).ok()?;
+            if bin
+                .guard
+                .as_ref()
+                .is_some_and(|it| !it.admits(self.fitter, self.job, self.need, berth.slots.min(wanted)))
+            {
+                return None;
+            }
             let allowance = self.ledger.allowance(self.part(step, leader), Some(bin.spot(seat)));
             if allowance.tasks == 0 {
                 self.barred = Some(allowance);

@@ -98,7 +98,7 @@ impl Row {
         let course = &self.score.course;
         let series = vec![
             Series::new("rented", Tone::Orange, Stroke::Area, course.capacity.iter().copied()),
-            Series::new("running and waiting", Tone::Blue, Stroke::Step, course.demand.iter().copied()),
+            Series::new("running and waiting", Tone::Blue, Stroke::Area, course.demand.iter().copied()),
         ];
         TimeChart { title: format!("Slots under {}", self.rule), series }
     }

@@ -16,7 +16,7 @@ cluster: demo
 interval: 30s
 scheduler: { kind: gridengine }
 cloud: { region: us-east-1 }
-scale_down: { idle_after: 5m }
+scale_down: { idle_after: 5m, consolidate: false }
 pools:
   - name: general
     queues: [all.q]

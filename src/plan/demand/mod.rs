@@ -15,6 +15,7 @@ use super::kinds::Kinds;
 use super::limits::Ledger;
 use super::packing::Item;
 use super::supply::{Claims, Supply};
+use super::thrift::Thrift;
 use super::{caps, health, outlets, stalls};
 use crate::config::Config;
 use crate::model::{
@@ -85,7 +86,7 @@ struct Unplaced {
 
 /// Free room is given out first, because a job that can start now uses up its limits before an
 /// earlier one that has to wait for a node.
-pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer]) -> Demand {
+pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer], thrift: &Thrift<'_>) -> Demand {
     if tick.cluster().waiting.is_empty() {
         tick.memory.stalls.clear();
         return Demand::default();
@@ -94,6 +95,7 @@ pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer]) ->
     let stalled = stalls::in_force(tick, &kinds);
     let failing = health::failing_arrays(tick.memory);
     let mut triage = Triage::new(tick, fleet, prospects);
+    thrift.guard(tick, fleet, prospects, &mut triage.supply);
     let mut unplaced = Vec::new();
     let mut numbers = FxHashMap::default();
     for (index, job) in tick.cluster().waiting.iter().enumerate() {

@@ -49,12 +49,15 @@ impl Buyer<'_, '_> {
                 (it.nodes, taken) = (it.nodes - part, taken - part);
             }
         }
-        if !self.gangs.is_empty() {
-            for Coming { shape, nodes, zone, .. } in coming {
-                (0..nodes).for_each(|_| self.spares.add_empty(self.demand, shape, zone.clone()));
-            }
-            self.give_gangs_what_is_spare();
+        if self.gangs.is_empty() {
+            coming.iter().for_each(|it| self.unclaimed[it.shape] += it.nodes);
+            return;
         }
+        for Coming { shape, nodes, zone, .. } in coming {
+            (0..nodes).for_each(|_| self.spares.add_empty(self.demand, shape, zone.clone()));
+        }
+        self.give_gangs_what_is_spare();
+        self.spares.untouched().for_each(|shape| self.unclaimed[shape] += 1);
     }
 
     /// Filling node by node can leave over tasks that the last tick's packing had room for, and buy

@@ -1,5 +1,6 @@
 //! Turning demand into launches: booting nodes first, then the cheapest new ones within every cap.
 
+mod ahead;
 mod booting;
 mod gangs;
 mod priority;
@@ -50,13 +51,26 @@ struct Buyer<'b, 'a> {
     spares: spare::Spares,
     /// By shape: the nodes that one-host tasks get, and the slots that they are for.
     bought: BTreeMap<usize, (Outlet, u64, u64)>,
+    /// For each shape, the booting nodes that no waiting job needs.
+    unclaimed: Vec<u64>,
     /// By pool, for whatever reason.
     launched: BTreeMap<Name, u64>,
 }
 
-/// `trials` are the shapes that tests lack a node of.
-pub fn buy(tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &mut Demand, trials: Vec<(usize, Reason)>) {
-    if demand.wants.is_empty() && demand.gangs.is_empty() && trials.is_empty() && !top_up::is_due(tick, fleet) {
+/// `trials` are the shapes that tests lack a node of, and `ahead` those that should have nodes on their way.
+pub fn buy(
+    tick: &mut Context<'_>,
+    fleet: &Fleet<'_>,
+    demand: &mut Demand,
+    trials: Vec<(usize, Reason)>,
+    ahead: &[(usize, u64)],
+) {
+    if demand.wants.is_empty()
+        && demand.gangs.is_empty()
+        && trials.is_empty()
+        && ahead.is_empty()
+        && !top_up::is_due(tick, fleet)
+    {
         tick.memory.starving = None;
         return;
     }
@@ -70,6 +84,7 @@ pub fn buy(tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &mut Demand, trial
     }
     buyer.order_for_one_host_tasks();
     buyer.top_up();
+    buyer.launch_ahead(ahead);
     buyer.make_room();
     buyer.give_verdicts();
 }
@@ -86,6 +101,8 @@ impl<'b, 'a> Buyer<'b, 'a> {
             caps: Caps::of(tick, fleet),
             outlets: (0..shapes).map(|shape| outlets::best(tick, shape, Wanted::default())).collect(),
             unripe: vec![None; shapes],
+            unclaimed: vec![0; shapes],
+
             wants: demand.wants.iter().map(|want| Progress { left: want.tasks, ..Progress::default() }).collect(),
             queues,
             counts,

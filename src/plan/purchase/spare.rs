@@ -74,6 +74,11 @@ impl Spares {
         self.nodes.push(Spare { shape, zone, left: 1.0, room: demand.rooms[shape].clone(), serial: self.added });
     }
 
+    /// The shape of each node of which nothing is taken.
+    pub fn untouched(&self) -> impl Iterator<Item = usize> {
+        self.nodes.iter().filter(|node| node.left >= 1.0).map(|node| node.shape)
+    }
+
     /// Adds a node that gives a task as much as it can of the `missing` slots.
     pub fn add_for(&mut self, demand: &Demand, gang: &Gang, missing: &mut u32, shape: usize, zone: Option<Name>) {
         self.add_empty(demand, shape, zone);

@@ -3,8 +3,9 @@
 
 use super::Buyer;
 use crate::model::{Cause, Job, Reason};
+use crate::plan::caps::Caps;
 use crate::plan::eligibility;
-use crate::plan::fit::{Fitter, Need, Site};
+use crate::plan::fit::{Fitter, Need, Site, step_of};
 use crate::plan::fleet::Node;
 use crate::plan::holds;
 
@@ -86,9 +87,11 @@ impl<'a> Buyer<'_, 'a> {
         }
     }
 
+    /// A job that spans hosts may also count on what the caps still allow. It then only waits for running
+    /// jobs to end, as on a fixed cluster, and holding back all other work for it would ruin the throughput.
     fn could_run_on_present_hosts(&self, job: &Job) -> bool {
         let cluster = self.tick.cluster();
-        let fitter = Fitter::new(cluster, self.tick.now());
+        let (fitter, caps) = (Fitter::new(cluster, self.tick.now()), Caps::of(self.tick, self.fleet).without_pace());
         let (owner, terms, asks) = (&cluster[job.owner], cluster.terms_of(job.request), &cluster[job.request].asks[..]);
         terms.layouts.iter().any(|layout| {
             let staying = self.fleet.nodes.iter().filter(|node| node.doom.is_none());
@@ -98,8 +101,15 @@ impl<'a> Buyer<'_, 'a> {
             });
             let sites =
                 self.fleet.statics.iter().filter(|host| host.reachable).map(|host| Site::emptied(host)).chain(of_nodes);
-            let berths = sites.filter_map(|site| fitter.fit(Need { owner, terms, asks, layout }, site).ok());
-            berths.map(|berth| u64::from(berth.slots)).sum::<u64>() >= layout.slots.into()
+            let slots_on =
+                |site| fitter.fit(Need { owner, terms, asks, layout }, site).map_or(0, |it| u64::from(it.slots));
+            let buyable = self
+                .outlets
+                .iter()
+                .flatten()
+                .map(|it| slots_on(Site::new_node(&cluster.prospects[it.shape])).saturating_mul(caps.most_of(it)));
+            let buyable = buyable.max().filter(|_| step_of(layout) < layout.slots).unwrap_or(0);
+            sites.map(slots_on).sum::<u64>().saturating_add(buyable) >= layout.slots.into()
         })
     }
 

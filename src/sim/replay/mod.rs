@@ -2,6 +2,8 @@
 
 mod driver;
 mod estimates;
+#[cfg(test)]
+mod policy_tests;
 mod score;
 mod site;
 #[cfg(test)]

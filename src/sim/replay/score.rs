@@ -11,7 +11,7 @@ use crate::sim::machines::Machine;
 use crate::sim::trace::Arrival;
 
 /// The steps of a [`Course`].
-const STEPS: usize = 400;
+const STEPS: usize = 120;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Score {

@@ -51,8 +51,10 @@ impl Rule for Sleepless {
 
 #[test]
 fn skipping_to_the_next_wake_up_changes_no_action() {
-    let settings: [&[&str]; 3] = [
+    let settings: [&[&str]; 5] = [
         &[],
+        &["haste=5"],
+        &["haste=2", "budget.max_cores=48"],
         &["scale_down.idle_after=7m", "scale_up.min_wait=45s", "pools[0].max_nodes=6"],
         &["pools[0].billing=hourly", "pools[0].min_nodes=1", "pools[0].max_age=1h"],
     ];

@@ -56,7 +56,12 @@ impl Checker {
         let room: u32 = booting().map(|(_, it)| cores(world, it) / widest.unwrap_or(1)).sum();
         let staying = sound().filter(|it| !is_outdated(it)).count() as u32;
         let is_test = |wish: &WishKind| matches!(wish, WishKind::Trial { pool: tested, .. } if *tested == pool.name);
+        // Where it chooses the idle time and has seen enough jobs, it may be two nodes ahead of a stream.
+        let may_be_ahead = world.config.idle_after(Some(pool)).is_none()
+            && world.accounting.len() >= 20
+            && booting().count() < jobs().count() + 2;
         jobs().count() as u32 > room
+            || may_be_ahead
             || clocks.iter().any(|&clock| staying < minimum(pool, clock))
             || lately().any(|(_, it)| it.instance.interrupted)
             || (lately().any(|it| is_outdated(&it)) && booting().all(|it| is_outdated(&it)))

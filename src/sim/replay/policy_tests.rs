@@ -1,0 +1,135 @@
+//! The cost policy, each rule on a workload that shows its cause.
+
+use super::driver::drive;
+use super::tests::{arrival, mixed, stage};
+use super::*;
+use crate::model::{Reason, Span};
+
+/// When the first job after [`lessons`] may arrive.
+const LATER: u32 = 10_000;
+const HOUR: u32 = 3600;
+
+/// Enough past for the policy to act on, and then `jobs`.
+fn lessons(jobs: impl IntoIterator<Item = Arrival>) -> Vec<Arrival> {
+    (0..20).map(|_| by("teacher", arrival(0, 1, 300))).chain(jobs).collect()
+}
+
+fn by(user: &str, mut job: Arrival) -> Arrival {
+    job.spec.user = user.into();
+    job
+}
+
+/// It asks for as long as it runs.
+fn timed(after: u32, slots: u32, run_time: u32) -> Arrival {
+    let mut job = arrival(LATER + after, slots, run_time);
+    job.spec.time_limit = Some(Span::seconds(run_time));
+    job
+}
+
+/// What happened after the lessons.
+struct Story {
+    /// The cores of each node, in the order of launch.
+    nodes: Vec<u32>,
+    /// Of each node, in seconds.
+    lives: Vec<u32>,
+    waits: Vec<u32>,
+    reasons: Vec<Reason>,
+}
+
+fn play(max_cores: u32, changes: &[&str], jobs: impl IntoIterator<Item = Arrival>) -> Story {
+    let (stage, jobs) = (stage(max_cores, changes), lessons(jobs));
+    let sim = stage.sim(&jobs);
+    sim.world().disk.discards = false;
+    drive(&sim, &stage, &mut sim.controller(), &jobs, || ()).unwrap();
+    let world = sim.world();
+    assert_eq!((world.jobs_lost(), world.hosts.len()), (0, 0));
+    let later = world.setup.start + Span::seconds(LATER);
+    let machines = || world.machines.iter().filter(|it| it.instance.launched >= later);
+    let seconds = |span: Span| span.as_seconds() as u32;
+    Story {
+        nodes: machines().map(|it| world.catalogue.types[&it.instance.instance_type].vcpus).collect(),
+        lives: machines().map(|it| seconds(it.ended.unwrap() - it.instance.launched)).collect(),
+        waits: world.records[20..].iter().map(|job| seconds(job.started.unwrap() - job.submitted)).collect(),
+        reasons: world
+            .disk
+            .journal
+            .iter()
+            .filter(|(at, _)| *at >= later)
+            .map(|(_, it)| it.step.reason.clone())
+            .collect(),
+    }
+}
+
+#[test]
+fn a_long_small_job_is_kept_off_a_large_node_that_it_would_pin() {
+    let jobs = [timed(0, 12, HOUR), timed(600, 1, 10 * HOUR)];
+    let story = play(64, &["haste=1"], jobs.clone());
+    assert_eq!((story.nodes, story.lives[0]), (vec![16, 1], 180 + HOUR));
+    assert!(story.reasons.contains(&Reason::KeptForLargeJobs));
+    let unguarded = play(64, &["haste=1", "scale_down.consolidate=false"], jobs);
+    assert_eq!((unguarded.nodes, unguarded.lives[0]), (vec![16], 600 + 10 * HOUR));
+}
+
+#[test]
+fn a_closed_node_is_reopened_for_a_job_that_ends_with_its_others_or_fills_it() {
+    let story = play(64, &["haste=1"], [timed(0, 12, HOUR), timed(600, 1, 1800), timed(180 + HOUR, 16, HOUR)]);
+    assert_eq!((story.nodes, story.waits), (vec![16], vec![180, 0, 0]));
+}
+
+#[test]
+fn at_a_cap_any_room_is_given_to_any_job() {
+    let story = play(16, &["haste=1"], [timed(0, 12, HOUR), timed(600, 1, 10 * HOUR)]);
+    assert_eq!((story.nodes, story.waits), (vec![16], vec![180, 0]));
+}
+
+#[test]
+fn a_thousand_ten_second_jobs_do_not_get_a_node_each() {
+    let flood = || (0..1000).map(|_| by("bob", arrival(LATER + HOUR, 1, 10)));
+    let habit = [0, 1].map(|_| by("bob", arrival(LATER, 1, 10)));
+    let story = play(2000, &["haste=1"], habit.into_iter().chain(flood()));
+    assert!(story.nodes.len() < 70, "{}", story.nodes.len());
+    assert!(story.waits.iter().all(|&wait| wait <= 180 + 240), "{:?}", story.waits);
+
+    let story = play(2000, &["haste=2"], (0..300).map(|_| timed(0, 1, 10)));
+    assert_eq!((story.nodes.len(), story.waits.iter().max()), (43, Some(&240)));
+}
+
+#[test]
+fn a_job_behind_one_that_turns_out_long_gets_its_own_node_after_all() {
+    let habit = [0, 1].map(|_| by("bob", arrival(LATER, 1, 10)));
+    let long = [0, 1].map(|_| by("bob", arrival(LATER + HOUR, 1, HOUR)));
+    let waits = play(64, &["haste=2"], habit.into_iter().chain(long)).waits;
+    assert!(waits[2] == 180 && (360..=420).contains(&waits[3]), "{waits:?}");
+}
+
+#[test]
+fn a_lone_jobs_node_goes_at_once_but_a_pipelines_waits_for_its_next_step() {
+    assert_eq!(play(64, &["haste=1"], [timed(0, 4, 600)]).lives, [180 + 600]);
+    let waits = play(64, &["haste=1"], (0..8).map(|step| timed(step * 640 + 180 * step.min(3), 4, 600))).waits;
+    assert_eq!(waits, [180, 180, 180, 0, 0, 0, 0, 0], "each comes 40 s after the last has ended");
+}
+
+#[test]
+fn a_stream_of_jobs_gets_spare_nodes_unless_an_idle_time_is_set() {
+    let stream = || (0..60).map(|index| timed(index * 30, 1, HOUR));
+    let story = play(256, &[], stream());
+    assert!(story.reasons.contains(&Reason::Spare) && story.waits[59] < 180, "{:?}", story.waits);
+    let story = play(256, &["scale_down.idle_after=70s"], stream());
+    assert_eq!((story.waits, story.lives), (vec![180; 60], vec![180 + HOUR + 70; 60]));
+}
+
+#[test]
+fn more_haste_costs_more_and_waits_less() {
+    let jobs = mixed(3, 400);
+    let scores =
+        ["haste=1", "haste=3", "haste=5"].map(|it| stage(256, &[it]).run(RuleName::Gridtide, &jobs, || ()).unwrap());
+    assert!(scores.is_sorted_by(|a, b| a.bill < b.bill && a.mean_wait_s > b.mean_wait_s));
+}
+
+#[test]
+fn on_a_mixed_workload_the_default_wastes_less_than_every_peer() {
+    let (stage, jobs) = (stage(256, &[]), mixed(5, 400));
+    let bill = |&rule| stage.run(rule, &jobs, || ()).unwrap().bill_over_work;
+    let bills: Vec<f64> = <RuleName as strum::VariantArray>::VARIANTS.iter().map(bill).collect();
+    assert!(bills[1..].iter().all(|&peer| bills[0] < peer), "{bills:?}");
+}
