@@ -32,6 +32,7 @@ use self::client::{Client, quoted, word};
 use self::engine::Engine;
 use self::listing::{Field, Record};
 use self::marks::{Closure, NodeMark, remarked};
+use self::nodes::Node;
 use self::server::Server;
 use self::setup::Setup;
 use self::values::{TaskId, exec_hosts, is_true};
@@ -194,6 +195,11 @@ impl Scheduler for Torque {
     }
 
     fn evict(&mut self, host: &Name, rerun_all: bool) -> Result<()> {
+        // The server takes minutes to notice the death, and until then waits for the daemon with each job.
+        if let Some(node) = self.client.node(host)?.filter(Node::is_reachable) {
+            let state = if node.is_offline() { "down,offline" } else { "down" };
+            self.client.qmgr(&format!("set node {host} state={}", quoted(state)))?;
+        }
         let free = |Resident { id, rerunnable, stranded }| {
             let id = id.with_context(|| format!("the id of a job on {host} cannot be read"))?;
             if !rerunnable && !rerun_all {

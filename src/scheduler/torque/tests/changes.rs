@@ -214,7 +214,10 @@ fn eviction_requeues_what_may_be_rerun_and_ends_the_rest() {
         site.world().submit(2, "").run_on(&format!("{HOST}/1")).set("Rerunable", "False");
         site.world().submit(3, "").run_on(&format!("other/0+{HOST}/2")).set("Rerunable", "False");
         site.world().submit(4, "").run_on("other/1");
+        site.world().nodes.get_mut(HOST).unwrap().dead = true;
+        torque.close(&host).unwrap();
         torque.evict(&host, rerun_all).unwrap();
+        assert_eq!(site.world().nodes[HOST].states, ["down", "offline"].into());
         let left: Vec<String> = site.world().tasks.iter().map(|task| task.id.clone() + task.get("job_state")).collect();
         assert_eq!(left.join(" "), expected);
     }

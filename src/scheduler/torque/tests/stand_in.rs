@@ -190,6 +190,11 @@ impl World {
     }
 
     fn act(&mut self, program: &str, options: &[&str], id: &str) -> Answer {
+        let unnoticed = self.nodes.iter().filter(|(_, node)| node.dead && !node.states.contains("down"));
+        let mut tasks = unnoticed.cartesian_product(self.tasks.iter().filter(|task| task.id == id));
+        if tasks.any(|((host, _), task)| task.slots_on(host).is_some()) {
+            return Answer::failed(124, "it waited for the node's daemon until it was killed");
+        }
         let Some(task) = self.task(id) else { return Answer::failed(153, "Unknown Job Id") };
         match (program, options) {
             ("qalter", ["-r", "y"]) => _ = task.set("Rerunable", "True"),
@@ -323,6 +328,8 @@ impl Node {
             match (key.as_str(), operator, value.as_str()) {
                 ("state", ..) if self.states.contains(NEW) => return Err("the MOM hierarchy has not been sent"),
                 ("state", '=', "offline") => self.states = ["offline"].into(),
+                ("state", '=', "down") => self.states = ["down"].into(),
+                ("state", '=', "down,offline") => self.states = ["down", "offline"].into(),
                 ("state", '-', "offline") => drop(self.states.remove("offline")),
                 ("state", ..) => return Err("PBS server internal error"),
                 (_, _, "") => drop(self.attributes.remove(&key)),
