@@ -1,5 +1,6 @@
 //! Black-box tests of the real binary that need no root, scheduler or cloud.
 
+mod capacity;
 mod demo;
 mod first_contact;
 mod history;
