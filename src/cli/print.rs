@@ -13,6 +13,11 @@ use crate::config::{Config, SchedulerKind};
 
 const UNIT: &str = include_str!("../../deploy/gridtide.service");
 const PACKAGED_BINARY: &str = "/usr/bin/gridtide";
+const FILES: &str = "\
+/etc/gridtide/config.yaml   the configuration, or GRIDTIDE_CONFIG
+/etc/gridtide/environment   the environment of gridtide.service
+/var/lib/gridtide           the state, the lock and the journal
+/usr/share/doc/gridtide     the manual, if it came as a package";
 
 /// Print a file that comes with gridtide
 #[derive(Debug, clap::Args)]
@@ -64,7 +69,8 @@ pub fn user_data(scheduler: SchedulerKind) -> &'static str {
 
 /// One page, in which each command has its own help as a subsection.
 fn man_page() -> io::Result<Vec<u8>> {
-    let cli = Cli::command().disable_help_subcommand(true).term_width(70);
+    let cli = Cli::command().disable_help_subcommand(true);
+    let examples = |command: &clap::Command| command.get_after_help().map(ToString::to_string).unwrap_or_default();
     let (man, mut page) = (Man::new(cli.clone()), Vec::new());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
@@ -75,14 +81,16 @@ fn man_page() -> io::Result<Vec<u8>> {
     let mut verbatim = |control, title: &str, text: String| {
         roff.control(control, [title]).control("nf", []).text([roman(text.trim_end())]).control("fi", []);
     };
-    verbatim("SH", "OVERVIEW", cli.get_after_help().map(ToString::to_string).unwrap_or_default());
+    verbatim("SH", "OVERVIEW", examples(&cli));
     verbatim("SH", "COMMANDS", "Each also takes the options above.".into());
     for command in cli.get_subcommands() {
         let name = format!("gridtide {}", command.get_name());
-        let mut command = command.clone().bin_name(&name).disable_help_subcommand(true).disable_help_flag(true);
-        command = command.term_width(70);
-        verbatim("SS", &name, command.render_long_help().to_string());
+        let help = command.clone().bin_name(&name).disable_help_subcommand(true).disable_help_flag(true);
+        // Wrapping would break the examples' command lines.
+        let help = help.after_help(None).term_width(70).render_long_help();
+        verbatim("SS", &name, format!("{help}\n{}", examples(command)));
     }
+    verbatim("SH", "FILES", FILES.into());
     roff.to_writer(&mut page)?;
     Ok(page)
 }

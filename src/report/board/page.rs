@@ -127,17 +127,18 @@ fn look(stage: Stage) -> (u8, Tone) {
 
 fn node(node: &NodeReport, now: Time) -> Value {
     context! {
-        name => node.host.as_ref().unwrap_or(&node.instance.0).as_str(),
-        instance => node.instance.to_string(),
-        stage => node.stage.to_string(),
-        tone => look(node.stage).1.to_string(),
-        pool => node.pool.as_str(),
-        shape => format!("{}{}", node.instance_type, node.market.suffix()),
-        slots => node.slots,
-        used => node.used_slots,
-        age => age(now - node.launched),
-        why => node.reasons.iter().join("; "),
-    }
+           name => node.host.as_ref().unwrap_or(&node.instance.0).as_str(),
+           instance => node.instance.to_string(),
+           stage => node.stage.to_string(),
+           tone => look(node.stage).1.to_string(),
+           pool => node.pool.as_str(),
+           shape => format!("{}{}", node.instance_type, node.market.suffix()),
+           slots => node.slots,
+           used => node.used_slots,
+           age => age(now - node.launched),
+           // A deadline of today needs no date.
+    why => node.reasons.iter().join("; ").replace(&now.utc().format(" %FT").to_string(), " "),
+       }
 }
 
 fn action(line: Line<'_>) -> Value {
