@@ -20,7 +20,7 @@ pub fn kubectl() -> Option<PathBuf> {
     if path.is_none() {
         assert_ne!(env::var("CI").as_deref(), Ok("true"), "{MISSING}");
         // Past the test runner, which hides what a passing test prints.
-        writeln!(stderr(), "SKIPPED: {}, because {MISSING}", std::thread::current().name().unwrap()).unwrap();
+        let _ = writeln!(stderr(), "SKIPPED: {}, because {MISSING}", std::thread::current().name().unwrap());
     }
     path
 }

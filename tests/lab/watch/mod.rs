@@ -53,8 +53,8 @@ fn a_daemon_shows_its_cluster_its_troubles_and_no_secret() {
           pools: [{{tags: {{token: {SECRET}}}, vars: {{token: {SECRET}}}}}]}}"
     ));
     lab.run(&format!("'{promtool}' check metrics <gridtide.prom"));
-    let installing = lab.read("log/gridtide").len();
-    let daemon = lab.daemon("run --log-format json");
+    let installing = lab.read("log/gridtide").lines().count();
+    let daemon = lab.daemon("run --log-format json --verbose");
     let running = lab.submit("-pe smp 4");
     let host = running.wait_for_start();
     let waiting = lab.submit("-pe smp 4");
@@ -83,11 +83,15 @@ fn a_daemon_shows_its_cluster_its_troubles_and_no_secret() {
     let reasons = each(story, "/reason/code");
     assert!(reasons[..2] == ["demand", "booted"] && reasons.last().unwrap() == "idle", "{story}");
 
-    let log = daemon.log();
+    let said_without_verbose = || {
+        let log = daemon.log();
+        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n')).skip(installing);
+        whole_lines.filter(|line| serde_json::from_str::<Value>(line).unwrap()["level"] != "DEBUG").count()
+    };
+    let said = said_without_verbose();
     lab.wait_for_ticks(3);
-    assert_eq!(daemon.log(), log, "a quiet cluster logs nothing");
-    assert!(log[installing..].lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{log}");
-    lab.gridtide("run --once --dry-run --verbose");
+    assert_eq!(said_without_verbose(), said, "a quiet cluster logs nothing");
+    assert!(daemon.log().contains("/tell"), "the event command is in the verbose log");
     let written = [shown, lab.read("log/gridtide"), lab.run("cat gridtide.prom state/*.json*")].concat();
     assert!(!written.contains(SECRET) && !written.contains("sge_execd"));
 
