@@ -29,6 +29,7 @@ pub enum Tone {
     Blue,
     Orange,
     Green,
+    Purple,
     Red,
     Grey,
 }
@@ -39,6 +40,8 @@ pub enum Stroke {
     Step,
     /// The same, filled down to zero.
     Area,
+    /// Straight from value to value.
+    Line,
 }
 
 #[derive(Debug, Clone)]
@@ -68,8 +71,13 @@ impl Series {
         for stretch in placed.split_inclusive(|(_, y)| !y.is_finite()) {
             let points = thin(stretch.iter().copied().filter(|(_, y)| y.is_finite()));
             let (Some(&(left, first)), Some(&(right, _))) = (points.first(), stretch.last()) else { continue };
-            let steps = points.iter().dedup_by(|a, b| a.1 == b.1);
-            let path = steps.map(|(x, y)| format!("H{x:.2}V{y:.1}")).join("") + &format!("H{right:.2}");
+            let path = match self.stroke {
+                Stroke::Line => points.iter().map(|(x, y)| format!("L{x:.2} {y:.1}")).join(""),
+                Stroke::Step | Stroke::Area => {
+                    let steps = points.iter().dedup_by(|a, b| a.1 == b.1);
+                    steps.map(|(x, y)| format!("H{x:.2}V{y:.1}")).join("") + &format!("H{right:.2}")
+                }
+            };
             if self.stroke == Stroke::Area {
                 write!(f, r#"<path class="area {}" d="M{left:.2} 100V{first:.1}{path}V100Z"/>"#, self.tone)?;
             }
