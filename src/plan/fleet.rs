@@ -302,7 +302,12 @@ fn settle_launches(tick: &mut Context<'_>) -> Vec<Order> {
         if count == 0 || launch.missed_for > lag {
             return false;
         }
-        unlisted.push(Order { count, ..launch.order.clone() });
+        // One that was listed once, and is missing again, already counts as a node.
+        let is_node = |id: &&InstanceId| {
+            tick.snapshot.unknown.contains(id) && tick.memory.nodes.get(id).is_some_and(|node| !node.pool.is_empty())
+        };
+        let count = count.saturating_sub(launch.instances.iter().flatten().filter(is_node).count() as u32);
+        unlisted.extend((count > 0).then(|| Order { count, ..launch.order.clone() }));
         let configured = tick.snapshot.shape_index(&launch.order.pool, &launch.order.instance_type).is_some();
         let wanted = configured
             && outlets::embargo(tick, &launch.order.pool).is_none()

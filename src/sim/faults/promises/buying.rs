@@ -48,7 +48,8 @@ impl Checker {
                 !stage.vitals[index].troubled && !self.condemned.contains(&index) && !is_late(index, it)
             })
         };
-        let booting = || sound().filter(|(index, _)| !self.joined.contains(index));
+        let can_join = |it: &Machine| pool.instance_type(&it.instance.instance_type).is_some();
+        let booting = || sound().filter(|(index, it)| !self.joined.contains(index) && can_join(it));
         let lately = || earlier().filter(|(_, it)| it.ended.is_none_or(|ended| world.now() - ended < LINGERS));
 
         let jobs = || self.tick.waiting.iter().filter(|job| self.may_buy_for(world, pool, job)).map(|job| &job.spec);
