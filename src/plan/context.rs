@@ -22,6 +22,8 @@ impl<'a> Context<'a> {
     pub fn new(config: &'a Config, snapshot: &'a Snapshot, memory: &'a mut Memory) -> Self {
         let now = snapshot.now;
         let gap = memory.last_tick.replace(now).map_or(Span::ZERO, |last| now - last);
+        // After the clock was set back, it would otherwise stay "just now" until the clock had caught up.
+        memory.last_failed_read = memory.last_failed_read.map(|failed| failed.min(now));
         Self { config, snapshot, memory, timers: Timers::at(now), gap, plan: Plan { at: now, ..Plan::default() } }
     }
 

@@ -192,7 +192,7 @@ fn node<'a>(
     let wished = wished_away(tick, &instance);
     let outdated = super::rollout::staleness(tick, &instance, shape).filter(|_| !unknown);
     let first_seen = !tick.memory.nodes.contains_key(&instance.id);
-    let last_failed_read = tick.memory.last_failed_read.unwrap_or_default().min(snapshot.now);
+    let last_failed_read = tick.memory.last_failed_read.unwrap_or_default();
     let timers = &tick.timers;
     let memory = tick.memory.nodes.entry(instance.id.clone()).or_default();
 

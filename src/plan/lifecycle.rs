@@ -185,7 +185,7 @@ impl<'f> NodeStep<'_, '_, 'f> {
             return vec![self.remove(Manner::Forced, Reason::Forced { by: wish.signature() })];
         }
         let mut holds = self.holds();
-        holds.extend(self.inspection(doom, inspected));
+        holds.extend(self.inspection(doom, inspected).or_else(|| self.grace_of_lodger()));
         let retired = self.tick.memory.nodes.get(node.id()).is_some_and(|memory| memory.retired);
         let in_grace = node.stage == Stage::Unreachable && !retired && !self.grace_is_over();
         if holds.is_empty() && !in_grace {
@@ -290,7 +290,16 @@ impl<'f> NodeStep<'_, '_, 'f> {
             memory.launches.iter().map(|launch| launch.first_sent),
             (nameless || memory.amnesia > Span::ZERO).then_some(self.node.instance.launched),
         );
-        host.reachable && launches.any(|launched| self.fleet.ties.runs(host).iter().any(|run| run.started >= launched))
+        launches.any(|launched| self.fleet.ties.runs(host).iter().any(|run| run.started >= launched))
+    }
+
+    /// The jobs that it may have taken under a dead namesake's entry get the grace of any silent host.
+    fn grace_of_lodger(&self) -> Option<Reason> {
+        let name = self.node.name.as_ref().filter(|_| self.node.host.is_none())?;
+        let has_name = |other: &&Node<'_>| other.busy && other.host.is_some_and(|host| names_agree(&host.name, name));
+        let namesake = self.fleet.nodes.iter().find(has_name)?;
+        let until = self.tick.memory.nodes.get(namesake.id())?.unreachable_since? + self.tick.config.lost_nodes.grace;
+        (!self.tick.timers.passed(until)).then_some(Reason::Grace { until })
     }
 
     fn holds(&self) -> Vec<Reason> {

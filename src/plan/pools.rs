@@ -108,7 +108,7 @@ pub fn note_failure(tick: &mut Context<'_>, node: &Node<'_>, kind: TroubleKind) 
     let Some(pool) = tick.memory.pools.get_mut(&node.instance.tags.pool) else { return };
     let siblings_do_well = match kind {
         TroubleKind::Boot => pool.last_good_launch.is_some_and(|good| good >= launched),
-        TroubleKind::Jobs => pool.last_success.is_some_and(|success| now - success < ALIBI),
+        TroubleKind::Jobs => pool.last_success.is_some_and(|success| success <= now && now - success < ALIBI),
     };
     if node.is_of_present_edition()
         && !siblings_do_well

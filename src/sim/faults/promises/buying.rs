@@ -3,7 +3,7 @@
 use chrono::{Datelike, NaiveTime};
 
 use super::Checker;
-use super::truth::{admits, cores, is_current, is_ours, is_too_old, machines_of, minimum, price, wishes};
+use super::truth::{admits, cores, is_current, is_ours, is_too_old, machines_of, minimum, price};
 use crate::config::Pool;
 use crate::model::{Order, Span, Spread, WishKind};
 use crate::sim::World;
@@ -23,7 +23,7 @@ impl Checker {
             WishKind::PauseLaunches { pool } => pool.as_ref().is_none_or(|pool| *pool == order.pool),
             _ => false,
         };
-        let paused = self.tick.wishes_at_first.iter().any(pauses) && wishes(world).iter().any(pauses);
+        let paused = self.tick.wishes_at_first.iter().any(pauses);
         self.require(!paused, 5, || format!("{order:?} is launched during a pause"));
         self.require(!self.tick.unfenced.contains(&order.pool), 5, || format!("{order:?} is launched unguarded"));
         if self.tokens.insert(token.clone()) {
@@ -66,7 +66,7 @@ impl Checker {
             || clocks.iter().any(|&clock| staying < minimum(pool, clock))
             || lately().any(|(_, it)| it.instance.interrupted)
             || (lately().any(|it| is_outdated(&it)) && booting().all(|it| is_outdated(&it)))
-            || self.tick.wishes_at_first.iter().chain(&wishes(world)).any(is_test)
+            || self.tick.wishes_at_first.iter().any(is_test)
     }
 
     /// The pool admits the job, and has waited long enough for a static host to take it.

@@ -50,7 +50,8 @@ struct TickSoFar {
     unfenced: BTreeSet<Name>,
     /// Some jobs were dead, and neither the scheduler nor the cloud had to show that yet.
     ghosts: bool,
-    /// The wishes that stood when the scheduler was read, and when it was read again.
+    wishes_are_read: bool,
+    /// The wishes that stood when they were first read, and when the scheduler was read again.
     wishes_at_first: Vec<WishKind>,
     wishes_at_second: Vec<WishKind>,
     /// Hosts that were already closed when they were read again.
@@ -110,6 +111,9 @@ impl Checker {
             | Call::Deregister(host)
             | Call::Evict(host)
             | Call::ClearErrors(host) => self.check_change(world, call, host),
+            Call::Wishes if !std::mem::replace(&mut self.tick.wishes_are_read, true) => {
+                self.tick.wishes_at_first = wishes(world)
+            }
             Call::Instances | Call::Wishes | Call::Other(_) => {}
         }
     }
@@ -121,8 +125,7 @@ impl Checker {
             .filter(|(name, host)| world.is_reachable(host) && !stage.half_registered.contains(*name));
         self.joined.extend(whole.filter_map(|(_, host)| host.machine));
         let tick = &mut self.tick;
-        (tick.clock, tick.machines, tick.wishes_at_first) =
-            (stage.clock_in(world), world.machines.len(), wishes(world));
+        (tick.clock, tick.machines) = (stage.clock_in(world), world.machines.len());
         tick.waiting = world.waiting.values().cloned().collect();
         let seems_well = |host: &ExecHost| {
             let ended = host.machine.and_then(|machine| world.machines[machine].ended);

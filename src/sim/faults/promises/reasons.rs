@@ -39,6 +39,7 @@ impl Checker {
     fn is_true(&self, stage: &Stage, world: &World, step: &Step) -> bool {
         let machine = match &step.action {
             Action::Remove(removal) => world.machine_index(&removal.instance),
+            Action::Quarantine { instance, .. } => instance.as_ref().and_then(|id| world.machine_index(id)),
             action => action.host().and_then(|host| world.hosts.get(host)?.machine),
         };
         match (&step.reason, machine) {
@@ -50,8 +51,8 @@ impl Checker {
             {
                 true
             }
-            // Nor from one beside a peer whose jobs only seem to last.
-            (Reason::BlackHole { .. }, _) if self.tick.ghosts => true,
+            // Nor from one beside a peer whose jobs only seem to last, being dead or timed by a wrong clock.
+            (Reason::BlackHole { .. }, _) if self.tick.ghosts || self.clock_has_jumped => true,
             (Reason::BlackHole { .. }, None) => self.static_has_failed,
             (Reason::BlackHole { .. }, Some(machine)) => stage.vitals[machine].black_hole,
             (Reason::InstanceGone { .. }, Some(machine)) => world.machines[machine].ended.is_some(),
@@ -70,7 +71,11 @@ impl Checker {
             Staleness::Image => stage.vitals[machine].image != pool.image && successors.next().is_some(),
             Staleness::TypeRemoved => {
                 let lacks_type = pool.instance_type(&old.instance.instance_type).is_none();
-                lacks_type && (successors.next().is_some() || !self.joined.contains(&machine))
+                // One that lacks a host could never be given one.
+                lacks_type
+                    && (successors.next().is_some()
+                        || !self.joined.contains(&machine)
+                        || stage.vitals[machine].troubled)
             }
             Staleness::Age => {
                 [self.tick.clock, stage.clock_in(world)].iter().any(|&clock| is_too_old(pool, old, clock))
@@ -101,7 +106,13 @@ impl Checker {
     /// No pool buys for jobs while one of a higher priority surely could.
     fn check_priorities(&mut self, stage: &Stage, world: &World, tick: &Tick) {
         let (config, budget) = (&world.config, &world.config.budget);
-        if tick.failed() || budget.max_cores.is_some() || budget.per_hour.is_some() || budget.per_month.is_some() {
+        let has_unlisted = tick.plan.nodes.iter().any(|node| node.reasons.contains(&Reason::NotListed));
+        if tick.failed()
+            || has_unlisted
+            || budget.max_cores.is_some()
+            || budget.per_hour.is_some()
+            || budget.per_month.is_some()
+        {
             return;
         }
         let buyers = tick.outcomes.iter().filter_map(|it| match (&it.step.action, &it.step.reason) {
@@ -117,7 +128,7 @@ impl Checker {
                 && own().all(|(index, _)| !stage.vitals[index].troubled)
                 && !self.has_had_setback
                 && !self.tick.unfenced.contains(&pool.name)
-                && !self.tick.wishes_at_first.iter().chain(&super::wishes(world)).any(is_paused)
+                && !self.tick.wishes_at_first.iter().any(is_paused)
                 && !self.clock_has_jumped
                 && pool.wait_for_static.is_none()
                 && self.tick.waiting.iter().all(|job| self.may_buy_for(world, pool, job))

@@ -203,3 +203,17 @@ fn a_node_that_joins_between_two_ticks_clears_its_pool_of_blame() {
     rig.tick();
     assert_eq!(rig.living().len(), 4, "it is no longer held to one at a time");
 }
+
+#[test]
+fn a_read_that_failed_while_the_clock_was_ahead_does_not_put_off_a_boot_time_out() {
+    let mut rig = rig("boot_timeout: 3m", "");
+    rig.tick();
+    rig.stage().set_skew(1_000_000);
+    rig.stage().restart_master(Span::minutes(1), Span::ZERO);
+    rig.run_for(Span::minutes(2));
+    rig.stage().set_skew(0);
+    rig.stage().weather.images.insert("p".into(), Defect::NeverJoins);
+    rig.submit(1, 2, LONG);
+    rig.run_for(Span::minutes(5));
+    assert!(rig.launched() > 0 && !rig.living().contains(&0));
+}

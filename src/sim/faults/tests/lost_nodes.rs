@@ -125,3 +125,20 @@ fn another_installations_instance_is_reported_and_left_alone() {
     assert_eq!(rig.alerts(), ["foreign_instances"]);
     assert_eq!(rig.stage().world().machines[0].ended, None);
 }
+
+#[test]
+fn a_job_that_a_namesake_took_under_a_dead_entry_outlasts_a_brief_silence() {
+    let mut rig = rig("", "");
+    rig.stage().weather.reuses_names = true;
+    rig.occupy(1);
+    rig.submit(1, 2, LONG);
+    rig.stage().vanish(0);
+    rig.stage().vitals[0].versions.pop();
+    rig.until("a namesake has taken the job", |rig| rig.launched() > 1 && rig.stage().world().waiting.is_empty());
+    assert_eq!(rig.host(1), rig.host(0));
+
+    rig.stage().cut_off(1, Span::minutes(3));
+    rig.stage().publish(0);
+    rig.run_for(Span::minutes(30));
+    assert!(rig.journal("evict").is_empty() && rig.living().contains(&1));
+}
