@@ -1,6 +1,7 @@
 //! Black-box tests of the real binary that need no root, scheduler or cloud.
 
 mod capacity;
+mod configuration;
 mod demo;
 mod first_contact;
 mod history;

@@ -7,6 +7,7 @@ mod world;
 
 mod buying;
 mod capacity;
+mod dependents;
 mod explaining;
 mod fitting;
 mod gangs;

@@ -1,0 +1,83 @@
+//! What keeps an idle node.
+
+use super::*;
+use crate::plan::restore_predecessors;
+
+const KEEPING: &str = "{scale_down: {idle_after: 0s, client_hold: 1h}, pools: [{keep_for_dependents: true}]}";
+
+fn held_after(predecessor: Predecessor) -> JobSpec {
+    job().blocked(Block::Held).with(|job| job.extra.after.push(predecessor))
+}
+
+/// A job of alice's that came and went between two ticks.
+fn ran_briefly(world: &mut World, host: &Name, job: JobId, name: &str) {
+    let (name, user, queue, host) = (name.into(), "alice".into(), "all.q".into(), host.clone());
+    let (ran_for, ending) = (Span::seconds(1), Ending::Succeeded);
+    world.snapshot.exits = vec![Exit { job, task: None, name, user, queue, host, ran_for, ending }];
+}
+
+#[test]
+fn a_dependent_is_found_by_id_and_among_its_users_jobs_by_name() {
+    let named = |name: &str| held_after(Predecessor::Named(name.into()));
+    let cases = [
+        (held_after(Predecessor::Id(JobId(70))).by("bob"), "dependent"),
+        (held_after(Predecessor::Id(JobId(71))), "idle"),
+        (named("align1"), "dependent"),
+        (named("align*"), "dependent"),
+        (named("sort*"), "idle"),
+        (named("align1").by("bob"), "idle"),
+    ];
+    for (dependent, reason) in cases {
+        let mut world = World::new(KEEPING);
+        let node = world.add_node("m7i.xlarge");
+        ran_briefly(&mut world, &node, JobId(70), "align1");
+        world.submit(dependent.clone());
+        assert_eq!(world.plan().reasons(&node), [reason], "{dependent:?}");
+    }
+}
+
+#[test]
+fn a_dependent_keeps_no_node_unless_the_pool_asks_for_it() {
+    let mut world = World::new("scale_down: {idle_after: 0s}");
+    let node = world.add_node("m7i.xlarge");
+    ran_briefly(&mut world, &node, JobId(70), "align1");
+    world.submit(held_after(Predecessor::Id(JobId(70))));
+    assert_eq!(world.plan().did(), ["remove"]);
+}
+
+#[test]
+fn a_dependency_that_the_scheduler_forgets_is_remembered_for_as_long_as_its_job() {
+    let mut world = World::new(KEEPING);
+    world.cluster().habits.forgets_met_dependencies = true;
+    world.submit(held_after(Predecessor::Id(JobId(70))));
+    world.plan();
+
+    let node = world.add_node("m7i.xlarge");
+    ran_briefly(&mut world, &node, JobId(70), "align1");
+    for _ in 0..2 {
+        world.cluster().waiting[0].extra_mut().after.clear();
+        restore_predecessors(&world.config, &mut world.snapshot.cluster, &world.memory);
+        assert_eq!(world.plan().reasons(&node), ["dependent"]);
+    }
+
+    world.cluster().waiting.clear();
+    assert_eq!(world.plan().did(), ["remove"]);
+    assert!(world.memory.predecessors.is_empty());
+}
+
+#[test]
+fn a_client_keeps_its_node_for_client_hold_from_the_last_job() {
+    let mut world = World::new(KEEPING);
+    let node = world.add_node("m7i.xlarge");
+    world.host(&node).clients.push("12".into());
+    world.plan();
+    world.wait("59m");
+    ran_briefly(&mut world, &node, JobId(70), "align1");
+    world.plan();
+
+    world.snapshot.exits.clear();
+    world.wait("59m");
+    assert_eq!(world.plan().reasons(&node), ["client"]);
+    world.wait("1m");
+    assert_eq!(world.plan().did(), ["remove"]);
+}
