@@ -93,10 +93,11 @@ scheduler_state() {
     tail -n 30 "$slurm/state/slurmctld.log"
 }
 
-# slurmdbd on MariaDB, with limits enforced. Both users are in the account science.
+# slurmdbd on MariaDB. Its limits are enforced once slurmctld has been restarted.
 add_database() {
     local data=$slurm/database
-    local options=(--no-defaults --datadir="$data" --user=root --innodb-log-file-size=4M --innodb-flush-method=nosync)
+    local options=(--no-defaults --datadir="$data" --user=root
+        --innodb-log-file-size=4M --innodb-flush-method=nosync --innodb-use-native-aio=0)
     mariadb-install-db "${options[@]}" --skip-test-db --skip-name-resolve >>"$LAB_DIR/log/lab"
     detach mariadbd "${options[@]}" --socket="$data/socket" --bind-address=127.0.0.1 --skip-grant-tables
     await MariaDB test -S "$data/socket"
@@ -113,13 +114,9 @@ EOF
     cat >>/etc/slurm/slurm.conf <<EOF
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStoragePass=$slurm/munge/socket
-AccountingStorageEnforce=limits,qos
+AccountingStorageEnforce=limits
 EOF
     slurmdbd
     await slurmdbd sacctmgr show qos
     sacctmgr -i add cluster lab >>"$LAB_DIR/log/lab"
-    sacctmgr -i add account science >>"$LAB_DIR/log/lab"
-    sacctmgr -i add user alice,bob Account=science >>"$LAB_DIR/log/lab"
-    master stop
-    start_master
 }

@@ -59,7 +59,9 @@ fn site_commands_name_a_node_before_qmaster_hears_of_it() {
     lab.gridtide("run --once");
     let instance = lab.instances().remove(0);
 
-    assert!(lab.gridtide_fails(1, "run --once").contains("status 3: the directory is down"));
+    let log = lab.gridtide_fails(1, "run --once --verbose");
+    assert!(log.contains("status 3: the directory is down") && log.contains("`qhost -xml"), "{log}");
+    assert!(!log.contains("$HOME"), "a site command's arguments may hold a secret: {log}");
     lab.run("touch up");
     // A failed lookup would be remembered by qmaster, and fail the next tick too.
     assert!(lab.gridtide_fails(1, "run --once").contains("does not resolve on the head yet"));

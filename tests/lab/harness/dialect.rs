@@ -1,12 +1,12 @@
 //! How each scheduler spells what the shared stories need: options of a job, and shell commands.
 
-use super::{Lab, Scheduler, short_name};
+use super::{Lab, Scheduler, shell_wait, short_name};
 
-/// Every object that gridtide could change, without the hosts' load.
+/// Every object that gridtide could change, without the hosts' load and its alarms.
 const GRIDENGINE_CONFIGURATION: &str = r#"export SGE_SINGLE_LINE=1
     qconf -sc -sq '*' -se global -ss -sh -sconfl -sel -scall -srqs $(qconf -shgrpl | sed 's/^/-shgrp /') 2>&1 || :
     for host in $(qconf -sel 2>/dev/null | grep -v ' '); do qconf -se $host | grep complex_values; done
-    qhost -q | awk '$1 == "all.q" { print $4 }'"#;
+    qhost -q | awk '$1 == "all.q" { gsub(/[au]/, "", $4); print $4 }'"#;
 
 /// A node does not respond for a moment after it is undrained.
 const SLURM_CONFIGURATION: &str = "scontrol --future show node |
@@ -54,12 +54,13 @@ impl Scheduler {
         format!("{} {job}", self.pick("qrls", "scontrol release"))
     }
 
+    pub fn await_start(self, job: &str) -> String {
+        shell_wait(&format!("[[ $({}) == {} ]]", self.state_of(job), self.pick("r", "R")))
+    }
+
+    /// Once it has started.
     pub fn suspend(self, job: &str) -> String {
-        let (state, running) = (self.state_of(job), self.pick("r", "R"));
-        format!(
-            "until [[ $({state}) == {running} ]]; do sleep 0.2; done; {} {job}",
-            self.pick("qmod -sj", "scontrol suspend")
-        )
+        format!("{}; {} {job}", self.await_start(job), self.pick("qmod -sj", "scontrol suspend"))
     }
 
     pub fn resume(self, job: &str) -> String {
@@ -80,7 +81,8 @@ impl Scheduler {
     pub fn reserve_now(self, name: &str, host: &str) -> String {
         self.pick(
             format!(
-                "qrsub -N {name} -d 3600 -l h={host}; until qrstat | grep -qE ' {name} +root +r '; do sleep 0.2; done"
+                "qrsub -N {name} -d 3600 -l h={host}; {}",
+                shell_wait(&format!("qrstat | grep -qE ' {name} +root +r '"))
             ),
             format!("scontrol create ReservationName={name} Nodes={host} Users=root Duration=60 StartTime=now"),
         )

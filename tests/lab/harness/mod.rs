@@ -16,4 +16,4 @@ pub use jobs::Job;
 pub use lab::{Lab, Scheduler};
 pub use nodes::{Node, each, short_name};
 pub use page::block;
-pub use process::{Process, stdout_of, wait_until};
+pub use process::{Process, shell_wait, stdout_of, wait_until};

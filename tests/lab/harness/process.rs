@@ -21,6 +21,11 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// [`wait_until`] as shell code.
+pub fn shell_wait(condition: &str) -> String {
+    format!("until {condition}; do ((SECONDS < {})) || exit 1; sleep 0.2; done", PATIENCE.as_secs())
+}
+
 /// The trimmed output of a command that must have succeeded.
 #[track_caller]
 pub fn stdout_of(output: Output) -> String {

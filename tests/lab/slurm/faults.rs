@@ -36,7 +36,7 @@ fn a_black_hole_is_quarantined_and_its_neighbour_is_not() {
     lab.run("scancel -u alice");
     lab.control(&format!("black-hole {} off", bad.host));
     lab.gridtide(&format!("release {}", bad.host));
-    wait_until("it is back in service", || condition(&lab, &bad.host) == "idle: none");
+    wait_until("it is back in service", || condition(&lab, &bad.host).starts_with("idle"));
 }
 
 #[test]

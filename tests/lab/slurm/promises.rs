@@ -1,6 +1,6 @@
 //! The stories that every scheduler shares.
 
-use crate::harness::Lab;
+use crate::harness::{Lab, shell_wait};
 use crate::stories::{dependents, dry_run, outage, pipeline, race, second_installation, second_read, teardown};
 
 fn add_client(lab: &Lab) -> &'static str {
@@ -68,7 +68,8 @@ fn a_second_installation_terminates_nothing_of_the_first() {
         sed 's|/slurm/state|/second|; $a SlurmctldPort=6900' /etc/slurm/slurm.conf >second/slurm.conf
         {SECOND_CLUSTER}
         slurmctld &>log/second
-        until scontrol ping; do sleep 0.1; done"
+        {}",
+        shell_wait("scontrol ping")
     ));
     second_installation::terminates_nothing(&lab, SECOND_CLUSTER);
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::harness::{Job, Lab, each, wait_until};
+use crate::harness::{Job, Lab, each};
 
 const SHAPES: &str = "pools: [{max_nodes: 8, instance_types: [
     {name: m7i.xlarge, price: 0.2},
@@ -42,15 +42,11 @@ fn causes(lab: &Lab, job: &Job) -> Vec<String> {
     each(&lab.gridtide_json(&format!("explain {}", job.id))["waiting"], "/cause/code")
 }
 
-fn add_settings(lab: &Lab, lines: &str) {
-    lab.run(&format!("echo '{lines}' >>/etc/slurm/slurm.conf; scontrol reconfigure"));
-}
-
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn each_form_of_request_buys_the_cheapest_nodes_that_run_it() {
     let lab = Lab::slurm();
-    add_settings(&lab, "PartitionName=empty Nodes=\"\"");
+    lab.run("scontrol create PartitionName=empty");
     lab.install(SHAPES);
     for impossible in ["-c 9", "--mem 100G", "--gres gpu:2", "-C nope", "--gres gpu:1 --mem 20G"] {
         assert!(!lab.try_run(&format!("sbatch {impossible} --wrap true")).status.success(), "{impossible}");
@@ -76,12 +72,17 @@ fn each_form_of_request_buys_the_cheapest_nodes_that_run_it() {
 fn jobs_that_no_node_would_start_are_explained_and_buy_nothing() {
     let lab = Lab::slurm();
     lab.control("add-database");
-    add_settings(&lab, "Licenses=solver:2\nPartitionName=closed Nodes=ALL State=DOWN\nPartitionName=own Nodes=ALL");
     lab.run(
         "sacctmgr -i add qos single MaxJobsPU=1
+        sacctmgr -i add account large
         sacctmgr -i add account small GrpTRES=cpu=8
-        sacctmgr -i add user alice Account=small
-        sacctmgr -i modify user alice set QOS+=single",
+        sacctmgr -i add user alice Account=large,small DefaultAccount=large QOS=normal,single",
+    );
+    lab.follow_slurm_conf(
+        "Licenses=solver:2
+        PartitionName=batch Nodes=ALL Default=YES
+        PartitionName=closed Nodes=ALL State=DOWN
+        PartitionName=own Nodes=ALL\n",
     );
     lab.install("pools: [{queues: [batch, closed], max_nodes: 12}]");
     let held = lab.submit("--hold");
@@ -99,7 +100,6 @@ fn jobs_that_no_node_would_start_are_explained_and_buy_nothing() {
     lab.run("scancel --partition own");
 
     // At zero nodes Slurm gives all tasks of an array one reason, however few may run at once.
-    wait_until("slurmctld knows the limits", || lab.run("scontrol show assoc_mgr").contains("single"));
     let limited = [
         ("-a 1-20%2", 2, "array_throttle"),
         ("-a 1-20 -L solver:1", 2, "shared_resource"),

@@ -4,71 +4,79 @@ use std::fs;
 
 use crate::harness::{Lab, each, wait_until};
 
-/// A node goes the moment that it is idle. The slow site command widens the gap between the read
-/// that finds it idle and its closing, in which the scheduler can give it a job.
+/// A node goes the moment that it is idle.
 const SETTINGS: &str = "
 interval: 200ms
 scale_down:
   idle_after: 0s
-  veto_command: [sh, -c, sleep 0.1]
+  veto_command: ${lab}/ambush
 pools:
-  - max_nodes: 14
+  - max_nodes: 12
     instance_types: [{name: m7i.large, slots: 1}]
 ";
 
-/// Single jobs at uneven gaps, and a burst whenever few nodes are left to remove.
-const STREAM: &str = r#"
-set -e
-printf '#!/bin/sh\necho $1 >>started; sleep 1; echo $1 >>finished\n' >job.sh
-RANDOM=7
-submit() { echo $((++count)) >>submitted; "$@" job.sh $count >/dev/null; }
+const JOB: &str = "echo $1 >>started; sleep 1; echo $1 >>finished";
+
+/// Single jobs at uneven gaps, and a burst on request.
+const STREAM: &str = "set -e; cd $LAB_DIR; RANDOM=7
 until [[ -e stop ]]; do
     if [[ -e burst ]]; then
-        for _ in {1..14}; do submit "$@"; done
+        for _ in {1..12}; do ./submit; done
         rm burst
     fi
-    submit "$@"
-    sleep $((RANDOM % 2)).$((RANDOM % 10))
-done"#;
+    ./submit
+    sleep $((1 + RANDOM % 2)).$((RANDOM % 10))
+done";
+
+/// It never vetoes. It runs between the read that found a node idle and the node's closing, and
+/// every other time submits a job then, which the scheduler may start on any node not closed yet.
+const AMBUSH: &str = "cd $LAB_DIR; echo >>asked; [[ -e stop ]] || (($(wc -l <asked) % 2)) || ./submit";
 
 pub fn loses_no_job(lab: &Lab) {
+    let submit = format!(
+        "set -e; read -r name </proc/sys/kernel/random/uuid; echo $name >>submitted\n{} -o /dev/null job $name",
+        lab.submit_command()
+    );
+    for (name, script) in [("job", JOB), ("submit", &submit), ("stream", STREAM), ("ambush", AMBUSH)] {
+        lab.write_script(name, script);
+    }
     lab.install(SETTINGS);
-    lab.write_script("stream", STREAM);
     let _daemon = lab.daemon("run");
-    let mut stream = lab.spawn("stream", "alice", &format!("$LAB_DIR/stream {}", lab.submit_command()));
+    let mut stream = lab.spawn("stream", "root", "$LAB_DIR/stream");
 
-    let removals = || lab.journal("remove");
-    let stopped_by_a_job =
-        || each(&removals().into(), "/objection/code").iter().filter(|code| *code == "running_job").count();
-    let done = || removals().iter().filter(|removal| removal["outcome"] == "done").count();
-    for round in 0.. {
-        if removals().len() >= 100 && stopped_by_a_job() >= 5 && done() >= 50 {
-            break;
-        }
-        assert!(round < 60, "of {} attempts, {} met a job", removals().len(), stopped_by_a_job());
-        let goal = done() + 8;
-        fs::write(lab.path("home/alice/burst"), "").unwrap();
-        wait_until("more nodes have come and gone", || {
+    let removals = |pointer: &str, value: &str| {
+        each(&lab.journal("remove").into(), pointer).iter().filter(|it| *it == value).count()
+    };
+    let tally =
+        || (removals("/action", "remove"), removals("/outcome", "done"), removals("/objection/code", "running_job"));
+    // In tenths, so that a loaded machine has its patience for each.
+    for tenths in 1..=10 {
+        wait_until("more removals have been tried, gone through, and met a job", || {
             assert!(stream.is_running(), "{}", stream.log());
-            done() >= goal
+            let (tried, done, met) = tally();
+            let launched: u64 = lab.journal("launch").iter().filter_map(|launch| launch["count"].as_u64()).sum();
+            if launched <= done as u64 + 4 {
+                fs::write(lab.path("burst"), "").unwrap();
+            }
+            tried >= 10 * tenths && done >= 3 * tenths && met >= tenths
         });
     }
-    fs::write(lab.path("home/alice/stop"), "").unwrap();
+    fs::write(lab.path("stop"), "").unwrap();
     assert!(stream.wait().success(), "{}", stream.log());
 
-    let numbers = |file: &str| {
-        let mut numbers: Vec<u32> =
-            lab.read(&format!("home/alice/{file}")).lines().map(|line| line.parse().unwrap()).collect();
-        numbers.sort();
-        numbers
+    let names = |file: &str| {
+        let mut names: Vec<String> = lab.read(file).lines().map(String::from).collect();
+        names.sort();
+        names
     };
-    let submitted = numbers("submitted");
-    wait_until("every job has finished", || numbers("finished").len() >= submitted.len());
-    lab.wait_for_zero();
-    assert_eq!(numbers("started"), submitted, "each job starts once");
-    assert_eq!(numbers("finished"), submitted);
+    wait_until("every job has finished, and every node has gone", || {
+        names("finished").len() >= names("submitted").len() && lab.is_at_zero()
+    });
+    let submitted = names("submitted");
+    assert_eq!(names("started"), submitted, "each job starts once");
+    assert_eq!(names("finished"), submitted);
     assert_eq!(lab.successes(), vec![true; submitted.len()]);
     assert!(lab.journal("evict").is_empty());
-    let (attempts, met) = (removals().len(), stopped_by_a_job());
-    println!("{} jobs raced {attempts} removal attempts: {} went through, {met} met a job", submitted.len(), done());
+    let (tried, done, met) = tally();
+    println!("{} jobs raced {tried} removal attempts: {done} went through, {met} met a job", submitted.len());
 }

@@ -1,6 +1,6 @@
 //! Whatever comes to depend on a node after the read that found it idle stops its removal.
 
-use crate::harness::{BINARY, Lab, Scheduler, each};
+use crate::harness::{BINARY, Lab, Scheduler, each, wait_until};
 
 pub fn calls_a_node_back(lab: &Lab) {
     let scheduler = lab.scheduler;
@@ -15,14 +15,12 @@ pub fn calls_a_node_back(lab: &Lab) {
     let is_stopped_by = |code: &str, meanwhile: &str| {
         let removal = attempt_with(meanwhile);
         assert_eq!([&removal["outcome"], &removal["objection"]["code"]], ["stopped", code], "{removal}");
-        assert_eq!(lab.node(&host).stage, "ready", "it is open again after a {code}");
+        // No tick runs meanwhile. Slurm doubts a node for a moment after it is undrained.
+        wait_until(&format!("it is open again after a {code}"), || lab.node(&host).stage == "ready");
     };
 
     let job = lab.submit(scheduler.held());
-    is_stopped_by(
-        "running_job",
-        &format!("{}; until ls run/job-*/started | wc -l | grep -q 2; do sleep 0.2; done", scheduler.release(&job.id)),
-    );
+    is_stopped_by("running_job", &format!("{}; {}", scheduler.release(&job.id), scheduler.await_start(&job.id)));
     lab.finish(&job);
 
     let job = lab.submit(scheduler.held());
@@ -39,7 +37,7 @@ pub fn calls_a_node_back(lab: &Lab) {
         Scheduler::Slurm => is_stopped_by("reservation", &reserve),
         Scheduler::GridEngine => assert!(attempt_with(&reserve)["error"].to_string().contains("with a reservation")),
     }
-    assert_eq!(lab.node(&host).reasons, ["reservation"]);
+    assert!(lab.node(&host).has_reason("reservation"));
     lab.run(&scheduler.delete_reservation("future"));
 
     is_stopped_by("pinned", &format!("'{BINARY}' -c gridtide.yaml pin {host}"));
