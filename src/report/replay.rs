@@ -98,7 +98,7 @@ impl Row {
         let course = &self.score.course;
         let series = vec![
             Series::new("rented", Tone::Orange, Stroke::Area, course.capacity.iter().copied()),
-            Series::new("running and waiting", Tone::Blue, Stroke::Area, course.demand.iter().copied()),
+            Series::new("running and waiting", Tone::Blue, Stroke::Line, course.demand.iter().copied()),
         ];
         TimeChart { title: format!("Slots under {}", self.rule), series }
     }
@@ -170,25 +170,29 @@ impl ReplayReport {
 
     pub fn page(&self) -> Result<String> {
         // A fixed cluster's waste would squeeze all the others into a corner.
-        let dots = |ours: bool, wait: fn(&Score) -> f64| {
-            let rows = self.rules.iter().filter(|row| row.is_ours() == ours && row.name != RuleName::Fixed);
-            let label = |row: &Row| row.set.clone().unwrap_or(row.rule.clone());
-            rows.map(|row| Dot { label: label(row), x: wait(&row.score), y: row.waste() * 100.0 }).collect()
+        let rows = || self.rules.iter().filter(|row| row.name != RuleName::Fixed);
+        let kind = |row: &Row| match (row.is_ours(), &row.set) {
+            (true, None) => ("gridtide", Tone::Blue),
+            (true, Some(_)) => ("its variants", Tone::Purple),
+            (false, _) => ("other autoscalers", Tone::Grey),
         };
         let against = |name: &str, wait: fn(&Score) -> f64| {
+            let dot = |row: &Row| Dot {
+                label: row.set.clone().unwrap_or(row.rule.clone()),
+                x: wait(&row.score),
+                y: row.waste() * 100.0,
+            };
+            let group = |(name, tone): (&str, Tone)| Group {
+                name: name.into(),
+                tone,
+                joined: false,
+                dots: rows().filter(|row| kind(row).1 == tone).map(dot).collect(),
+            };
             html::figure(&Scatter {
                 title: format!("Cost against {name}"),
                 x_title: format!("{name}, in seconds"),
                 y_title: "waste, in % of the work".into(),
-                groups: vec![
-                    Group { name: "gridtide".into(), tone: Tone::Blue, joined: false, dots: dots(true, wait) },
-                    Group {
-                        name: "other autoscalers".into(),
-                        tone: Tone::Grey,
-                        joined: false,
-                        dots: dots(false, wait),
-                    },
-                ],
+                groups: rows().map(kind).dedup().map(group).collect(),
             })
         };
         let context = context! {

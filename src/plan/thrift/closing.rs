@@ -65,7 +65,8 @@ fn thin_nodes(fleet: &Fleet<'_>, claims: &Claims, mut filling: Vec<Filling>) -> 
     filling.retain(|it| it.used <= it.free && claims.of(it.node).is_none());
     filling.sort_by_key(|it| (!is_closed(&fleet.nodes[it.node]), it.used, Reverse(it.node)));
     filling.into_iter().filter_map(move |it| {
-        room = room.checked_sub(it.free + it.used.max(1))?;
+        // An empty one stays closed for as long as there is any other room.
+        room = room.checked_sub(it.free + it.used).filter(|&left| left + it.used > 0)?;
         Some(it.node)
     })
 }

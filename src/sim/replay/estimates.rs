@@ -84,7 +84,7 @@ impl Rule for Estimator {
             }
             world.records.len()
         };
-        if job % self.every == 0 {
+        if job.is_multiple_of(self.every) {
             let theirs = self.old_formula(&sim.world());
             let ours = self.ask_capacity(sim, spec)?;
             self.samples.extend(ours.map(|ours| Sample { job, ours, theirs }));

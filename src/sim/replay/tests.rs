@@ -123,7 +123,11 @@ fn sizes_come_from_the_types_names_and_jobs_keep_to_their_queues_pool() {
         let mut job = arrival(0, 1, 60);
         job.spec.queue = Some(queue.into());
         for rule in [RuleName::Gridtide, RuleName::Slurm, RuleName::CycleCloud] {
-            assert_eq!(stage.run(rule, &[job.clone()], || ()).unwrap().peak_cores, cores, "{rule} in {queue}");
+            assert_eq!(
+                stage.run(rule, std::slice::from_ref(&job), || ()).unwrap().peak_cores,
+                cores,
+                "{rule} in {queue}"
+            );
         }
     }
 }
