@@ -1,5 +1,6 @@
 //! gridtide on a real Grid Engine, as its administrator and its users meet it.
 
+mod consolidation;
 mod daemon;
 mod dependents;
 mod growing;
