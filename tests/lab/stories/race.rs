@@ -4,9 +4,11 @@ use std::fs;
 
 use crate::harness::{Lab, each, wait_until};
 
-/// A node goes the moment that it is idle.
+/// A node goes the moment that it is idle. With no accounting gridtide cannot learn that the jobs
+/// are brief, so each burst buys nodes to remove.
 const SETTINGS: &str = "
 interval: 200ms
+scheduler: {accounting: /dev/null}
 scale_down:
   idle_after: 0s
   veto_command: ${lab}/ambush
