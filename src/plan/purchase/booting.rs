@@ -47,6 +47,9 @@ impl Buyer<'_, '_> {
             for it in coming.iter_mut().filter(|it| it.shape == load.shape) {
                 let part = taken.min(it.nodes);
                 (it.nodes, taken) = (it.nodes - part, taken - part);
+                if !self.gangs.is_empty() {
+                    (0..part).for_each(|_| self.spares.add_loaded(self.demand, &load, it.zone.clone()));
+                }
             }
         }
         if self.gangs.is_empty() {
@@ -57,7 +60,7 @@ impl Buyer<'_, '_> {
             (0..nodes).for_each(|_| self.spares.add_empty(self.demand, shape, zone.clone()));
         }
         self.give_gangs_what_is_spare();
-        self.spares.untouched().for_each(|shape| self.unclaimed[shape] += 1);
+        self.spares.untouched(self.demand).for_each(|shape| self.unclaimed[shape] += 1);
     }
 
     /// Filling node by node can leave over tasks that the last tick's packing had room for, and buy

@@ -47,7 +47,7 @@ impl Buyer<'_, '_> {
     /// What the gang's next task would lack, were it given all the spare room that it can use.
     fn lack(&self, gang: usize) -> Lack {
         let GangProgress { missing, zone, seen, .. } = &self.gangs[gang];
-        self.spares.lessen(&self.demand.gangs[gang], Lack::of(*missing, zone.clone()), *seen)
+        self.spares.lessen(self.demand, &self.demand.gangs[gang], Lack::of(*missing, zone.clone()), *seen)
     }
 
     /// Goes through the gangs as when they were bought for: each task has spare room, then its own nodes.

@@ -1,12 +1,12 @@
-//! The room that multi-host jobs leave on their nodes, which other jobs get before more is bought.
+//! Room on coming nodes that multi-host jobs leave to others, or others to them, before more is bought.
 //!
-//! Between such jobs it is counted as a share of the node: a step of which the node takes `n` uses
+//! Between such jobs it is also counted as a share of the node: a step of which the node takes `n` uses
 //! `1/n` of it. Any steps whose shares add up to at most 1 fit together, whatever their resources.
 
 use itertools::Itertools;
 
 use super::{Buyer, Progress};
-use crate::model::Name;
+use crate::model::{Charge, Name};
 use crate::plan::demand::{Demand, Gang};
 use crate::plan::packing::{Item, Load};
 
@@ -19,7 +19,7 @@ const MOST_MISSES: usize = 256;
 pub struct Spare {
     pub shape: usize,
     pub zone: Option<Name>,
-    /// Its share that is not taken.
+    /// Its share that no multi-host job has taken.
     left: f64,
     /// What is not taken, in each of the demand's dimensions.
     room: Vec<f64>,
@@ -49,10 +49,29 @@ impl Lack {
 }
 
 impl Spare {
-    fn slots_for(&self, gang: &Gang) -> u32 {
-        let steps = (self.left * f64::from(gang.steps_on[self.shape]) + ROUNDING) as u32;
-        let most = gang.slots_on[self.shape];
-        if self.left >= 1.0 { most } else { most.min(steps.saturating_mul(gang.step)) }
+    fn slots_for(&self, demand: &Demand, gang: &Gang) -> u32 {
+        if gang.alone && !self.is_untouched(demand) {
+            return 0;
+        }
+        let mut slots = self.room[0].min(gang.slots_on[self.shape].into());
+        if self.left < 1.0 {
+            slots = slots.min(self.left * f64::from(gang.steps_on[self.shape]) * f64::from(gang.step));
+        }
+        for (&room, &resource) in self.room.iter().zip(&demand.dimensions) {
+            match gang.asks.iter().find(|ask| ask.resource == resource && ask.amount > 0.0) {
+                Some(ask) if ask.charge == Charge::PerSlot => slots = slots.min(room / ask.amount),
+                Some(ask) if ask.charge == Charge::PerHost && ask.amount > room => return 0,
+                _ => {}
+            }
+        }
+        (slots + ROUNDING) as u32 / gang.step * gang.step
+    }
+
+    fn load(&mut self, item: &Item, tasks: u32) {
+        self.room.iter_mut().zip(&item.size).for_each(|(room, size)| *room -= size * f64::from(tasks));
+        if item.alone {
+            self.room[0] = 0.0;
+        }
     }
 
     fn give(&mut self, demand: &Demand, gang: &Gang, slots: u32) {
@@ -61,6 +80,10 @@ impl Spare {
             *room -= gang.asks.iter().find(|ask| ask.resource == *resource).map_or(0.0, |ask| ask.used(slots, true));
         }
         self.room[0] = if gang.alone { 0.0 } else { self.room[0] - f64::from(slots) };
+    }
+
+    fn is_untouched(&self, demand: &Demand) -> bool {
+        self.room[0] >= demand.rooms[self.shape][0]
     }
 
     fn is_full(&self) -> bool {
@@ -75,8 +98,17 @@ impl Spares {
     }
 
     /// The shape of each node of which nothing is taken.
-    pub fn untouched(&self) -> impl Iterator<Item = usize> {
-        self.nodes.iter().filter(|node| node.left >= 1.0).map(|node| node.shape)
+    pub fn untouched(&self, demand: &Demand) -> impl Iterator<Item = usize> {
+        self.nodes.iter().filter(|node| node.is_untouched(demand)).map(|node| node.shape)
+    }
+
+    /// Adds one of the load's nodes.
+    pub fn add_loaded(&mut self, demand: &Demand, load: &Load, zone: Option<Name>) {
+        self.add_empty(demand, load.shape, zone);
+        self.nodes.pop_if(|node| {
+            load.tasks.iter().for_each(|&(item, tasks)| node.load(&demand.items[item], tasks));
+            node.is_full()
+        });
     }
 
     /// Adds a node that gives a task as much as it can of the `missing` slots.
@@ -91,10 +123,10 @@ impl Spares {
     }
 
     /// Lessens `lack` by the nodes of one zone that were added after the first `seen`. Nothing is taken yet.
-    pub fn lessen(&self, gang: &Gang, mut lack: Lack, seen: u64) -> Lack {
+    pub fn lessen(&self, demand: &Demand, gang: &Gang, mut lack: Lack, seen: u64) -> Lack {
         let mut misses = 0;
         for (index, node) in self.nodes.iter().enumerate().rev().take_while(|(_, node)| node.serial > seen) {
-            let slots = node.slots_for(gang).min(lack.slots);
+            let slots = node.slots_for(demand, gang).min(lack.slots);
             if slots > 0 && (lack.zone.is_none() || node.zone.is_none() || lack.zone == node.zone) {
                 lack.parts.push((index, slots));
                 (lack.slots, lack.zone) = (lack.slots - slots, lack.zone.or(node.zone.clone()));
@@ -134,8 +166,7 @@ impl Buyer<'_, '_> {
                     let rooms = node.room.iter().zip(size).filter(|(_, size)| wanted > 0 && **size > 0.0);
                     let tasks = rooms.map(|(room, size)| (room / size + ROUNDING) as u32).fold(wanted, u32::min);
                     if tasks > 0 {
-                        node.left -= f64::from(tasks) / f64::from(most[shape]);
-                        node.room.iter_mut().zip(size).for_each(|(room, size)| *room -= size * f64::from(tasks));
+                        node.load(&self.demand.items[item], tasks);
                         self.serve(&Load { shape, tasks: vec![(item, tasks)], nodes: 1 }, &[], credit);
                         filled = true;
                     }

@@ -78,6 +78,18 @@ fn its_first_nodes_stay_while_the_rest_boot() {
 }
 
 #[test]
+fn when_other_jobs_take_its_first_node_it_gets_the_room_that_they_leave() {
+    let mut world = World::new("");
+    let wide = world.submit(anywhere(6));
+    let small = world.submit(job().tasks(6));
+    assert_eq!(world.plan_and_launch().bought(), "3 m7i.xlarge");
+    world.join(0);
+    (0..4).for_each(|_| world.start(small, "node1"));
+    let plan = world.plan();
+    assert_eq!([plan.why(wide), plan.why(small), plan.bought()], ["node_booting", "node_booting", "nothing"]);
+}
+
+#[test]
 fn its_first_nodes_go_if_the_rest_cannot_be_had() {
     let mut world = World::new("scale_down: { idle_after: 10s }\nbudget: { max_cores: 8 }");
     let node = world.add_node("m7i.xlarge");

@@ -5,12 +5,19 @@ use itertools::Itertools;
 use super::*;
 use crate::harness::{each, short_name};
 
-/// Runs ticks until no task is left that has or is getting a place, and returns why the rest wait.
+/// Buys in waves until no task is left that has or is getting a place, and returns why the rest wait.
+///
+/// Launches pause while a wave boots, so that the order in which its nodes join decides nothing.
 fn settle(lab: &Lab) -> Vec<String> {
+    let tick = || each(&lab.gridtide_json("run --once")["waiting"], "/cause/code");
+    let is_served = |code: &String| ["fits_now", "node_booting", "node_launching"].contains(&code.as_str());
     let mut causes = Vec::new();
     wait_until("every job that can have a node runs", || {
-        causes = each(&lab.gridtide_json("run --once")["waiting"], "/cause/code");
-        !causes.iter().any(|code| ["fits_now", "node_booting", "node_launching"].contains(&code.as_str()))
+        causes = tick();
+        lab.gridtide("pause --launches");
+        wait_until("the wave has joined and taken its jobs", || !tick().iter().any(is_served));
+        lab.gridtide("resume");
+        !causes.iter().any(is_served)
     });
     causes.into_iter().sorted().collect()
 }

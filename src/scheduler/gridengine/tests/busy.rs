@@ -254,6 +254,24 @@ fn a_quiet_tick_reads_no_configuration_until_something_unknown_shows_up() {
 }
 
 #[test]
+fn the_read_before_a_removal_lists_only_the_hosts_own_jobs_unless_dependents_count() {
+    let playback = Playback::new();
+    let all = String::from_utf8(playback.output(HOSTS)).unwrap();
+    let one = all.split_inclusive("</host>").find(|host| host.contains("<host name='one'>")).unwrap();
+    let narrow = format!("{JOBS} -q *@one");
+    playback.answer("qhost -xml -q -h one -F", format!("<qhost>{one}</qhost>")).answer(&narrow, "<job_info/>");
+    playback.answer("qhost -xml -q -h gone -F", "<qhost/>");
+    for (host, dependents, listing) in
+        [("one", false, Some(&*narrow)), ("one", true, Some(JOBS)), ("gone", false, None)]
+    {
+        playback.asked.lock().unwrap().clear();
+        playback.connect().recheck(&[host.into()], dependents).unwrap();
+        let asked = playback.asked.lock().unwrap();
+        assert!(asked.iter().filter(|line| line.starts_with("qstat")).eq(listing), "{asked:?}");
+    }
+}
+
+#[test]
 fn a_mark_from_a_newer_gridtide_is_refused() {
     let error = Playback::new().edit(HOSTS, "1:node:i-one", "2:node:i-one").observe().unwrap_err();
     assert!(format!("{error:#}").contains("host one: gridtide_host has format 2"), "{error:#}");
