@@ -18,7 +18,7 @@ use case::Scheduler::{GridEngine, Slurm, Torque};
 use case::{Case, Figures, Scheduler};
 use workload::{GIB, SHAPES};
 
-const RUNS: usize = 3;
+const RUNS: usize = 5;
 const SCHEDULERS: [(&str, Scheduler); 3] = [("Grid Engine", GridEngine), ("Slurm", Slurm), ("Torque", Torque)];
 
 fn main() -> Result<()> {
@@ -56,8 +56,7 @@ impl Report {
     }
 
     /// Returns the CPU time, which is the median of several runs.
-    fn speed(&mut self, subject: &str, case: Case, seconds: f64, mb: f64) -> Result<f64> {
-        let mut runs: Vec<Figures> = (0..RUNS).map(|_| case.measure()).try_collect()?;
+    fn speed(&mut self, subject: &str, (case, mut runs): (Case, Vec<Figures>), seconds: f64, mb: f64) -> Result<f64> {
         runs.sort_by(|a, b| a.cpu_seconds.total_cmp(&b.cpu_seconds));
         let Figures { cpu_seconds, plan, .. } = &runs[RUNS / 2];
         ensure!(case.limited || is_all_served(plan), "some jobs got no node: {}", plan["waiting"]);
@@ -81,15 +80,28 @@ fn is_all_served(plan: &Value) -> bool {
         .all(|group| ["fits_now", "node_launching"].iter().any(|code| group["cause"]["code"] == *code))
 }
 
+/// The cases take turns, so that a change in the machine's load meets them alike.
+fn measure<const N: usize>(cases: [Case; N]) -> Result<[(Case, Vec<Figures>); N]> {
+    let mut measured = cases.map(|case| (case, Vec::new()));
+    for _ in 0..RUNS {
+        for (case, runs) in &mut measured {
+            runs.push(case.measure()?);
+        }
+    }
+    Ok(measured)
+}
+
 fn speed(report: &mut Report) -> Result<()> {
     let (small, large) = (Case::new(GridEngine, 100_000, 1_000), Case::new(GridEngine, 1_000_000, 10_000));
     for (subject, distinct) in [("Grid Engine", false), ("all distinct", true)] {
-        let seconds = report.speed(subject, Case { distinct, ..small }, 0.5, 100.0)?;
-        report.speed(subject, Case { distinct, ..large }, 12.0 * seconds, 500.0)?;
+        let [small, large] = measure([Case { distinct, ..small }, Case { distinct, ..large }])?;
+        let seconds = report.speed(subject, small, 0.5, 100.0)?;
+        report.speed(subject, large, 12.0 * seconds, 500.0)?;
     }
-    report.speed("under quotas and a cap", Case { limited: true, ..small }, 0.5, 100.0)?;
-    for (name, scheduler) in &SCHEDULERS[1..] {
-        report.speed(name, Case { scheduler: *scheduler, ..small }, 0.5, 100.0)?;
+    let others =
+        [Case { limited: true, ..small }, Case { scheduler: Slurm, ..small }, Case { scheduler: Torque, ..small }];
+    for (subject, runs) in ["under quotas and a cap", "Slurm", "Torque"].into_iter().zip(measure(others)?) {
+        report.speed(subject, runs, 0.5, 100.0)?;
     }
     Ok(())
 }
