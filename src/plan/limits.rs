@@ -87,6 +87,8 @@ struct Counter<'a> {
 }
 
 type Counters = SmallVec<[usize; 4]>;
+/// A limit, with the user, queue or host of each filter that gives them a cap of their own.
+type CounterKey = (*const Limit, SmallVec<[Option<Name>; 2]>);
 
 /// Limits that hold wherever a job runs are kept apart from those that look at its queue or host,
 /// because the first can be settled once for each owner.
@@ -97,7 +99,7 @@ pub struct Ledger<'a> {
     local: Vec<&'a LimitSet>,
     shared: Vec<Stock>,
     counters: Vec<Counter<'a>>,
-    by_subject: FxHashMap<(*const Limit, SmallVec<[Option<Name>; 2]>), usize>,
+    by_subject: FxHashMap<CounterKey, usize>,
     by_owner: FxHashMap<(OwnerId, Option<Name>), Counters>,
 }
 
