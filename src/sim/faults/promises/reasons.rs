@@ -7,7 +7,7 @@ use super::buying::LINGERS;
 use super::truth::{is_too_old, machines_of, minimum};
 use crate::config::{BlackHole, Config, Pool};
 use crate::control::{Fate, Tick};
-use crate::model::{Action, Ending, Name, Reason, Stage as NodeStage, Staleness, Step, WishKind};
+use crate::model::{Action, Ending, Name, Reason, Spread, Stage as NodeStage, Staleness, Step, WishKind};
 use crate::sim::World;
 use crate::sim::faults::stage::Stage;
 
@@ -131,6 +131,8 @@ impl Checker {
                 && !self.tick.wishes_at_first.iter().any(is_paused)
                 && !self.clock_has_jumped
                 && pool.wait_for_static.is_none()
+                // Its last places may be kept for a multi-host job.
+                && self.tick.waiting.iter().all(|job| job.spec.spread == Spread::OneHost)
                 && self.tick.waiting.iter().all(|job| self.may_buy_for(world, pool, job))
         };
         let passed_over = buyers
