@@ -24,6 +24,9 @@ END_OF_TEMPLATE_VALUES
 
 say() { echo "gridtide: $*"; }
 
+# cloud-init runs user data once, and a node that reboots must come back.
+[[ $0 != /var/lib/cloud/instance*/* ]] || install -D "$0" /var/lib/cloud/scripts/per-boot/gridtide
+
 # The cell is often on a share that is still being mounted, and a check of a dead mount can hang.
 is_ready() {
     timeout -k 5 60 "$READY_CHECK" &&

@@ -28,6 +28,9 @@ END_OF_TEMPLATE_VALUES
 
 say() { echo "gridtide: $*"; }
 
+# cloud-init runs user data once, and a node that reboots must come back.
+[[ $0 != /var/lib/cloud/instance*/* ]] || install -D "$0" /var/lib/cloud/scripts/per-boot/gridtide
+
 # gridtide knows the node by this feature, so it is never taken for a static one or for an earlier
 # instance with the same name.
 read -r instance </run/cloud-init/.instance-id || exit

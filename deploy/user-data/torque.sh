@@ -26,6 +26,9 @@ read -r instance </run/cloud-init/.instance-id || exit
 
 say() { echo "gridtide: $*"; }
 
+# cloud-init runs user data once, and a node that reboots must come back.
+[[ $0 != /var/lib/cloud/instance*/* ]] || install -D "$0" /var/lib/cloud/scripts/per-boot/gridtide
+
 # A check of a dead mount can hang.
 is_ready() { timeout -k 5 60 "$READY_CHECK"; }
 

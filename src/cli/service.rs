@@ -34,7 +34,7 @@ impl Service {
                         return Ok(Some(tick));
                     }
                 }
-                Request::Reload => match reload(&self.wiring).and_then(|new| Ok((new.ports()?, new))) {
+                Request::Reload => match reload(&self.wiring).and_then(|new| Ok((new.tried_ports()?, new))) {
                     Ok((ports, new)) => {
                         self.controller.reconfigure(new.config.clone(), ports);
                         self.wiring = new;

@@ -62,6 +62,13 @@ impl Wiring {
         })
     }
 
+    /// Fails if the file names an instance type that the cloud does not know, with which no tick could see.
+    pub fn tried_ports(&self) -> Result<Ports> {
+        let mut ports = self.ports()?;
+        ports.cloud.catalogue()?;
+        Ok(ports)
+    }
+
     pub fn controller(&self, mode: Mode) -> Result<Controller> {
         Ok(Controller::new(self.config.clone(), self.ports()?, mode))
     }

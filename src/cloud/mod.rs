@@ -20,6 +20,7 @@ pub struct Launch<'a> {
 }
 
 #[derive(Debug, thiserror::Error)]
+#[cfg_attr(not(any(test, feature = "ec2")), expect(dead_code, reason = "the simulated cloud refuses only in tests"))]
 pub enum LaunchError {
     /// This call launched nothing.
     #[error("{message}")]
@@ -46,6 +47,7 @@ pub trait Cloud {
     /// May deliver fewer than ordered, unless the order is for a multi-host job.
     fn launch(&mut self, launch: Launch<'_>) -> Result<Vec<InstanceId>, LaunchError>;
 
+    /// One that cannot be tagged is an error, and holds up no other.
     fn tag(&mut self, ids: &[InstanceId], tag: &Tag) -> Result<()>;
 
     /// One result for each id, in order, so that one that cannot be ended holds up no other.

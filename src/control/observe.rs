@@ -72,7 +72,7 @@ impl Controller {
             state_dir: config.state_dir.clone(),
         };
         let identity =
-            plan::identify(&here, marked, &self.memory, instances).map_err(|why| anyhow!("refusing to act: {why}"))?;
+            plan::identify(&here, cluster, &self.memory, instances).map_err(|why| anyhow!("refusing to act: {why}"))?;
         if let Some(marked) = marked.filter(|marked| marked.state_dir != here.state_dir)
             && self.ports.store.also_kept_in(&marked.state_dir, &marked.id)?
         {

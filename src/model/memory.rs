@@ -84,6 +84,8 @@ pub struct NodeMemory {
     /// When it was first seen without a reporting host.
     pub expected_since: Option<Time>,
     pub joined: bool,
+    /// It has been ready for jobs, in a queue that nobody had disabled.
+    pub served: bool,
     /// It has been seen without a reporting host from the start, so its boot time is known.
     pub watched_boot: bool,
     pub idle_since: Option<Time>,
@@ -175,6 +177,8 @@ pub enum TroubleKind {
     Boot,
     /// jobs fail on its nodes
     Jobs,
+    /// its nodes die soon after they join
+    Deaths,
 }
 
 /// By resource name, because ids differ from reading to reading.
@@ -199,6 +203,9 @@ pub struct Backoff {
     pub together: u32,
     pub since: Time,
     pub strikes: u32,
+    /// It rests at least this long, so that each other choice has its turn first.
+    #[serde(default)]
+    pub round: Span,
     pub said: Name,
 }
 

@@ -36,6 +36,8 @@ pub enum Reason {
     Idle { idle_for: Span },
     /// it did not join within {timeout}
     BootTimeout { timeout: Span },
+    /// its queues were disabled as it joined, such as by a health check
+    JoinedDisabled,
     /// its host was deleted from the scheduler and did not come back
     Orphan,
     /// the cloud says that its instance is gone ({detail})

@@ -2,10 +2,12 @@
 
 use super::context::Context;
 use super::fleet::Fleet;
-use crate::model::{Backoff, Catalogue, Memory, Name, Order, Reason, Refusal, Snapshot, Span, Time};
+use crate::model::{Backoff, Catalogue, Market, Memory, Name, Order, Reason, Refusal, Snapshot, Span, Time};
 
 /// A refusal this long after the last one ran out starts again at the shortest rest.
 const FORGIVEN_AFTER: Span = Span::minutes(15);
+/// A longer gap between two ticks is an outage.
+const SLOWEST_TICK: Span = Span::minutes(5);
 
 pub fn note_refusal(memory: &mut Memory, order: &Order, refusal: Refusal, said: &str, now: Time) {
     let mut backoff = Backoff {
@@ -21,6 +23,7 @@ pub fn note_refusal(memory: &mut Memory, order: &Order, refusal: Refusal, said: 
         },
         since: now,
         strikes: 1,
+        round: Span::ZERO,
         said: said.into(),
     };
     let same = |old: &Backoff| old.refusal == refusal && old.together == backoff.together && reaches(old, order, None);
@@ -55,7 +58,7 @@ pub fn until(backoff: &Backoff) -> Time {
         Refusal::Configuration => (Span::minutes(5), Span::hours(1)),
         Refusal::Unsupported => (Span::hours(1), Span::hours(12)),
     };
-    backoff.since + doubled(first, backoff.strikes).min(longest)
+    backoff.since + doubled(first, backoff.strikes).min(longest).max(backoff.round)
 }
 
 pub fn doubled(first: Span, strikes: u32) -> Span {
@@ -76,7 +79,8 @@ fn reaches(backoff: &Backoff, order: &Order, catalogue: Option<&Catalogue>) -> b
             Refusal::Subnet => same_subnet,
             Refusal::Quota => same_market && quota_group(&backoff.instance_type) == quota_group(&order.instance_type),
             Refusal::Throttled | Refusal::Account => true,
-            Refusal::Configuration => backoff.pool == order.pool,
+            // An account can be barred from spot alone.
+            Refusal::Configuration => backoff.pool == order.pool && (same_market || order.market == Market::Spot),
         }
 }
 
@@ -93,8 +97,14 @@ fn quota_group(instance_type: &str) -> &str {
 pub fn review(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     let now = tick.now();
     let mut backoffs = std::mem::take(&mut tick.memory.backoffs);
+    // A tick tries one choice for a job. Were the first open again before the last was tried, it never would be.
+    let short = backoffs.iter().filter(|backoff| backoff.refusal == Refusal::Capacity).count() as u32;
+    let round = tick.gap.min(SLOWEST_TICK) * (short + 1);
     backoffs.retain_mut(|backoff| {
         backoff.since = backoff.since.min(now);
+        if backoff.refusal == Refusal::Capacity {
+            backoff.round = round;
+        }
         now < until(backoff) + FORGIVEN_AFTER && !tick.resumed_since(Some(&backoff.pool), backoff.since)
     });
     for backoff in &backoffs {

@@ -10,7 +10,7 @@ use super::context::{Context, Timers, latest_wish};
 use crate::config::Config;
 use crate::model::{
     Cluster, Exit, Gate, Host, InstanceId, JobId, Manner, Memory, Name, NodeMemory, OwnerId, PastJob, Predecessor,
-    Reason, Removal, Reservation, Run, RunState, Time, Wish, WishKind, wildcard_matches,
+    Reason, Removal, Reservation, Run, RunState, Time, Wish, WishKind, names_agree, wildcard_matches,
 };
 
 /// How many past jobs a node remembers for dependents that are yet to be submitted.
@@ -106,6 +106,14 @@ impl<'a> Ties<'a> {
             holds.push(Reason::Occupied);
         }
         holds
+    }
+
+    /// A scheduler can drop a host, as Torque does one whose name stops resolving, and go on listing its jobs.
+    pub fn without_host(&self, name: &str) -> Option<Reason> {
+        let there =
+            || self.cluster.running.iter().filter(|run| run.shares.iter().any(|it| names_agree(&it.host, name)));
+        let first = self.cluster.host(name).is_none().then(|| there().next())??;
+        Some(Reason::RunningJob { job: first.job, tasks: there().count() as u32 })
     }
 
     /// All that would be hurt if the host went.
@@ -247,7 +255,8 @@ impl<'a> SecondRead<'a> {
             return if vanished {
                 Some(Reason::Changed)
             } else {
-                wished().filter(|_| removal.manner != Manner::HostOnly)
+                let job = removal.host.as_ref().and_then(|name| self.ties.without_host(name));
+                job.or_else(wished).filter(|_| removal.manner != Manner::HostOnly)
             };
         };
         if removal.registered != (host.instance.as_ref() == Some(&removal.instance)) {
@@ -255,7 +264,8 @@ impl<'a> SecondRead<'a> {
         }
         if !removal.registered {
             // Its daemon may be working under a namesake's entry.
-            return self.ties.in_scheduler(host).into_iter().next().filter(|_| host.reachable).or_else(wished);
+            let open = (host.instance.is_some() && host.gate != Gate::Closed).then_some(Reason::NotClosedYet);
+            return self.ties.in_scheduler(host).into_iter().next().or(open).filter(|_| host.reachable).or_else(wished);
         }
         let hold = match removal.manner {
             Manner::Forced => host.reachable.then_some(Reason::Changed),

@@ -1,6 +1,6 @@
 //! Whether the scheduler, the state and the cloud belong to one installation.
 
-use crate::model::{Installation, Instance, InstanceState, Memory};
+use crate::model::{Cluster, Installation, Instance, InstanceState, Memory};
 
 #[derive(Debug, PartialEq)]
 pub enum Identity {
@@ -14,11 +14,11 @@ pub enum Identity {
 /// `here` is what the configuration and the credentials say; its id is not looked at.
 pub fn identify(
     here: &Installation,
-    marked: Option<&Installation>,
+    cluster: &Cluster,
     memory: &Memory,
     instances: &[Instance],
 ) -> Result<Identity, String> {
-    let remembered = memory.installation.as_ref();
+    let (marked, remembered) = (cluster.installation.as_ref(), memory.installation.as_ref());
     let state_dir = here.state_dir.display();
     for (source, known) in [("the scheduler", marked), ("the state", remembered)] {
         let Some(known) = known else { continue };
@@ -35,6 +35,10 @@ pub fn identify(
         }
     }
     let with_id = |known: &Installation| Installation { id: known.id.clone(), ..here.clone() };
+    let has_host_of = |known: &Installation| {
+        let mut ours = instances.iter().filter(|instance| instance.tags.installation == known.id);
+        ours.any(|instance| cluster.hosts.iter().any(|host| host.instance.as_ref() == Some(&instance.id)))
+    };
     match (marked, remembered) {
         (Some(marked), Some(remembered)) if marked.id != remembered.id => Err(format!(
             "the scheduler belongs to installation {}, but the state in {state_dir} to {}; \
@@ -43,9 +47,12 @@ pub fn identify(
         )),
         (Some(marked), Some(_)) => Ok(Identity::Known(with_id(marked))),
         (Some(marked), None) => Ok(Identity::Forgotten(with_id(marked))),
+        // Somebody has erased the mark, and its nodes show that this is the scheduler.
+        (None, Some(remembered)) if has_host_of(remembered) => Ok(Identity::Known(with_id(remembered))),
         (None, Some(remembered)) if memory.founded => Err(format!(
             "the state in {state_dir} belongs to installation {}, which this scheduler does not know; \
-             point gridtide at the right scheduler, or give this one a state_dir of its own",
+             point gridtide at the right scheduler, or give this one a state_dir of its own, \
+             or delete state.json there if only the scheduler's mark was erased",
             remembered.id
         )),
         (None, remembered) => {

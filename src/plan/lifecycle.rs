@@ -308,6 +308,9 @@ impl<'f> NodeStep<'_, '_, 'f> {
         let on_host =
             on_host.map(|(host, memory)| self.fleet.ties.on_host(host, memory, tick.config, &tick.timers, tick.now()));
         let mut holds = on_host.unwrap_or_default();
+        holds.extend(
+            node.name.iter().filter(|_| node.host.is_none()).find_map(|name| self.fleet.ties.without_host(name)),
+        );
         holds.extend(self.wished());
         holds
     }
@@ -330,6 +333,11 @@ impl<'f> NodeStep<'_, '_, 'f> {
 
     fn remove(&mut self, manner: Manner, reason: Reason) -> Reason {
         let node = self.node;
+        // Its daemon may be taking jobs under the entry of an earlier node with the same name.
+        let namesake = node.name.iter().filter(|_| node.host.is_none()).find_map(|name| self.tick.cluster().host(name));
+        if let Some(host) = namesake.filter(|host| host.instance.is_some() && host.reachable) {
+            self.close(host, &reason);
+        }
         let removal = Removal {
             instance: node.id().clone(),
             pool: node.instance.tags.pool.clone(),

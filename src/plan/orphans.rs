@@ -11,7 +11,11 @@ const FEWEST_SUSPECT: usize = 3;
 pub fn halt(tick: &mut Context<'_>, fleet: &Fleet<'_>) -> bool {
     // A node that joins by itself may well be a host before it is listed.
     let launched = || tick.memory.launches.iter().flat_map(|launch| launch.instances.iter().flatten());
-    let lacks_instance = |node: &Node<'_>| node.unknown && node.host.is_some() && launched().all(|id| id != node.id());
+    // A reservation can keep the host of a dead instance until the cloud has forgotten its id.
+    let seen_dead = |node: &Node<'_>| tick.memory.nodes.get(node.id()).is_some_and(|memory| memory.settled);
+    let lacks_instance = |node: &Node<'_>| {
+        node.unknown && node.host.is_some() && !seen_dead(node) && launched().all(|id| id != node.id())
+    };
     let orphans = fleet.nodes.iter().filter(|node| node.orphaned || lacks_instance(node)).count();
     let many = orphans >= FEWEST_SUSPECT && orphans * 2 > fleet.nodes.len();
     let since = tick.timers.track(&mut tick.memory.many_orphans_since, many);

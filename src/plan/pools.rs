@@ -8,7 +8,8 @@ use super::context::Context;
 use super::fleet::{Fleet, Node};
 use crate::config::{Config, Pool};
 use crate::model::{
-    Action, Ending, Memory, Name, PoolMemory, Reason, Refusal, Span, Stage, Time, Trouble, TroubleKind,
+    Action, Ending, Memory, Name, Offer, PoolMemory, Reason, Refusal, SeatState, Span, Stage, Time, Trouble,
+    TroubleKind,
 };
 
 const ASSUMED_BOOT_TIME: Span = Span::minutes(3);
@@ -16,6 +17,8 @@ const ASSUMED_BOOT_TIME: Span = Span::minutes(3);
 const PAUSES: [Span; 4] = [Span::seconds(30), Span::minutes(2), Span::minutes(8), Span::minutes(32)];
 /// A success this recent clears the image of blame for one bad node.
 const ALIBI: Span = Span::minutes(15);
+/// A node that dies this soon after it joined casts doubt on its image.
+const INFANCY: Span = Span::minutes(15);
 
 /// What was learnt about a pool no longer holds once its settings have changed.
 pub fn forget_changed_pools(config: &Config, memory: &mut Memory, now: Time) {
@@ -50,19 +53,16 @@ pub fn rests_until(trouble: &Trouble) -> Option<Time> {
 }
 
 pub fn review(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
-    for node in fleet.nodes.iter().filter(|node| node.joined_just_now && node.is_of_present_edition()) {
+    for node in fleet.nodes.iter().filter(|node| node.is_of_present_edition()) {
         note_join(tick, node);
     }
-    note_successes(tick, fleet);
     for node in &fleet.nodes {
-        let Some(memory) = tick.memory.nodes.get_mut(node.id()) else { continue };
-        let died_booting = node.stage == Stage::Gone && memory.watched_boot && !memory.joined && !memory.retired;
-        let failed = died_booting || matches!(node.doom, Some(Reason::BootTimeout { .. }));
-        if let Some(reason) = node.doom.clone().filter(|_| failed && !std::mem::replace(&mut memory.mourned, true)) {
-            tick.act(Action::SaveConsole { instance: node.id().clone() }, reason);
-            note_failure(tick, node, TroubleKind::Boot);
-        }
+        let Some((kind, reason)) = failure(tick, node) else { continue };
+        tick.memory.nodes.entry(node.id().clone()).or_default().mourned = true;
+        tick.act(Action::SaveConsole { instance: node.id().clone() }, reason);
+        note_failure(tick, node, kind);
     }
+    note_successes(tick, fleet);
     for pool in &tick.config.pools {
         let now = tick.now();
         let Some(mut trouble) = tick.memory.pools.get_mut(&pool.name).and_then(|pool| pool.trouble.take()) else {
@@ -79,25 +79,64 @@ pub fn review(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     }
 }
 
+/// In a pool whose queues are disabled altogether, that says nothing about one node.
+fn is_disabled_alone(tick: &Context<'_>, node: &Node<'_>) -> bool {
+    let is_disabled = |offer: &Offer| offer.seats.iter().all(|seat| seat.state == SeatState::Disabled);
+    node.host.is_some_and(|host| !node.busy && is_disabled(&host.offer))
+        && node.shape.is_some_and(|shape| !is_disabled(&tick.cluster().prospects[shape]))
+}
+
+/// What a node's fate says against its image, unless that is known already.
+fn failure(tick: &Context<'_>, node: &Node<'_>) -> Option<(TroubleKind, Reason)> {
+    let memory = tick.memory.nodes.get(node.id()).filter(|memory| !memory.mourned)?;
+    let died = node.stage == Stage::Gone && !memory.retired;
+    match &node.doom {
+        None if !memory.served && node.stage == Stage::Ready && is_disabled_alone(tick, node) => {
+            Some((TroubleKind::Boot, Reason::JoinedDisabled))
+        }
+        Some(doom @ Reason::BootTimeout { .. }) => Some((TroubleKind::Boot, doom.clone())),
+        Some(doom) if died && memory.watched_boot && !memory.joined => Some((TroubleKind::Boot, doom.clone())),
+        Some(doom) if memory.joined && !node.unknown && (died || matches!(doom, Reason::Unreachable { .. })) => {
+            let ended = memory.unreachable_since.unwrap_or(tick.now());
+            (ended < grown_up(tick, node)).then(|| (TroubleKind::Deaths, doom.clone()))
+        }
+        _ => None,
+    }
+}
+
+fn grown_up(tick: &Context<'_>, node: &Node<'_>) -> Time {
+    node.instance.launched + boot_time(tick.memory, &node.instance.tags.pool) + INFANCY
+}
+
 fn note_join(tick: &mut Context<'_>, node: &Node<'_>) {
-    let watched = tick.memory.nodes.get(node.id()).is_some_and(|memory| memory.watched_boot);
+    let Some(memory) = tick.memory.nodes.get(node.id()).filter(|memory| !memory.served) else { return };
+    let timed = memory.watched_boot && node.joined_just_now;
+    let serves = node.busy || (matches!(node.stage, Stage::Ready | Stage::Draining) && !is_disabled_alone(tick, node));
+    tick.memory.nodes.entry(node.id().clone()).or_default().served = serves;
     let Some(pool) = tick.memory.pools.get_mut(&node.instance.tags.pool) else { return };
-    if watched {
+    if timed {
         let took = (tick.snapshot.now - node.instance.launched).as_seconds();
         pool.boot_time =
             Some(Span::from_seconds(pool.boot_time.map_or(took, |usual| 0.7 * usual.as_seconds() + 0.3 * took)));
     }
-    pool.last_good_launch = pool.last_good_launch.max(Some(node.instance.launched));
-    pool.trouble.take_if(|trouble| trouble.kind == TroubleKind::Boot);
+    if serves {
+        pool.last_good_launch = pool.last_good_launch.max(Some(node.instance.launched));
+        pool.trouble.take_if(|trouble| trouble.kind == TroubleKind::Boot);
+    }
 }
 
 fn note_successes(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     for node in fleet.nodes.iter().filter(|node| node.is_of_present_edition()) {
+        let name = &node.instance.tags.pool;
         let succeeded =
             node.host.is_some_and(|host| fleet.ties.exits(host).any(|exit| exit.ending == Ending::Succeeded));
-        if let Some(pool) = tick.memory.pools.get_mut(&node.instance.tags.pool).filter(|_| succeeded) {
+        let trouble = tick.memory.pools.get(name).and_then(|pool| pool.trouble.as_ref());
+        let survives = trouble.is_some_and(|trouble| trouble.kind == TroubleKind::Deaths)
+            && node.is_usable()
+            && tick.timers.passed(grown_up(tick, node));
+        if let Some(pool) = tick.memory.pools.get_mut(name).filter(|_| succeeded || survives) {
             pool.last_success = Some(tick.snapshot.now);
-            pool.trouble.take_if(|trouble| trouble.kind == TroubleKind::Jobs);
+            pool.trouble.take_if(|trouble| trouble.kind != TroubleKind::Boot);
         }
     }
 }
@@ -108,7 +147,9 @@ pub fn note_failure(tick: &mut Context<'_>, node: &Node<'_>, kind: TroubleKind) 
     let Some(pool) = tick.memory.pools.get_mut(&node.instance.tags.pool) else { return };
     let siblings_do_well = match kind {
         TroubleKind::Boot => pool.last_good_launch.is_some_and(|good| good >= launched),
-        TroubleKind::Jobs => pool.last_success.is_some_and(|success| success <= now && now - success < ALIBI),
+        TroubleKind::Jobs | TroubleKind::Deaths => {
+            pool.last_success.is_some_and(|success| success <= now && now - success < ALIBI)
+        }
     };
     if node.is_of_present_edition()
         && !siblings_do_well

@@ -63,11 +63,12 @@ pub fn review(tick: &mut Context<'_>, fleet: &mut Fleet<'_>) {
 }
 
 fn note_proof(tick: &mut Context<'_>, node: &Node<'_>) {
+    let has_served = tick.memory.nodes.get(node.id()).is_some_and(|memory| memory.served);
     let (Some(edition), Some(pool)) = (node.instance.tags.edition, tick.memory.pools.get_mut(&node.instance.tags.pool))
     else {
         return;
     };
-    if !node.is_usable() || !node.is_of_present_edition() {
+    if !has_served || !node.is_usable() || !node.is_of_present_edition() {
         return;
     }
     let launched = node.instance.launched;
@@ -113,10 +114,9 @@ fn take_turns(tick: &mut Context<'_>, fleet: &mut Fleet<'_>, name: &Name, mut ou
             !holds::by_wish(&tick.snapshot.wishes, node.id(), name, node.instance.tags.pinned.as_ref()).is_empty();
         let has_successor = has_successor(tick, node) && trouble != Some(TroubleKind::Boot);
         let proven = has_successor && trouble.is_none();
-        if has_successor && !proven {
-            let why = format!(
-                "jobs have failed on the new ones; this ends when one succeeds there, or with `gridtide resume {name}`"
-            );
+        if let Some(trouble) = trouble.filter(|_| has_successor) {
+            let why =
+                format!("{trouble}; this ends when a job succeeds on a new one, or with `gridtide resume {name}`");
             tick.alert(Reason::RolloutBlocked { pool: name.clone(), why: why.into() });
         }
         // A warm node that has gone keeps its turn until its replacement has joined.

@@ -5,7 +5,7 @@ use chrono::{Datelike, Timelike};
 use super::context::Context;
 use super::fleet::Fleet;
 use crate::config::Billing;
-use crate::model::{Host, Instance, Name, NodeMemory, Order, Shape, Snapshot, Spend, SpendReport};
+use crate::model::{Host, Instance, Name, NodeMemory, Order, Shape, Snapshot, Span, Spend, SpendReport};
 
 pub fn accrue(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     let now = tick.now();
@@ -22,7 +22,13 @@ pub fn accrue(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     let most_hours = f64::from(date.day0() * 24 + date.hour() + 1);
     let mut report = SpendReport::default();
     for node in fleet.nodes.iter().filter(|node| !node.unknown) {
-        let Some(memory) = tick.memory.nodes.get_mut(node.id()).filter(|memory| !memory.settled) else { continue };
+        let Some(memory) = tick.memory.nodes.get_mut(node.id()).filter(|it| node.is_alive() || !it.settled) else {
+            continue;
+        };
+        // A stopped instance that is started again has a new launch time.
+        if memory.settled && now - node.instance.launched < memory.billed {
+            memory.billed = Span::ZERO;
+        }
         // An instance is billed up to the tick that first sees it gone, which errs on the dear side.
         memory.settled = !node.is_alive();
         let billing = node.pool.map_or(Billing::PerSecond, |pool| pool.billing);

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use aws_sdk_ec2::types::{InstanceTypeInfo, Subnet};
 use itertools::Itertools;
 
+use super::api::{MOST_FILTER_VALUES, filter};
 use super::failure::Failure;
 use super::{Ec2, texts};
 use crate::config::{MarketChoice, Pool};
@@ -62,11 +63,11 @@ impl Ec2 {
 
     fn lasting_facts(&self) -> Result<Catalogue> {
         let pools = &self.config.pools;
-        let zone = |subnet: &Subnet| Some((subnet.subnet_id()?.into(), subnet.availability_zone()?.into()));
+
         Ok(Catalogue {
             account: self.account()?,
             types: self.hardware(&type_names(pools))?,
-            zones: self.subnets(pools.iter().flat_map(|pool| &pool.subnets))?.iter().filter_map(zone).collect(),
+            zones: self.zones()?,
             spot_prices: BTreeMap::new(),
             template_versions: BTreeMap::new(),
         })
@@ -89,6 +90,18 @@ impl Ec2 {
         let unknown = names.iter().filter(|name| !types.contains_key(**name)).join(", ");
         ensure!(unknown.is_empty(), "EC2 has no instance type {unknown} in {}", self.config.cloud.region);
         Ok(types)
+    }
+
+    /// By filter, so that a deleted subnet stops only the launches into it, and no removal.
+    fn zones(&self) -> Result<BTreeMap<Name, Name>, Failure> {
+        let zone = |subnet: &Subnet| Some((subnet.subnet_id()?.into(), subnet.availability_zone()?.into()));
+        let ids = self.config.pools.iter().flat_map(|pool| &pool.subnets).unique().collect_vec();
+        let mut zones = BTreeMap::new();
+        for batch in ids.chunks(MOST_FILTER_VALUES) {
+            let reply = self.api.call(self.api.ec2.describe_subnets().filters(filter("subnet-id", batch)).send())?;
+            zones.extend(reply.subnets().iter().filter_map(zone));
+        }
+        Ok(zones)
     }
 
     pub(super) fn subnets<'a>(&self, ids: impl IntoIterator<Item = &'a Name>) -> Result<Vec<Subnet>, Failure> {

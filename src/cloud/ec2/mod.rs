@@ -89,10 +89,19 @@ impl Cloud for Ec2 {
     }
 
     fn tag(&mut self, ids: &[InstanceId], tag: &Tag) -> Result<()> {
-        for batch in ids.chunks(MOST_IDS) {
-            self.api.call(self.api.ec2.create_tags().set_resources(texts(batch)).tags(tags::change(tag)).send())?;
+        let send = |ids: &[InstanceId]| {
+            self.api.call(self.api.ec2.create_tags().set_resources(texts(ids)).tags(tags::change(tag)).send())
+        };
+        let (mut batches, mut refusal) = (ids.chunks(MOST_IDS).collect_vec(), None);
+        while let Some(batch) = batches.pop() {
+            match send(batch) {
+                Ok(_) => {}
+                Err(failure) if failure.would_meet_any_call() => return Err(failure.into()),
+                Err(failure) if batch.len() == 1 => refusal = Some(failure),
+                Err(_) => batches.extend(batch.chunks(1)),
+            }
         }
-        Ok(())
+        refusal.map_or(Ok(()), |failure| Err(failure.into()))
     }
 
     fn terminate(&mut self, ids: &[InstanceId]) -> Vec<Result<()>> {

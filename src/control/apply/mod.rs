@@ -14,6 +14,8 @@ use crate::scheduler::Enrolment;
 
 /// Placeholders get loopback addresses, which no machine can have.
 const FIRST_PLACEHOLDER: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
+/// So that a large scale-down has ended instances by the time that a deadline cuts its tick short.
+const REMOVED_TOGETHER: usize = 50;
 
 impl From<Result<()>> for Fate {
     fn from(result: Result<()>) -> Self {
@@ -46,7 +48,8 @@ impl Controller {
         };
         let is_removal = |step: &Step| matches!(step.action, Action::Remove(_));
         let mut outcomes = Vec::with_capacity(plan.actions.len());
-        for steps in plan.actions.chunk_by(|a, b| is_removal(a) && is_removal(b)) {
+        let runs = plan.actions.chunk_by(|a, b| is_removal(a) && is_removal(b));
+        for steps in runs.flat_map(|steps| steps.chunks(REMOVED_TOGETHER)) {
             let results =
                 if is_removal(&steps[0]) { applier.remove(steps) } else { vec![applier.perform(&steps[0].action)] };
             outcomes.extend(steps.iter().cloned().zip(results).map(|(step, result)| Outcome { step, result }));

@@ -3,7 +3,7 @@
 //! Each stage is done for all nodes at once, so that one read serves them all. A node that fails a
 //! stage takes no further part, and the next tick picks it up wherever it stands.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::Applier;
 use crate::control::{Controller, Fate};
@@ -38,7 +38,7 @@ impl<'r> Batch<'r> {
     fn shared<T>(&mut self, answer: Result<T>, needs: impl Fn(&Removal) -> bool) -> Option<T> {
         answer
             .inspect_err(|error| {
-                self.stage(|removal| if needs(removal) { Err(anyhow::anyhow!("{error:#}")) } else { Ok(None) })
+                self.stage(|removal| if needs(removal) { Err(anyhow!("{error:#}")) } else { Ok(None) })
             })
             .ok()
     }
@@ -92,23 +92,21 @@ impl Applier<'_> {
             return;
         }
         let hosts: Vec<Name> = batch.going().filter_map(|removal| removal.host.clone()).collect();
-        let dependents =
-            batch.going().any(|removal| config.pool(&removal.pool).is_some_and(|pool| pool.keep_for_dependents));
+        let has_dependents = |removal: &Removal| {
+            ends_instance(removal) && config.pool(&removal.pool).is_some_and(|pool| pool.keep_for_dependents)
+        };
+        let dependents = batch.going().any(has_dependents);
         let mut read = || -> Result<_> {
             let mut cluster =
                 if hosts.is_empty() { Default::default() } else { ports.scheduler.recheck(&hosts, dependents)? };
             restore_predecessors(config, &mut cluster, memory);
-            // A job may have come and gone since the first read, and left files for its dependents.
-            let exits = if dependents {
-                ports.scheduler.exits(memory.exits_cursor.as_deref()).map(|it| it.0).unwrap_or_default()
-            } else {
-                Vec::new()
-            };
-            Ok((cluster, exits, ports.store.wishes()?))
+            Ok((cluster, ports.store.wishes()?))
         };
-        let Some((cluster, exits, wishes)) = batch.shared(read().context("the second read failed"), |_| true) else {
-            return;
-        };
+        let Some((cluster, wishes)) = batch.shared(read().context("the second read failed"), |_| true) else { return };
+        // A job may have come and gone since the first read, and left files for its dependents.
+        let exits = dependents.then(|| ports.scheduler.exits(memory.exits_cursor.as_deref())).transpose();
+        let exits = batch.shared(exits.context("keep_for_dependents needs the accounting"), has_dependents);
+        let exits = exits.flatten().unwrap_or_default().0;
         let second = SecondRead::new(config, &cluster, &exits, &wishes, ports.clock.now());
         batch.stage(|removal| Ok(second.objection(removal, memory)));
     }
@@ -125,9 +123,7 @@ impl Applier<'_> {
         self.controller.save_or_warn();
         let Controller { ports, memory, .. } = &mut *self.controller;
         let tagged = ports.cloud.tag(&ids, &Tag::Retired).context("cannot tag it as retired");
-        if batch.shared(tagged, ends_instance).is_none() {
-            return;
-        }
+
         let Some(listed) = batch.shared(ports.cloud.look_up(&ids).context("cannot read its tags back"), ends_instance)
         else {
             return;
@@ -138,7 +134,7 @@ impl Applier<'_> {
                 _ if !ends_instance(removal) => None,
                 Some(tags) if Some(&tags.installation) != installation => Some(Reason::Changed),
                 Some(tags) if tags.retired => None,
-                _ => Some(Reason::NotRetiredYet),
+                _ => tagged.as_ref().map(|()| Some(Reason::NotRetiredYet)).map_err(|error| anyhow!("{error:#}"))?,
             })
         });
     }

@@ -6,7 +6,6 @@ use crate::model::{Action, Cause, Name, Reason, Shape};
 use crate::plan::caps;
 use crate::plan::context::Context;
 use crate::plan::fleet::{Fleet, Node};
-use crate::plan::outlets::Outlet;
 use crate::plan::pools;
 
 pub fn is_due(tick: &Context<'_>, fleet: &Fleet<'_>) -> bool {
@@ -104,7 +103,7 @@ impl Buyer<'_, '_> {
                 .filter(|(shape, _)| shape.pool == *pool && suits(shape))
                 .map(|(_, outlet)| outlet)
         };
-        let Some(outlet) = own().flatten().min_by(|a, b| a.cost.total_cmp(&b.cost)).map(Outlet::clone) else {
+        let Some(outlet) = own().flatten().min_by(|a, b| a.cost.total_cmp(&b.cost)).cloned() else {
             return Err(own().find_map(|outlet| outlet.clone().err()).unwrap_or(Cause::NoPool));
         };
         let nodes =

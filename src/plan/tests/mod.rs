@@ -12,6 +12,7 @@ mod explaining;
 mod fitting;
 mod gangs;
 mod limits;
+mod odd_nodes;
 mod properties;
 mod rollouts;
 mod sharing;

@@ -1,4 +1,4 @@
-//! The jobs that have ended: from the completion log, or else from those that `squeue` still shows.
+//! The jobs that have ended: from those that `squeue` still shows, or from the completion log.
 
 use std::path::Path;
 

@@ -75,10 +75,10 @@ fn check_settings(config: &Config, settings: &str, partitions: &[Record<'_>], fi
     findings.advise("Slurm's own power saving leaves the nodes alone", problem, mend);
 
     let kept = setting(settings, "MinJobAge").split(' ').next().and_then(|age| age.parse().ok()).map(Span::seconds);
-    let logged = has("JobCompType", "filetxt") || config.scheduler.accounting.is_some();
+    let logged = config.scheduler.accounting.is_some();
     let too_short = kept.filter(|kept| !logged && *kept > Span::ZERO && *kept < config.interval * 2);
-    let problem = too_short.map(|kept| format!("Slurm forgets them after {kept}, and there is no completion log"));
-    let mend = "in slurm.conf, raise MinJobAge or set JobCompType=jobcomp/filetxt";
+    let problem = too_short.map(|kept| format!("Slurm forgets them after {kept}"));
+    let mend = "in slurm.conf, raise MinJobAge";
     findings.advise("finished jobs are kept from one tick to the next", problem, mend);
 }
 

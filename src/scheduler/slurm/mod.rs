@@ -120,10 +120,8 @@ impl Scheduler for Slurm {
     }
 
     fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {
-        let usual = self.settings()?.completion_log;
-        // The log may be on another machine, or closed to this user.
-        let usual = usual.filter(|path| matches!(self.client.head.read_part(path, 0, 0), Ok(Some(_))));
-        match self.config.scheduler.accounting.as_ref().or(usual.as_ref()) {
+        // A job's name can imitate other jobs' records in the completion log, so that is read only on request.
+        match &self.config.scheduler.accounting {
             Some(path) => exits::from_log(&self.client, path, cursor),
             None => exits::from_queue(&self.client, cursor, observe::now()),
         }

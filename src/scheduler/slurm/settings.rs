@@ -1,7 +1,5 @@
 //! What gridtide needs to know of slurm.conf.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result};
 
 use super::text::{MIB, given, number};
@@ -21,7 +19,6 @@ pub struct Settings {
     /// A job_submit plugin may refuse jobs by the site's own rules.
     pub filters_submissions: bool,
     pub gres_types: Vec<Name>,
-    pub completion_log: Option<PathBuf>,
     /// Why no dynamic node can join, if so.
     pub obstacle: Option<String>,
     pub warnings: Vec<String>,
@@ -66,7 +63,6 @@ impl Settings {
             enforces_limits: has("AccountingStorageEnforce", "limits"),
             filters_submissions: !get("JobSubmitPlugins").is_empty(),
             gres_types: get("GresTypes").split(',').map(Name::from).collect(),
-            completion_log: has("JobCompType", "filetxt").then(|| get("JobCompLoc").into()),
             obstacle,
             warnings,
         })

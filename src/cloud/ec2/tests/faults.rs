@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::super::catalogue::PRICES_LAST;
 use super::*;
-use crate::model::{InstanceState, Refusal, Span};
+use crate::model::{InstanceState, Refusal, Span, Tag};
 
 enum Reply {
     With(u16, String),
@@ -178,6 +178,15 @@ fn many_ids_are_looked_up_two_hundred_at_a_time() {
     assert_eq!(cloud.look_up(&[]).unwrap(), []);
     assert_eq!(cloud.look_up(&many).unwrap().len(), 2);
     assert_eq!(requests.try_iter().map(|body| body.matches("=i-").count()).collect::<Vec<_>>(), [200, 1]);
+}
+
+#[test]
+fn an_instance_that_cannot_be_tagged_holds_up_no_other() {
+    let denied = || error(403, "UnauthorizedOperation", "not ours");
+    let (mut cloud, requests) = scripted(config(IMAGE), [denied(), denied(), ok("CreateTags", "")]);
+    assert!(cloud.tag(&ids(&["i-1", "i-2"]), &Tag::Retired).unwrap_err().to_string().contains("not ours"));
+    let last = requests.try_iter().nth(2).unwrap();
+    assert!(last.contains("ResourceId.1=i-1") && !last.contains("i-2"), "{last}");
 }
 
 #[test]

@@ -114,6 +114,8 @@ fn nodes_are_launched_listed_tagged_and_ended_on_the_lab() {
     assert_eq!((&*catalogue.account, &*catalogue.zones[&*site.subnet]), ("123456789012", "us-east-1b"));
     assert_eq!((catalogue.types["m5.large"], catalogue.types["g4dn.12xlarge"].gpus), (M5_LARGE, 4));
     assert!(catalogue.spot_prices["m5.large"]["us-east-1b"] > 0.0);
+    let deleted = site.keys(&boot, "{name: m5.large}").replace("subnets: [", "subnets: [subnet-0, ");
+    assert!(moto.cloud(&deleted).catalogue().unwrap().zones.keys().eq([&site.subnet]));
     let unknown = moto.cloud(&site.keys(&boot, "{name: m5.large}, {name: zz9.huge}")).catalogue().unwrap_err();
     assert!(unknown.to_string().contains("zz9.huge"), "{unknown}");
 

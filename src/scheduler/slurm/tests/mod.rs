@@ -72,6 +72,10 @@ impl Replay {
     }
 
     fn connect(self: &Arc<Self>, pool: &str) -> Box<dyn Scheduler> {
+        self.connect_with(config(pool))
+    }
+
+    fn connect_with(self: &Arc<Self>, config: Config) -> Box<dyn Scheduler> {
         let replay = self.clone();
         let head: Arc<dyn Head> = Arc::new(Scripted(move |command: &Command| {
             let (status, output) = replay.answer(command);
@@ -80,7 +84,7 @@ impl Replay {
             let stdout = (replay.tamper)(&command.args.join(" "), bytes);
             Ok(Answer { status, stdout, ..Answer::default() })
         }));
-        super::connect(&Arc::new(config(pool)), &head).unwrap()
+        super::connect(&Arc::new(config), &head).unwrap()
     }
 
     fn slurm(self: &Arc<Self>) -> Box<dyn Scheduler> {
@@ -97,7 +101,7 @@ impl Replay {
 
     fn file(&self, name: &str) -> String {
         let text = String::from_utf8_lossy(&recorded(&format!("{}/{name}.txt", self.version))).into_owned();
-        let text = text.replace("/lab/slurm/state", &format!("{RECORDINGS}/{}", self.version));
+
         self.edits.lock().unwrap().iter().fold(text, |text, (from, to)| text.replace(from, to))
     }
 

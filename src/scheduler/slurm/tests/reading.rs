@@ -283,10 +283,10 @@ fn limits_cover_sub_accounts_and_a_qos_overrides_an_association() {
 
 #[test]
 fn exits_are_told_once_from_the_log_or_from_the_queue() {
-    for (replay, start) in
-        [(Replay::new(), "1:0:0"), (Replay::new().edit("jobcomp/filetxt", "jobcomp/none"), "squeue:1:0:")]
-    {
-        let mut slurm = replay.slurm();
+    for (log, start) in [(Some(format!("{}/22.05/jobcomp.txt", super::RECORDINGS)), "1:0:0"), (None, "squeue:1:0:")] {
+        let mut settings = config("queues: [batch, cloud]");
+        settings.scheduler.accounting = log.map(Into::into);
+        let mut slurm = Replay::new().connect_with(settings);
         let (exits, cursor) = slurm.exits(Some(start)).unwrap();
         let told =
             exits.iter().map(|exit| (exit.job.0, exit.task, &*exit.host, &*exit.user, exit.ending)).collect_vec();

@@ -217,3 +217,21 @@ fn a_read_that_failed_while_the_clock_was_ahead_does_not_put_off_a_boot_time_out
     rig.run_for(Span::minutes(5));
     assert!(rig.launched() > 0 && !rig.living().contains(&0));
 }
+
+#[test]
+fn with_slow_ticks_and_many_zones_and_shapes_on_demand_still_gets_its_turn() {
+    let types = "instance_types: [{name: c2, price: 1}, {name: c4, price: 2}, {name: c8, price: 4}]";
+    let mut rig = rig(&format!("market: prefer_spot, subnets: [s-a, s-b, s-c, s-d, s-e, s-f], {types}"), "");
+    (rig.once, rig.interval) = (true, Span::minutes(2));
+    run_short(&rig, Shortage { market: Some(Market::Spot), ..Shortage::everywhere(Refusal::Capacity) });
+    let job = rig.submit(1, 2, LONG)[0];
+    assert!(rig.until("the job runs", |rig| rig.runs(job)) < Span::minutes(45));
+}
+
+#[test]
+fn an_account_that_may_not_use_spot_falls_back_to_on_demand_and_says_so() {
+    let mut rig = rig("market: prefer_spot", "");
+    run_short(&rig, Shortage { market: Some(Market::Spot), ..Shortage::everywhere(Refusal::Configuration) });
+    rig.occupy(1);
+    assert_eq!((bought(&rig), rig.alerts()), (vec!["c2 ra".to_owned()], vec!["launch_refused"]));
+}
