@@ -11,4 +11,5 @@ pub mod sandbox;
 mod service;
 mod snapshot;
 mod state_dir;
+mod tree;
 mod usage;

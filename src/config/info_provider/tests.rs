@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::junk::mangled;
 
 const FILE: &str = "\
 # Made by the site's configuration tool
@@ -94,4 +95,12 @@ fn caps_that_are_no_literals_or_are_cut_short_are_refused() {
     for output in (0..whole.len()).map(|end| &whole[..end]).chain(wrong) {
         assert!(parse_group_caps(output).is_err(), "{output}");
     }
+}
+
+#[test]
+fn no_mangled_file_or_dictionary_panics() {
+    let file = "[Main]\nstatic_ldif_file: a.ldif\nvomap:\n  atl:atlas # one\n[Scheduler]\ncycle_time: 60\n";
+    let files = mangled(file, 1000).filter(|text| InfoProvider::parse(text, Path::new("")).is_err());
+    let dictionaries = mangled(r"{u'o\x27ps': 96L, 'a\u00e9': 5}", 1000).filter(|text| parse_group_caps(text).is_err());
+    assert!(files.count() > 0 && dictionaries.count() > 100);
 }

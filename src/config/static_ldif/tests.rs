@@ -59,3 +59,8 @@ fn a_mistake_is_named_with_its_line() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn no_mangled_file_panics() {
+    assert!(crate::model::junk::mangled(FILE, 500).filter(|text| read(&[text]).is_err()).count() > 50);
+}

@@ -57,8 +57,7 @@ pools: [{ instance_types: [{ name: m7i.xlarge, price: 0.2 }, { name: g5.xlarge, 
     assert_eq!((plan.did(), plan.reasons(&node)), (vec!["close"], vec!["running_job", "making_room"]));
 
     world.cluster().running.clear();
-    world.cluster().hosts.clear();
-    world.snapshot.instances[0].state = InstanceState::Gone;
+    world.remove_all();
     let plan = world.plan();
     assert_eq!([plan.why(gpu), plan.bought()], ["node_launching", "1 g5.xlarge"]);
 }

@@ -54,8 +54,7 @@ fn idle_beside_the_queue(world: &mut World, nodes: usize) -> Outcome {
     world.plan();
     world.wait("10s");
     let plan = world.plan();
-    world.cluster().hosts.clear();
-    world.snapshot.instances.iter_mut().for_each(|instance| instance.state = InstanceState::Gone);
+    world.remove_all();
     plan
 }
 

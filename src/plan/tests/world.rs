@@ -138,6 +138,14 @@ impl World {
         outcome
     }
 
+    /// Ends every node, as a removal does.
+    pub fn remove_all(&mut self) {
+        self.cluster().hosts.clear();
+        for instance in &mut self.snapshot.instances {
+            (instance.state, instance.tags.retired) = (InstanceState::Gone, true);
+        }
+    }
+
     /// Gives the instance at `index` its host.
     pub fn join(&mut self, index: usize) -> &mut Host {
         let Instance { id, instance_type, dns_name, tags, .. } = self.snapshot.instances[index].clone();

@@ -50,7 +50,8 @@ fn tags_read_back_as_written_and_are_cleared_by_an_empty_value() {
     let at_launch = with_launch(&config, &order, |launch| tags::at_launch("lab", &config.pools[0], launch));
     let after = |changes: &[Tag]| tags::read(&[at_launch.clone(), changes.iter().map(tags::change).collect()].concat());
     let (installation, pool, launch) = ("ours".into(), "main".into(), "token-1".into());
-    let plain = Tags { installation, pool, launch, job: order.job, ..Tags::default() };
+    let plain =
+        Tags { installation, pool, launch, job: order.job, edition: Some(Default::default()), ..Tags::default() };
     assert_eq!(after(&[Tag::Pinned(None), Tag::Quarantined(None)]).unwrap(), plain);
 
     let (pinned, quarantined) =

@@ -221,7 +221,8 @@ fn a_read_that_failed_while_the_clock_was_ahead_does_not_put_off_a_boot_time_out
 #[test]
 fn with_slow_ticks_and_many_zones_and_shapes_on_demand_still_gets_its_turn() {
     let types = "instance_types: [{name: c2, price: 1}, {name: c4, price: 2}, {name: c8, price: 4}]";
-    let mut rig = rig(&format!("market: prefer_spot, subnets: [s-a, s-b, s-c, s-d, s-e, s-f], {types}"), "");
+    let subnets = ('a'..='f').map(|letter| format!("subnet-{letter}")).join(", ");
+    let mut rig = rig(&format!("market: prefer_spot, subnets: [{subnets}], {types}"), "");
     (rig.once, rig.interval) = (true, Span::minutes(2));
     run_short(&rig, Shortage { market: Some(Market::Spot), ..Shortage::everywhere(Refusal::Capacity) });
     let job = rig.submit(1, 2, LONG)[0];
