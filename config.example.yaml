@@ -4,6 +4,7 @@
 cluster: lab                      # instances carry the tags gridtide:cluster and gridtide:pool
 state_dir: /var/lib/gridtide      # state, lock, wishes and journal
 interval: 10s                     # between two ticks of the daemon
+haste: 3                          # from 1, for the lowest bill, to 5, for the shortest waits
 listen: 127.0.0.1:9717            # the status page, /metrics and /healthz; left out, nothing is served
 # metrics_file: /var/lib/prometheus/node-exporter/gridtide.prom
 # event_command: [mail, -s, gridtide needs you, root]
@@ -25,7 +26,8 @@ scale_up:
   # max_launches_per_tick: 50
 
 scale_down:
-  idle_after: 5m                  # when set, it is exact; left out, gridtide chooses
+  consolidate: true               # close thinly used nodes, so that they empty; waiting jobs reopen them
+  # idle_after: 5m                # left out, gridtide chooses by haste; when set, no spare node is launched
   # client_hold: 12h              # the longest that a DRMAA client keeps a node that runs no job
   # veto_command: /usr/local/sbin/may-remove
 
@@ -48,6 +50,7 @@ pools:
     # keep_for_dependents: false  # true where jobs leave files on a node for later jobs
     # boot_timeout: 15m
     # market: on_demand           # or prefer_spot, spot
+    # billing: per_second         # or hourly
 
     image: ami-0123456789abcdef0  # or launch_template: { name: compute, version: 3 }
     subnets: [subnet-0123456789abcdef0]
