@@ -2,6 +2,7 @@
 
 mod ahead;
 mod booting;
+mod crowding;
 mod gangs;
 mod priority;
 mod sharing;
@@ -17,12 +18,9 @@ use super::context::Context;
 use super::demand::Demand;
 use super::fleet::Fleet;
 use super::outlets::{self, Outlet, Wanted};
-use super::packing::{self, Load, Vessel};
+use super::packing::{Load, Vessel};
 use super::supply::Claim;
 use crate::model::{Action, Cause, Name, Reason};
-
-/// Added to each node's cost in turn, as a share of the cheapest, while a pool would get too many.
-const SURCHARGES: [f64; 4] = [0.05, 0.5, 5.0, 1000.0];
 
 /// How far the tasks of one want or gang have been served.
 #[derive(Debug, Clone, Default)]
@@ -132,32 +130,6 @@ impl<'b, 'a> Buyer<'b, 'a> {
 
     fn basket(&self, loads: &[Load]) -> Vec<(Outlet, u64)> {
         loads.iter().filter_map(|load| Some((self.outlets[load.shape].clone().ok()?, load.nodes))).collect()
-    }
-
-    /// The cheapest nodes for `counts`; or larger ones, where `max_nodes` would cut those short.
-    fn pack(&self, counts: &[u64]) -> Vec<Load> {
-        if counts.iter().all(|&count| count == 0) {
-            return Vec::new();
-        }
-        let vessels = self.vessels((0..self.outlets.len()).filter_map(|shape| self.available(shape).ok()));
-        let cheapest = vessels.iter().map(|vessel| vessel.price).fold(f64::MAX, f64::min);
-        let items = self.items_by_priority();
-        let with_surcharge = |share: f64| {
-            let dearer: Vec<Vessel<'_>> =
-                vessels.iter().map(|it| Vessel { price: it.price + share * cheapest, ..*it }).collect();
-            packing::pack(&items, counts, &dearer)
-        };
-        let too_many = |loads: &[Load]| self.caps.has_too_many_nodes(&self.basket(loads));
-        let loads = with_surcharge(0.0);
-        if vessels.len() < 2 || !too_many(&loads) {
-            return loads;
-        }
-        let [gentle @ .., harshest] = SURCHARGES;
-        let fewest = with_surcharge(harshest);
-        if too_many(&fewest) {
-            return fewest;
-        }
-        gentle.into_iter().map(with_surcharge).find(|loads| !too_many(loads)).unwrap_or(fewest)
     }
 
     /// Buys what the caps allow of one packing. True if another may get further.

@@ -34,11 +34,34 @@ fn users_get_equal_shares_of_a_cap_with_what_they_run_counted() {
 #[test]
 fn where_max_nodes_binds_the_nodes_are_larger() {
     let types = "instance_types: [{ name: m7i.xlarge, price: 0.2 }, { name: m7i.4xlarge, price: 0.9 }]";
-    for (max_nodes, bought) in [(8, "8 m7i.xlarge"), (2, "2 m7i.4xlarge"), (1, "1 m7i.4xlarge")] {
+    for (max_nodes, bought) in
+        [(8, "8 m7i.xlarge"), (5, "1 m7i.4xlarge, 4 m7i.xlarge"), (2, "2 m7i.4xlarge"), (1, "1 m7i.4xlarge")]
+    {
         let mut world = World::new(&format!("pools: [{{ max_nodes: {max_nodes}, {types} }}]"));
         world.submit(job().tasks(32));
         assert_eq!(world.plan().bought(), bought);
     }
+}
+
+#[test]
+fn the_room_under_max_nodes_is_used_for_the_cheaper_shape() {
+    let types = "instance_types: [{ name: c7i.2xlarge, price: 0.357 }, { name: r7i.4xlarge, price: 1.0584 }]";
+    let mut world = World::new(&format!("pools: [{{ max_nodes: 8, {types} }}]"));
+    world.submit(job().tasks(72));
+    assert_eq!(world.plan().bought(), "7 c7i.2xlarge, 1 r7i.4xlarge");
+}
+
+#[test]
+fn a_wide_job_that_only_waits_for_jobs_to_end_drains_no_node() {
+    let mut world = World::new("pools: [{ max_nodes: 3 }]");
+    for _ in 0..2 {
+        let node = world.add_node("m7i.xlarge");
+        world.run(job().slots(4), &node);
+    }
+    let wide = world.submit(job().spread(12, Spread::PerHost(4)));
+    world.wait("1h");
+    let plan = world.plan();
+    assert_eq!((plan.why(wide), plan.did()), ("max_nodes".into(), vec![]));
 }
 
 #[test]
