@@ -121,7 +121,7 @@ impl Signed {
             store.unwish(&WishKind::ForceRemove { instance })?;
         }
         target.wish(WishKind::Release { host: target.found.host.clone() }, self.why)?;
-        say(format_args!("{} is back in service from the next tick on.", target.found.host))
+        say(format_args!("{} is neither quarantined nor drained from the next tick on.", target.found.host))
     }
 }
 

@@ -108,6 +108,14 @@ impl Config {
         pool.and_then(|pool| pool.idle_after).or(self.scale_down.idle_after)
     }
 
+    pub fn min_pending_slots(&self, pool: &Pool) -> u32 {
+        pool.min_pending_slots.unwrap_or(self.scale_up.min_pending_slots)
+    }
+
+    pub fn min_wait(&self, pool: &Pool) -> Span {
+        pool.min_wait.unwrap_or(self.scale_up.min_wait)
+    }
+
     pub fn pool(&self, name: &str) -> Option<&Pool> {
         self.pools.iter().find(|pool| pool.name == name)
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{RateOverride, Schedule, Size};
-use crate::model::{Edition, Hardware, Name, Shape, Span, Time};
+use crate::model::{Edition, Hardware, Market, Name, Shape, Span, Time};
 
 const MIB: u64 = 1 << 20;
 
@@ -104,7 +104,7 @@ pub struct Pool {
     pub instance_types: Vec<InstanceType>,
 }
 
-fn default_boot_timeout() -> Span {
+pub fn default_boot_timeout() -> Span {
     Span::minutes(15)
 }
 
@@ -169,6 +169,17 @@ pub enum MarketChoice {
     PreferSpot,
     /// Spot or nothing.
     Spot,
+}
+
+impl MarketChoice {
+    /// The preferred one first.
+    pub fn markets(self) -> &'static [Market] {
+        match self {
+            Self::OnDemand => &[Market::OnDemand],
+            Self::PreferSpot => &[Market::Spot, Market::OnDemand],
+            Self::Spot => &[Market::Spot],
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -109,7 +109,8 @@ pub fn review(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     });
     for backoff in &backoffs {
         let needs_person = matches!(backoff.refusal, Refusal::Configuration | Refusal::Account | Refusal::Quota);
-        if needs_person && now < until(backoff) {
+        let no_such_subnet = backoff.subnet.as_ref().is_some_and(|id| !tick.snapshot.catalogue.zones.contains_key(id));
+        if (needs_person || no_such_subnet) && now < until(backoff) {
             tick.alert(Reason::LaunchRefused { pool: backoff.pool.clone(), said: backoff.said.clone() });
         }
     }

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::context::Context;
 use super::holds::Ties;
 use super::{backoff, outlets, spend};
-use crate::config::Pool;
+use crate::config::{Pool, default_boot_timeout};
 use crate::model::{
     Action, Gate, Goal, Host, Instance, InstanceId, InstanceState, Market, Name, Order, Reason, Span, Stage, Staleness,
     Tags, Time, WishKind,
@@ -15,7 +15,6 @@ use crate::model::{
 
 /// The least time that a node gets to join while gridtide is watching.
 const LAST_CHANCE: Span = Span::minutes(2);
-const DEFAULT_BOOT_TIMEOUT: Span = Span::minutes(15);
 
 pub struct Fleet<'a> {
     pub nodes: Vec<Node<'a>>,
@@ -223,7 +222,7 @@ fn node<'a>(
         Some(host) if host.gate == Gate::Open => Stage::Ready,
         Some(_) => Stage::Draining,
     };
-    let timeout = pool.map_or(DEFAULT_BOOT_TIMEOUT, |pool| pool.boot_timeout);
+    let timeout = pool.map_or_else(default_boot_timeout, |pool| pool.boot_timeout);
     let booting = matches!(stage, Stage::Launching | Stage::Joining);
     // A node is not to blame for the time in which gridtide could not register it.
     let deadline = timers.track(&mut memory.expected_since, booting).map(|since| {

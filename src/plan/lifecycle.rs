@@ -7,12 +7,9 @@ use super::context::Context;
 use super::fleet::{Fleet, Node};
 use super::supply::Claims;
 use super::thrift::Advice;
-use super::{holds, pools, trial};
+use super::{holds, pools};
 use crate::config::Billing;
-use crate::model::{
-    Action, Gate, Host, Instance, InstanceState, Manner, Name, Reason, Removal, Span, Stage, Time, WishKind,
-    names_agree,
-};
+use crate::model::{Action, Gate, Host, Manner, Name, Reason, Removal, Span, Stage, Time, WishKind, names_agree};
 
 const DEFAULT_IDLE_AFTER: Span = Span::minutes(1);
 /// The longest that a veto stands before the site's command is asked again.
@@ -21,8 +18,6 @@ const VETO_STANDS: Span = Span::minutes(1);
 const END_OF_HOUR: Span = Span::minutes(5);
 /// How long a call to the cloud may still take effect after its caller has gone.
 const LONGEST_IN_FLIGHT: Span = Span::minutes(1);
-/// A wish that only takes effect once is kept this long, in case no controller is running.
-const WISH_KEPT: Span = Span::hours(24 * 7);
 
 pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims, advice: &[Advice]) {
     let mut serving: FxHashMap<&Name, u32> = FxHashMap::default();
@@ -61,7 +56,6 @@ pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims, advic
         };
     }
     super::summary::report_nodes(tick, fleet, reasons);
-    forget_spent_wishes(tick, fleet);
 }
 
 /// One idle node stays for each of its pool whose jobs are about to be back in the queue.
@@ -360,28 +354,6 @@ impl<'f> NodeStep<'_, '_, 'f> {
             |action: &Action| matches!(action, Action::Quarantine { host: name, .. } if *name == host.name);
         if host.gate != Gate::Closed && !self.tick.plan.actions.iter().any(|step| quarantining(&step.action)) {
             self.tick.act(Action::Close { host: host.name.clone() }, reason.clone());
-        }
-    }
-}
-
-fn forget_spent_wishes(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
-    for wish in &tick.snapshot.wishes {
-        let old = tick.now() - wish.at > WISH_KEPT;
-        let came_back = |id| fleet.nodes.iter().any(|node| node.id() == id && node.host.is_some_and(|it| it.reachable));
-        let spent = match &wish.kind {
-            // Or the next brief silence would cost its jobs.
-            WishKind::ForceRemove { instance } if came_back(instance) => true,
-            WishKind::Pin { instance } | WishKind::Drain { instance } | WishKind::ForceRemove { instance } => {
-                let gone = |it: &Instance| it.id == *instance && it.state == InstanceState::Gone;
-                (old || tick.snapshot.instances.iter().any(gone))
-                    && fleet.nodes.iter().all(|node| node.id() != instance)
-            }
-            WishKind::Release { .. } | WishKind::Resume { .. } => old,
-            WishKind::Trial { pool, .. } => trial::is_over(tick, pool, wish.at),
-            WishKind::PauseLaunches { .. } | WishKind::PauseRemovals { .. } => false,
-        };
-        if spent {
-            tick.act(Action::ForgetWish { wish: wish.clone() }, Reason::WishSpent);
         }
     }
 }

@@ -31,6 +31,7 @@ mod supply;
 mod tests;
 mod thrift;
 mod trial;
+mod wishes;
 
 pub use backoff::{note_refusal, refused_just_now};
 pub use explain::*;
@@ -68,6 +69,7 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
     stalls::watch(&mut tick, &fleet, &demand.claims);
     let advice = thrift.advise(&tick, &fleet, &demand.claims);
     lifecycle::advance(&mut tick, &fleet, &demand.claims, &advice);
+    wishes::forget_spent(&mut tick, &fleet);
     trial::narrow(&mut tick, &fleet);
 
     eligibility::remember(&mut tick);

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::{backoff, pools};
-use crate::config::{MarketChoice, Pool};
+use crate::config::MarketChoice;
 use crate::model::{Cause, Goal, JobId, Market, Name, Order, Shape, Span, WishKind};
 
 /// Where cost is counted in cores, a spot core counts as this much of one.
@@ -77,7 +77,7 @@ pub fn best(tick: &Context<'_>, index: usize, wanted: Wanted<'_>) -> Result<Outl
     }
     let in_money = shapes.iter().all(|shape| shape.price.is_some() || is_quoted_spot(tick, shape));
     let mut obstacle = Cause::NoPool;
-    for &market in markets(pool) {
+    for &market in pool.market.markets() {
         let subnets = pool.subnets.iter().map(Some).chain(pool.subnets.is_empty().then_some(None));
         let in_zone = subnets
             .filter(|&subnet| wanted.zone.is_none() || subnet.is_none() || catalogue.zone_of(subnet) == wanted.zone);
@@ -100,14 +100,6 @@ pub fn best(tick: &Context<'_>, index: usize, wanted: Wanted<'_>) -> Result<Outl
         }
     }
     Err(obstacle)
-}
-
-fn markets(pool: &Pool) -> &'static [Market] {
-    match pool.market {
-        MarketChoice::OnDemand => &[Market::OnDemand],
-        MarketChoice::PreferSpot => &[Market::Spot, Market::OnDemand],
-        MarketChoice::Spot => &[Market::Spot],
-    }
 }
 
 fn is_quoted_spot(tick: &Context<'_>, shape: &Shape) -> bool {

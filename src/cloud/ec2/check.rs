@@ -29,14 +29,6 @@ fn allowed<T>(dry_run: Result<T, Failure>) -> Result<(), Failure> {
     }
 }
 
-fn markets(pool: &Pool) -> &'static [Market] {
-    match pool.market {
-        MarketChoice::OnDemand => &[Market::OnDemand],
-        MarketChoice::PreferSpot => &[Market::Spot, Market::OnDemand],
-        MarketChoice::Spot => &[Market::Spot],
-    }
-}
-
 impl Ec2 {
     pub fn check(&self) -> Vec<Finding> {
         let mut findings = Findings::default();
@@ -129,7 +121,7 @@ impl Ec2 {
                 );
             }
         }
-        for &market in markets(pool).iter().filter(|_| !types.is_empty()) {
+        for &market in pool.market.markets().iter().filter(|_| !types.is_empty()) {
             let mend = format!("correct what EC2 names; if the call was denied, {GRANT}, with iam:PassRole");
             let dry_runs = self.rehearse_launches(pool, &types, market);
             findings.test(&format!("ec2:RunInstances is allowed ({market})"), dry_runs, &mend);

@@ -74,7 +74,9 @@ pub fn refusal(code: &str, status: u16) -> Option<Refusal> {
         "ReservationCapacityExceeded" => Refusal::Reservation,
         "Unsupported" => Refusal::Unsupported,
         // Volumes are short in the zone whatever the instance type, so only another subnet helps.
-        "InsufficientFreeAddressesInSubnet" | "InsufficientVolumeCapacity" => Refusal::Subnet,
+        "InsufficientFreeAddressesInSubnet" | "InsufficientVolumeCapacity" | "InvalidSubnetID.NotFound" => {
+            Refusal::Subnet
+        }
         "VcpuLimitExceeded" | "InstanceLimitExceeded" | "MaxSpotInstanceCountExceeded" => Refusal::Quota,
         "RequestLimitExceeded" | "RequestResourceCountExceeded" | "Throttling" | "ThrottlingException" => {
             Refusal::Throttled

@@ -196,10 +196,11 @@ impl<'a> Growth<'a> {
     /// From the job's submission until a node that is bought for it takes it.
     fn wait_for_node(&self, shape: usize, probe: &Probe) -> Wait {
         let config = self.tick.config;
-        let patience = config.pool(&self.tick.snapshot.shapes[shape].pool).and_then(|pool| pool.wait_for_static);
-        let patience = patience.filter(|_| self.static_queues.contains(&probe.queue)).unwrap_or(Span::ZERO);
-        let wait = boot(self.tick, shape, Span::ZERO).after(config.scale_up.min_wait.max(patience));
+        let wait = boot(self.tick, shape, Span::ZERO);
+        let Some(pool) = config.pool(&self.tick.snapshot.shapes[shape].pool) else { return wait };
+        let patience = pool.wait_for_static.filter(|_| self.static_queues.contains(&probe.queue)).unwrap_or(Span::ZERO);
+        let wait = wait.after(config.min_wait(pool).max(patience));
         // A job below the threshold gets no node until others join it.
-        Wait { worst: wait.worst.filter(|_| probe.slots() >= config.scale_up.min_pending_slots), ..wait }
+        Wait { worst: wait.worst.filter(|_| probe.slots() >= config.min_pending_slots(pool)), ..wait }
     }
 }

@@ -38,7 +38,7 @@ impl Buyer<'_, '_> {
             return;
         }
         self.give_gangs_their_own(&mut coming);
-        self.fill_spares(|progress| &mut progress.booting);
+        self.fill_leftovers(|progress| &mut progress.booting);
         let mut by_shape = vec![0; snapshot.shapes.len()];
         coming.iter().for_each(|it| by_shape[it.shape] += it.nodes);
         for load in self.fill(&by_shape) {
@@ -48,7 +48,7 @@ impl Buyer<'_, '_> {
                 let part = taken.min(it.nodes);
                 (it.nodes, taken) = (it.nodes - part, taken - part);
                 if !self.gangs.is_empty() {
-                    (0..part).for_each(|_| self.spares.add_loaded(self.demand, &load, it.zone.clone()));
+                    (0..part).for_each(|_| self.leftovers.add_loaded(self.demand, &load, it.zone.clone()));
                 }
             }
         }
@@ -57,10 +57,10 @@ impl Buyer<'_, '_> {
             return;
         }
         for Coming { shape, nodes, zone, .. } in coming {
-            (0..nodes).for_each(|_| self.spares.add_empty(self.demand, shape, zone.clone()));
+            (0..nodes).for_each(|_| self.leftovers.add_empty(self.demand, shape, zone.clone()));
         }
-        self.give_gangs_what_is_spare();
-        self.spares.untouched(self.demand).for_each(|shape| self.unclaimed[shape] += 1);
+        self.give_gangs_what_is_left_over();
+        self.leftovers.untouched(self.demand).for_each(|shape| self.unclaimed[shape] += 1);
     }
 
     /// Filling node by node can leave over tasks that the last tick's packing had room for, and buy

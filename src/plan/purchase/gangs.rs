@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::booting::Coming;
-use super::spare::Lack;
+use super::leftover::Lack;
 use super::{Buyer, Progress};
 use crate::model::{Action, Cause, JobId, Name, Reason};
 use crate::plan::demand::Gang;
@@ -23,7 +23,7 @@ pub struct GangProgress {
     missing: u32,
     /// Where that task's other nodes are.
     zone: Option<Name>,
-    /// How many spare nodes there had been when that task last took some.
+    /// How many nodes with leftover room there had been when that task last took some.
     seen: u64,
 }
 
@@ -44,13 +44,13 @@ impl Buyer<'_, '_> {
         self.tick.cluster().waiting[self.demand.gangs[gang].job].id
     }
 
-    /// What the gang's next task would lack, were it given all the spare room that it can use.
+    /// What the gang's next task would lack, were it given all the leftover room that it can use.
     fn lack(&self, gang: usize) -> Lack {
         let GangProgress { missing, zone, seen, .. } = &self.gangs[gang];
-        self.spares.lessen(self.demand, &self.demand.gangs[gang], Lack::of(*missing, zone.clone()), *seen)
+        self.leftovers.lessen(self.demand, &self.demand.gangs[gang], Lack::of(*missing, zone.clone()), *seen)
     }
 
-    /// Goes through the gangs as when they were bought for: each task has spare room, then its own nodes.
+    /// Goes through the gangs as when they were bought for: each task has leftover room, then its own nodes.
     pub(super) fn give_gangs_their_own(&mut self, coming: &mut [Coming]) {
         let mut own: FxHashMap<JobId, Vec<&mut Coming>> = FxHashMap::default();
         for it in coming.iter_mut().rev() {
@@ -74,7 +74,7 @@ impl Buyer<'_, '_> {
         }
     }
 
-    pub(super) fn give_gangs_what_is_spare(&mut self) {
+    pub(super) fn give_gangs_what_is_left_over(&mut self) {
         for index in 0..self.gangs.len() {
             while self.gangs[index].progress.left > 0 && self.give_booting(index, self.lack(index), &mut []) {}
         }
@@ -83,17 +83,17 @@ impl Buyer<'_, '_> {
     /// True if that completes the gang's next task. Of `own`, the last is used first.
     fn give_booting(&mut self, index: usize, mut lack: Lack, own: &mut [&mut Coming]) -> bool {
         let (gang, state) = (&self.demand.gangs[index], &mut self.gangs[index]);
-        self.spares.take(self.demand, gang, &lack);
+        self.leftovers.take(self.demand, gang, &lack);
         for it in own.iter_mut().rev().filter(|it| gang.slots_on[it.shape] > 0) {
             while it.nodes > 0 && lack.slots > 0 {
                 it.nodes -= 1;
-                self.spares.add_for(self.demand, gang, &mut lack.slots, it.shape, it.zone.clone());
+                self.leftovers.add_for(self.demand, gang, &mut lack.slots, it.shape, it.zone.clone());
             }
             if lack.slots == 0 {
                 break;
             }
         }
-        (state.missing, state.zone, state.seen) = (lack.slots, lack.zone, self.spares.added);
+        (state.missing, state.zone, state.seen) = (lack.slots, lack.zone, self.leftovers.added);
         if lack.slots == 0 {
             state.progress.booting += 1;
             state.next_task(gang);
@@ -101,7 +101,7 @@ impl Buyer<'_, '_> {
         lack.slots == 0
     }
 
-    /// The spare room, and the cheapest nodes that the caps allow, for the gang's next task if it has one.
+    /// The leftover room, and the cheapest nodes that the caps allow, for the gang's next task if it has one.
     pub(super) fn choose_for_gang(&mut self, gang: usize) -> Result<(Lack, Basket), Cause> {
         if self.gangs[gang].progress.left == 0 {
             return Ok((Lack::of(0, None), Vec::new()));
@@ -188,11 +188,11 @@ impl Buyer<'_, '_> {
         let (mut lack, basket) = self.choose_for_gang(index).ok().filter(|_| self.gangs[index].progress.left > 0)?;
         self.take(&basket);
         let (job, gang, snapshot) = (self.job_of(index), &self.demand.gangs[index], self.tick.snapshot);
-        self.spares.take(self.demand, gang, &lack);
+        self.leftovers.take(self.demand, gang, &lack);
         for (outlet, nodes) in basket {
             let zone = snapshot.catalogue.zone_of(outlet.subnet.as_ref());
             (0..nodes)
-                .for_each(|_| self.spares.add_for(self.demand, gang, &mut lack.slots, outlet.shape, zone.cloned()));
+                .for_each(|_| self.leftovers.add_for(self.demand, gang, &mut lack.slots, outlet.shape, zone.cloned()));
             let order = outlet.order(&snapshot.shapes, nodes as u32, Some(job));
             self.tick.act(Action::Launch(order), Reason::MultiHostJob { job });
         }

@@ -4,9 +4,9 @@ mod ahead;
 mod booting;
 mod crowding;
 mod gangs;
+mod leftover;
 mod priority;
 mod sharing;
-mod spare;
 mod starvation;
 mod thresholds;
 mod top_up;
@@ -46,7 +46,7 @@ struct Buyer<'b, 'a> {
     counts: Vec<u64>,
     gangs: Vec<gangs::GangProgress>,
     gang_options: gangs::Options,
-    spares: spare::Spares,
+    leftovers: leftover::Leftovers,
     /// By shape: the nodes that one-host tasks get, and the slots that they are for.
     bought: BTreeMap<usize, (Outlet, u64, u64)>,
     /// For each shape, the booting nodes that no waiting job needs.
@@ -106,7 +106,7 @@ impl<'b, 'a> Buyer<'b, 'a> {
             counts,
             gangs: demand.gangs.iter().map(|gang| gangs::GangProgress::new(gang, fleet)).collect(),
             gang_options: gangs::Options::default(),
-            spares: spare::Spares::default(),
+            leftovers: leftover::Leftovers::default(),
             bought: BTreeMap::new(),
             launched: BTreeMap::new(),
             tick,
@@ -151,7 +151,7 @@ impl<'b, 'a> Buyer<'b, 'a> {
         for gang in 0..self.gangs.len() {
             while self.buy_for_gang(gang).is_some() {}
         }
-        if self.fill_spares(|progress| &mut progress.bought) {
+        if self.fill_leftovers(|progress| &mut progress.bought) {
             return true;
         }
         loads.iter().for_each(|load| self.buy_load(load, &[]));

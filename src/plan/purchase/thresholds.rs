@@ -8,15 +8,11 @@ use crate::plan::pace;
 impl Buyer<'_, '_> {
     /// A pool that has not begun to buy is judged by what the others have left over.
     pub(super) fn apply_thresholds(&mut self) {
-        let settings = &self.tick.config.scale_up;
+        let config = self.tick.config;
         self.gang_options.clear();
-        for pool in &self.tick.config.pools {
-            let min_slots = pool.min_pending_slots.unwrap_or(settings.min_pending_slots);
-            let min_wait = if pace::starts_from_nothing(self.tick) {
-                Span::ZERO
-            } else {
-                pool.min_wait.unwrap_or(settings.min_wait)
-            };
+        for pool in &config.pools {
+            let min_slots = config.min_pending_slots(pool);
+            let min_wait = if pace::starts_from_nothing(self.tick) { Span::ZERO } else { config.min_wait(pool) };
             if (min_slots <= 1 && min_wait == Span::ZERO) || self.launched.contains_key(&pool.name) {
                 continue;
             }

@@ -94,3 +94,16 @@ fn the_manual_lists_every_code() {
         assert!(page.contains(&format!("| `{code}` |")), "docs/demand.md lacks {code}");
     }
 }
+
+#[test]
+fn the_manual_names_every_reason() {
+    let pages = [
+        include_str!("../../../docs/monitoring.md"),
+        include_str!("../../../docs/operating.md"),
+        include_str!("../../../docs/cost.md"),
+        include_str!("../../../docs/faults.md"),
+    ]
+    .concat();
+    let lacking: Vec<_> = Reason::VARIANTS.iter().filter(|code| !pages.contains(&format!("`{code}`"))).collect();
+    assert!(lacking.is_empty(), "{lacking:?}");
+}

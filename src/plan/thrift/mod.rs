@@ -70,8 +70,8 @@ impl<'a> Thrift<'a> {
             let costs = own.iter().map(|shape| shape.price.filter(|_| priced).unwrap_or(shape.hardware.vcpus.into()));
             let cheapest = costs.clone().fold(f64::MAX, f64::min);
             let prompt = pool.billing == Billing::PerSecond
-                && pool.min_pending_slots.unwrap_or(config.scale_up.min_pending_slots) <= 1
-                && pool.min_wait.unwrap_or(config.scale_up.min_wait) == Span::ZERO
+                && config.min_pending_slots(pool) <= 1
+                && config.min_wait(pool) == Span::ZERO
                 && pool.wait_for_static.is_none();
             let may_guard = has_learnt && prompt && config.scale_down.consolidate;
             let boot = pools::boot_time(tick.memory, &pool.name);

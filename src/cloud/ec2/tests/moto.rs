@@ -131,7 +131,7 @@ fn nodes_are_launched_listed_tagged_and_ended_on_the_lab() {
     let spot = launch(&mut templated, &Order { market: Market::Spot, ..site.order(1) }).unwrap().remove(0);
     assert_eq!(site.seen(&spot).instance_lifecycle().unwrap().as_str(), "spot");
     let refused = launch(&mut cloud, &Order { subnet: Some("subnet-0".into()), ..order(1) });
-    assert!(matches!(refused, Err(LaunchError::Refused { refusal: Refusal::Configuration, .. })), "{refused:?}");
+    assert!(matches!(refused, Err(LaunchError::Refused { refusal: Refusal::Subnet, .. })), "{refused:?}");
 
     let before = site.everything();
     let findings = templated.check();

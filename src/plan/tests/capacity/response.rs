@@ -36,6 +36,7 @@ fn what_delays_a_launch_delays_the_job() {
     let patient = "pools: [{ boot_timeout: 10m, wait_for_static: 5m }]";
     assert_eq!(told(&booting_in(140, &format!("{patient}\nscale_up: {{ min_wait: 1m }}"))), (Some(200), Some(660)));
     assert_eq!(told(&booting_in(140, "scale_up: { min_pending_slots: 2 }")), (Some(140), None));
+    assert_eq!(told(&booting_in(140, "pools: [{ min_pending_slots: 2, min_wait: 1m }]")), (Some(200), None));
 
     let mut world = booting_in(140, patient);
     world.add_static("static1", 1, "");

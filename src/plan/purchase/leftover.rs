@@ -16,7 +16,7 @@ const MOST_MISSES: usize = 256;
 
 /// A node that is booting or being bought.
 #[derive(Debug)]
-pub struct Spare {
+pub struct Leftover {
     pub shape: usize,
     pub zone: Option<Name>,
     /// Its share that no multi-host job has taken.
@@ -29,12 +29,12 @@ pub struct Spare {
 
 /// Those with room, the newest last.
 #[derive(Debug, Default)]
-pub struct Spares {
-    nodes: Vec<Spare>,
+pub struct Leftovers {
+    nodes: Vec<Leftover>,
     pub added: u64,
 }
 
-/// What one task of a gang would still lack after taking `parts`: so many slots on each of some spares.
+/// What one task of a gang would still lack after taking `parts`: so many slots on each of some leftovers.
 #[derive(Debug, Clone)]
 pub struct Lack {
     pub slots: u32,
@@ -48,7 +48,7 @@ impl Lack {
     }
 }
 
-impl Spare {
+impl Leftover {
     fn slots_for(&self, demand: &Demand, gang: &Gang) -> u32 {
         if gang.alone && !self.is_untouched(demand) {
             return 0;
@@ -91,10 +91,10 @@ impl Spare {
     }
 }
 
-impl Spares {
+impl Leftovers {
     pub fn add_empty(&mut self, demand: &Demand, shape: usize, zone: Option<Name>) {
         self.added += 1;
-        self.nodes.push(Spare { shape, zone, left: 1.0, room: demand.rooms[shape].clone(), serial: self.added });
+        self.nodes.push(Leftover { shape, zone, left: 1.0, room: demand.rooms[shape].clone(), serial: self.added });
     }
 
     /// The shape of each node of which nothing is taken.
@@ -151,10 +151,10 @@ impl Spares {
 }
 
 impl Buyer<'_, '_> {
-    /// Gives one-host tasks the spare room, the largest first. True if any got some.
-    pub(super) fn fill_spares(&mut self, credit: fn(&mut Progress) -> &mut u32) -> bool {
+    /// Gives one-host tasks the leftover room, the largest first. True if any got some.
+    pub(super) fn fill_leftovers(&mut self, credit: fn(&mut Progress) -> &mut u32) -> bool {
         let mut filled = false;
-        let mut nodes = std::mem::take(&mut self.spares.nodes);
+        let mut nodes = std::mem::take(&mut self.leftovers.nodes);
         for shape in nodes.iter().map(|node| node.shape).unique().collect_vec() {
             let items = &self.demand.items;
             let fitting = (0..items.len()).filter(|&item| items[item].most[shape] > 0 && !items[item].alone);
@@ -174,7 +174,7 @@ impl Buyer<'_, '_> {
             }
         }
         nodes.retain(|node| !node.is_full());
-        self.spares.nodes = nodes;
+        self.leftovers.nodes = nodes;
         filled
     }
 }
