@@ -56,7 +56,7 @@ fn a_lost_node_with_a_reservation_gives_up_its_jobs() {
     lab.run(&lab.scheduler.reserve_in_2037("future", &node.host));
 
     lab.control(&format!("cloud end {}", node.instance));
-    assert_eq!(each(&lab.gridtide_json("run --once")["outcomes"], "/action"), ["evict"]);
+    assert_eq!(each(&lab.gridtide_json("run --once")["outcomes"], "/action"), ["evict", "save_console"]);
     assert_eq!(lab.job_state(&job.id), "");
     lab.gridtide("run --once");
     assert_eq!(lab.node(&node.host).reasons, ["instance_gone", "reservation"]);
