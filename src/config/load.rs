@@ -100,6 +100,12 @@ pub(super) fn read_text_up_to(path: &Path, mebibytes: u64) -> Result<String> {
 
 /// Puts the YAML reader's message in the file's terms, with a mend.
 pub(super) fn reword(error: &serde_yaml::Error, text: &str) -> (Option<usize>, String) {
+    // As pasted from a web page. The reader then stumbles somewhere else.
+    if let Some(index) =
+        text.lines().position(|line| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'))
+    {
+        return (Some(index + 1), "there is a no-break space; type a plain one in its place".into());
+    }
     let line = error.location().map(|location| location.line());
     let full = error.to_string();
     let message = full.split(" at line ").next().unwrap_or(&full);

@@ -59,6 +59,7 @@ fn a_refusal_has_the_key_the_line_and_the_mend() {
         ("    max_nodes: 3\n", "f, line 13: pools[0]: the key `max_nodes` is repeated; keep only one"),
         ("cluster: other\n", "f, line 13: the key `cluster` is repeated; keep only one"),
         ("    tags:\n      a: x\n      a: y\n", "f, line 15: pools[0].tags: the key `a` is repeated; keep only one"),
+        ("interval:\u{a0}5s\n", "f, line 13: there is a no-break space; type a plain one in its place"),
         ("interval: soon\n", "f, line 13: interval: `soon` is not a duration; write it like 90s, 5m or 1h 30m"),
         (
             "    min_nodes: 11\n",
