@@ -10,7 +10,7 @@ use super::context::{Context, Timers, latest_wish};
 use crate::config::Config;
 use crate::model::{
     Cluster, Exit, Gate, Host, InstanceId, JobId, Manner, Memory, Name, NodeMemory, OwnerId, PastJob, Predecessor,
-    Reason, Removal, Reservation, Run, RunState, Time, Wish, WishKind, names_agree, wildcard_matches,
+    Reason, Removal, Reservation, Run, RunState, Span, Time, Wish, WishKind, names_agree, wildcard_matches,
 };
 
 /// How many past jobs a node remembers for dependents that are yet to be submitted.
@@ -224,6 +224,12 @@ pub fn restore_predecessors(config: &Config, cluster: &mut Cluster, memory: &Mem
     }
 }
 
+/// It was registered for an instance that is dead or that the cloud does not know.
+pub fn is_stale(host: &Host, memory: &Memory) -> bool {
+    let node = host.instance.as_ref().and_then(|id| memory.nodes.get(id));
+    node.is_some_and(|node| node.settled || node.unknown_for > Span::ZERO)
+}
+
 /// What an administrator has put in the way of a removal.
 pub fn by_wish(wishes: &[Wish], id: &InstanceId, pool: &Name, pinned_by_tag: Option<&Name>) -> Vec<Reason> {
     let pin = latest_wish(wishes, |kind| matches!(kind, WishKind::Pin { instance } if instance == id));
@@ -264,7 +270,7 @@ impl<'a> SecondRead<'a> {
         }
         if !removal.registered {
             // Its daemon may be working under a namesake's entry.
-            let open = (host.instance.is_some() && host.gate != Gate::Closed).then_some(Reason::NotClosedYet);
+            let open = (is_stale(host, memory) && host.gate != Gate::Closed).then_some(Reason::NotClosedYet);
             return self.ties.in_scheduler(host).into_iter().next().or(open).filter(|_| host.reachable).or_else(wished);
         }
         let hold = match removal.manner {

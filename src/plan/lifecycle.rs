@@ -329,7 +329,9 @@ impl<'f> NodeStep<'_, '_, 'f> {
         let node = self.node;
         // Its daemon may be taking jobs under the entry of an earlier node with the same name.
         let namesake = node.name.iter().filter(|_| node.host.is_none()).find_map(|name| self.tick.cluster().host(name));
-        if let Some(host) = namesake.filter(|host| host.instance.is_some() && host.reachable) {
+        if let Some(host) =
+            namesake.filter(|host| node.is_alive() && host.reachable && holds::is_stale(host, self.tick.memory))
+        {
             self.close(host, &reason);
         }
         let removal = Removal {

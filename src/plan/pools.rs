@@ -110,12 +110,14 @@ fn grown_up(tick: &Context<'_>, node: &Node<'_>) -> Time {
 
 fn note_join(tick: &mut Context<'_>, node: &Node<'_>) {
     let Some(memory) = tick.memory.nodes.get(node.id()).filter(|memory| !memory.served) else { return };
-    let timed = memory.watched_boot && node.joined_just_now;
+    // No boot outlasts its time-out, unless the clock has jumped or gridtide was away.
+    let took = tick.now() - node.instance.launched;
+    let timed = memory.watched_boot && node.joined_just_now && node.pool.is_some_and(|pool| took <= pool.boot_timeout);
     let serves = node.busy || (matches!(node.stage, Stage::Ready | Stage::Draining) && !is_disabled_alone(tick, node));
     tick.memory.nodes.entry(node.id().clone()).or_default().served = serves;
     let Some(pool) = tick.memory.pools.get_mut(&node.instance.tags.pool) else { return };
     if timed {
-        let took = (tick.snapshot.now - node.instance.launched).as_seconds();
+        let took = took.as_seconds();
         pool.boot_time =
             Some(Span::from_seconds(pool.boot_time.map_or(took, |usual| 0.7 * usual.as_seconds() + 0.3 * took)));
     }

@@ -117,3 +117,15 @@ fn an_erased_mark_is_written_again_only_where_the_installations_nodes_are() {
     assert_eq!(identity(&world), Ok(Identity::Known(ours.clone())));
     assert_eq!(world.plan().did(), ["set_up"]);
 }
+
+#[test]
+fn a_jump_of_the_clock_is_no_boot_time() {
+    for (gap, boot_time_s) in [("100s", 100.0), ("20d", 180.0)] {
+        let mut world = World::new("");
+        world.add_booting("m7i.xlarge");
+        world.plan();
+        world.wait(gap);
+        world.join(0);
+        assert_eq!(world.plan().pools[0].boot_time_s, boot_time_s);
+    }
+}
