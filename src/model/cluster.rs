@@ -32,7 +32,7 @@ pub struct Cluster {
     /// In the order in which the scheduler considers them.
     pub waiting: Vec<Job>,
     pub running: Vec<Run>,
-    /// What [`set_up`](crate::scheduler::Scheduler::set_up) would change, a phrase each.
+    /// What setting up the scheduler would change, a phrase each.
     pub chores: Vec<String>,
     /// Placeholders, present or to come, that need a line in the head's hosts file.
     pub placeholder_names: Vec<Name>,
