@@ -178,8 +178,8 @@ fn the_server_has_what_was_ordered(site: &Site, id: &InstanceId) {
         let mut tags: Vec<_> =
             tags.iter().map(|tag| format!("{}={}", tag.key().unwrap(), tag.value().unwrap())).collect();
         tags.sort();
-        let expected = "Name=lab-main,gridtide:cluster=lab,gridtide:format=1,gridtide:installation=ours,\
-            gridtide:job=7,gridtide:launch=token-1,gridtide:pool=main,team=a & <b>";
+        let expected = "Name=lab-main,gridtide:cluster=lab,gridtide:edition=0//0,gridtide:format=1,\
+            gridtide:installation=ours,gridtide:job=7,gridtide:launch=token-1,gridtide:pool=main,team=a & <b>";
         assert_eq!(tags.join(","), expected);
     }
     let user_data =
