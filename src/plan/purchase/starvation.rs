@@ -1,6 +1,10 @@
 //! A flood can keep every node under a cap busy for days. A job that none of those nodes can run
 //! would wait as long, so after a while one is drained for it, and the freed room is kept for it.
 
+use std::iter::repeat_n;
+
+use itertools::chain;
+
 use super::Buyer;
 use crate::model::{Cause, Job, Reason};
 use crate::plan::caps::Caps;
@@ -94,13 +98,6 @@ impl<'a> Buyer<'_, 'a> {
         let (fitter, caps) = (Fitter::new(cluster, self.tick.now()), Caps::of(self.tick, self.fleet).without_pace());
         let (owner, terms, asks) = (&cluster[job.owner], cluster.terms_of(job.request), &cluster[job.request].asks[..]);
         terms.layouts.iter().any(|layout| {
-            let staying = self.fleet.nodes.iter().filter(|node| node.doom.is_none());
-            let of_nodes = staying.filter_map(|node| match node.host {
-                Some(host) => Some(Site::emptied(host)),
-                None => cluster.prospects.get(node.shape?).map(Site::new_node),
-            });
-            let sites =
-                self.fleet.statics.iter().filter(|host| host.reachable).map(|host| Site::emptied(host)).chain(of_nodes);
             let slots_on =
                 |site| fitter.fit(Need { owner, terms, asks, layout }, site).map_or(0, |it| u64::from(it.slots));
             let buyable = self
@@ -109,8 +106,23 @@ impl<'a> Buyer<'_, 'a> {
                 .flatten()
                 .map(|it| slots_on(Site::new_node(&cluster.prospects[it.shape])).saturating_mul(caps.most_of(it)));
             let buyable = buyable.max().filter(|_| step_of(layout) < layout.slots).unwrap_or(0);
-            sites.map(slots_on).sum::<u64>().saturating_add(buyable) >= layout.slots.into()
+            self.present_sites().map(slots_on).sum::<u64>().saturating_add(buyable) >= layout.slots.into()
         })
+    }
+
+    /// Emptied of their jobs. Nodes on their way hold room under the caps, so they count as what they will be.
+    fn present_sites(&self) -> impl Iterator<Item = Site<'_>> {
+        let (snapshot, fleet) = (self.tick.snapshot, self.fleet);
+        let new_node = |shape: Option<usize>| snapshot.cluster.prospects.get(shape?).map(Site::new_node);
+        let statics = fleet.statics.iter().filter(|host| host.reachable).map(|host| Site::emptied(host));
+        let staying = fleet.nodes.iter().filter(|node| node.doom.is_none()).filter_map(move |node| match node.host {
+            Some(host) if !node.is_booting() => Some(Site::emptied(host)),
+            _ => new_node(node.shape),
+        });
+        let unlisted = fleet.unlisted.iter().flat_map(|order| repeat_n(order, order.count as usize));
+        let unlisted =
+            unlisted.filter_map(move |order| new_node(snapshot.shape_index(&order.pool, &order.instance_type)));
+        chain!(statics, staying, unlisted)
     }
 
     /// One at a time, the emptiest first, and never one that an administrator is keeping.

@@ -65,6 +65,19 @@ fn a_wide_job_that_only_waits_for_jobs_to_end_drains_no_node() {
 }
 
 #[test]
+fn no_node_is_drained_for_a_wide_job_while_the_rest_of_its_hosts_are_joining() {
+    let mut world = World::new("pools: [{ max_nodes: 2 }]");
+    let first = world.add_node("m7i.xlarge");
+    (0..2).for_each(|_| _ = world.submit(job().spread(8, Spread::PerHost(4))));
+    world.plan();
+    world.wait("1h");
+    assert_eq!(world.plan_and_launch().bought(), "1 m7i.xlarge");
+    let joining = world.join(1);
+    (joining.half_registered, joining.offer) = (true, Offer::default());
+    assert_eq!(world.plan().reasons(&first), ["awaited"]);
+}
+
+#[test]
 fn a_node_is_drained_for_a_job_that_none_under_the_cap_can_run_and_the_room_is_kept() {
     let mut world = World::new(
         "budget: { max_cores: 4 }
