@@ -106,15 +106,14 @@ impl Buyer<'_, '_> {
         let Some(outlet) = own().flatten().min_by(|a, b| a.cost.total_cmp(&b.cost)).cloned() else {
             return Err(own().find_map(|outlet| outlet.clone().err()).unwrap_or(Cause::NoPool));
         };
-        let nodes =
-            (1..=most).take_while(|&nodes| self.caps.check(&[(outlet.clone(), nodes)], false).is_ok()).count() as u32;
-        if let Err(obstacle) = self.caps.check(&[(outlet.clone(), most)], false) {
+        let nodes = most.min(self.caps.most_of(&outlet));
+        if let Err(obstacle) = self.caps.check(&[(outlet.clone(), most.min(nodes + 1))], false) {
             caps::announce(self.tick, &obstacle);
         }
         self.caps.check(&[(outlet.clone(), 1)], false)?;
         if nodes > 0 {
-            self.tick.act(Action::Launch(outlet.order(shapes, nodes, None)), reason);
-            self.take(&[(outlet, nodes.into())]);
+            self.tick.act(Action::Launch(outlet.order(shapes, nodes as u32, None)), reason);
+            self.take(&[(outlet, nodes)]);
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Limits on cores and money.
 
 use super::*;
+use crate::model::Reason;
 
 #[test]
 fn at_a_limit_it_stops_buying_and_says_so() {
@@ -65,4 +66,11 @@ fn a_budget_that_keeps_a_pool_below_its_minimum_is_announced() {
     let mut rig = rig("min_nodes: 2", "budget: {per_hour: 1}");
     rig.run_for(Span::minutes(5));
     assert_eq!((rig.launched(), rig.alerts()), (1, vec!["budget_reached"]));
+}
+
+#[test]
+fn the_limit_that_is_announced_is_the_one_that_stops_the_next_node() {
+    let mut rig = rig("min_nodes: 3", "budget: {max_cores: 4, per_hour: 1}");
+    rig.run_for(Span::minutes(5));
+    assert_eq!(rig.report().plan.alerts, [Reason::BudgetReached { limit: "budget.per_hour".into() }]);
 }
