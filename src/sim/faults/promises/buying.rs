@@ -39,13 +39,11 @@ impl Checker {
         let is_outdated = |&(index, it): &(usize, &Machine)| {
             !is_current(stage, pool, index, it) || clocks.iter().any(|&clock| is_too_old(pool, it, clock))
         };
-        let is_late = |index, it: &Machine| {
-            !self.joined.contains(&index)
-                && (stage.skew != 0 || world.now() - it.instance.launched >= pool.boot_timeout)
-        };
         let sound = || {
-            earlier().filter(|&(index, it)| {
-                !stage.vitals[index].troubled && !self.condemned.contains(&index) && !is_late(index, it)
+            earlier().filter(|&(index, _)| {
+                !stage.vitals[index].troubled
+                    && !self.condemned.contains(&index)
+                    && !self.is_late(stage, world, pool, index)
             })
         };
         let can_join = |it: &Machine| pool.instance_type(&it.instance.instance_type).is_some();
@@ -67,6 +65,12 @@ impl Checker {
             || lately().any(|(_, it)| it.instance.interrupted)
             || (lately().any(|it| is_outdated(&it)) && booting().all(|it| is_outdated(&it)))
             || self.tick.wishes_at_first.iter().any(is_test)
+    }
+
+    /// The machine may have missed its boot time-out, if only because the controller was away.
+    pub(super) fn is_late(&self, stage: &Stage, world: &World, pool: &Pool, machine: usize) -> bool {
+        let age = world.now() - world.machines[machine].instance.launched;
+        !self.joined.contains(&machine) && (stage.skew != 0 || age >= pool.boot_timeout)
     }
 
     /// The pool admits the job, and has waited long enough for a static host to take it.

@@ -125,7 +125,7 @@ impl Checker {
             let present = own().filter(|(_, it)| it.ended.is_none_or(|ended| world.now() - ended < LINGERS));
 
             (present.count() as u32) < pool.max_nodes
-                && own().all(|(index, _)| !stage.vitals[index].troubled)
+                && own().all(|(index, _)| !stage.vitals[index].troubled && !self.is_late(stage, world, pool, index))
                 && !self.has_had_setback
                 && !self.tick.unfenced.contains(&pool.name)
                 && !self.tick.wishes_at_first.iter().any(is_paused)
