@@ -283,10 +283,12 @@ fn wished_away(tick: &Context<'_>, instance: &Instance) -> Option<Reason> {
 fn settle_launches(tick: &mut Context<'_>) -> Vec<Order> {
     let (gap, lag, now) = (tick.trusted_gap(), tick.config.cloud.listing_lag, tick.now());
     tick.memory.amnesia = tick.memory.amnesia.less(gap);
-    if tick.memory.launches.is_empty() && tick.memory.amnesia == Span::ZERO {
+    if tick.memory.amnesia > Span::ZERO {
+        tick.timers.stay_awake();
+    }
+    if tick.memory.launches.is_empty() {
         return Vec::new();
     }
-    tick.timers.stay_awake();
     let mut listed: FxHashMap<&Name, u32> = FxHashMap::default();
     for instance in &tick.snapshot.instances {
         *listed.entry(&instance.tags.launch).or_default() += 1;
@@ -301,6 +303,7 @@ fn settle_launches(tick: &mut Context<'_>) -> Vec<Order> {
         if count == 0 || launch.missed_for > lag {
             return false;
         }
+        tick.timers.stay_awake();
         // One that was listed once, and is missing again, already counts as a node.
         let is_node = |id: &&InstanceId| {
             tick.snapshot.unknown.contains(id) && tick.memory.nodes.get(id).is_some_and(|node| !node.pool.is_empty())

@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::context::{Context, Timers, latest_wish};
 use crate::config::Config;
@@ -86,10 +85,9 @@ impl<'a> Ties<'a> {
     }
 
     pub fn used_slots(&self, host: &Host) -> u32 {
-        let mut runs: SmallVec<[&Run; 8]> = self.runs(host).into();
         // A task in two queues of one host is listed for each.
-        runs.dedup_by(|a, b| std::ptr::eq(*a, *b));
-        runs.iter().flat_map(|run| &run.shares).filter(|share| share.host == host.name).map(|share| share.slots).sum()
+        let runs = self.runs(host).iter().dedup_by(|a, b| std::ptr::eq(**a, **b));
+        runs.flat_map(|run| &run.shares).filter(|share| share.host == host.name).map(|share| share.slots).sum()
     }
 
     /// What the scheduler has on the host itself.

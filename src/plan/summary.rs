@@ -14,7 +14,9 @@ const EXAMPLES: usize = 3;
 /// `reasons` is parallel to the fleet's nodes.
 pub fn report_nodes(tick: &mut Context<'_>, fleet: &Fleet<'_>, reasons: Vec<Vec<Reason>>) {
     let present = fleet.nodes.iter().zip(reasons).filter(|(node, _)| node.host.is_some() || !node.is_gone());
-    let reports = present.map(|(node, reasons)| {
+    tick.plan.nodes.reserve(fleet.nodes.len());
+    let reports = present.map(|(node, mut reasons)| {
+        reasons.extend(node.remark.clone());
         let of_shape = node.shape.map_or(0, |shape| tick.snapshot.shapes[shape].slots);
         NodeReport {
             instance: node.id().clone(),
@@ -30,10 +32,10 @@ pub fn report_nodes(tick: &mut Context<'_>, fleet: &Fleet<'_>, reasons: Vec<Vec<
             },
             slots: node.host.map_or(of_shape, |host| host.offer.slots().total as u32),
             used_slots: node.host.map_or(0, |host| fleet.ties.used_slots(host)),
-            reasons: reasons.into_iter().chain(node.remark.clone()).collect(),
+            reasons,
         }
     });
-    tick.plan.nodes = reports.collect();
+    tick.plan.nodes.extend(reports);
 }
 
 pub fn finish(mut tick: Context<'_>, fleet: &Fleet<'_>) -> Plan {
