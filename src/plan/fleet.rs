@@ -9,8 +9,8 @@ use super::holds::Ties;
 use super::{backoff, outlets, spend};
 use crate::config::{Pool, default_boot_timeout};
 use crate::model::{
-    Action, Gate, Goal, Host, Instance, InstanceId, InstanceState, Market, Name, Order, Reason, Span, Stage, Staleness,
-    Tags, Time, WishKind,
+    Action, Gate, Goal, Host, Instance, InstanceId, InstanceState, JobId, Market, Name, Order, Reason, Snapshot, Span,
+    Stage, Staleness, Tags, Time, WishKind,
 };
 
 /// The least time that a node gets to join while gridtide is watching.
@@ -54,6 +54,40 @@ pub struct Node<'a> {
     pub deadline: Option<Time>,
     pub cores: u32,
     pub price: Option<f64>,
+}
+
+/// So many nodes of one shape that are on their way.
+pub struct Booting {
+    pub shape: usize,
+    pub nodes: u64,
+    pub launched: Time,
+    /// The multi-host job that they were bought for.
+    pub job: Option<JobId>,
+    pub zone: Option<Name>,
+}
+
+impl Booting {
+    /// Nodes that the cloud does not list yet count as launched just now.
+    pub fn ordered(snapshot: &Snapshot, order: &Order) -> Option<Self> {
+        Some(Self {
+            shape: snapshot.shape_index(&order.pool, &order.instance_type)?,
+            nodes: order.count.into(),
+            launched: snapshot.now,
+            job: order.job,
+            zone: snapshot.catalogue.zone_of(order.subnet.as_ref()).cloned(),
+        })
+    }
+}
+
+impl Fleet<'_> {
+    /// The listed ones, and then the unlisted.
+    pub fn booting(&self, snapshot: &Snapshot) -> impl Iterator<Item = Booting> {
+        let listed = self.nodes.iter().filter(|node| node.is_booting()).filter_map(|node| {
+            let Instance { launched, tags, zone, .. } = &*node.instance;
+            Some(Booting { shape: node.shape?, nodes: 1, launched: *launched, job: tags.job, zone: Some(zone.clone()) })
+        });
+        listed.chain(self.unlisted.iter().filter_map(|order| Booting::ordered(snapshot, order)))
+    }
 }
 
 impl Node<'_> {

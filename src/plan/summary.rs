@@ -125,11 +125,6 @@ fn group_waiting(tick: &Context<'_>) -> Vec<WaitingGroup> {
 
 fn totals(tick: &Context<'_>, fleet: &Fleet<'_>) -> Totals {
     let (cluster, snapshot) = (tick.cluster(), tick.snapshot);
-    let listed = fleet.nodes.iter().filter(|node| node.is_booting()).filter_map(|node| Some((node.shape?, 1)));
-    let unlisted = fleet
-        .unlisted
-        .iter()
-        .filter_map(|order| Some((snapshot.shape_index(&order.pool, &order.instance_type)?, order.count)));
     let waiting = || tick.plan.waiting.iter().filter(|group| !matches!(group.cause, Cause::Suspended { .. }));
     Totals {
         static_hosts: fleet.statics.len() as u32,
@@ -139,10 +134,7 @@ fn totals(tick: &Context<'_>, fleet: &Fleet<'_>) -> Totals {
             .filter(|host| host.reachable && (host.occupied || !host.half_registered))
             .map(|host| host.offer.slots().total as u64)
             .sum(),
-        booting_slots: listed
-            .chain(unlisted)
-            .map(|(shape, nodes)| u64::from(snapshot.shapes[shape].slots) * u64::from(nodes))
-            .sum(),
+        booting_slots: fleet.booting(snapshot).map(|it| u64::from(snapshot.shapes[it.shape].slots) * it.nodes).sum(),
         running_tasks: cluster.running.len() as u64,
         running_slots: cluster.running.iter().map(|run| u64::from(run.slots())).sum(),
         waiting_tasks: waiting().map(|group| group.tasks).sum(),

@@ -13,7 +13,7 @@ use crate::model::{Action, Cause, Gate, Host, Name, Offer, Order, OwnerId, Span}
 use crate::plan::caps::Caps;
 use crate::plan::context::Context;
 use crate::plan::fit::{Fitter, Site};
-use crate::plan::fleet::Fleet;
+use crate::plan::fleet::{Booting, Fleet};
 use crate::plan::limits::{Ledger, Spot, Usage};
 use crate::plan::outlets::{self, Outlet, Wanted};
 use crate::plan::pools;
@@ -25,12 +25,9 @@ pub struct Coming {
 }
 
 pub fn coming_hosts(tick: &Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer]) -> Vec<Coming> {
-    let booting = fleet.nodes.iter().filter(|node| node.is_booting());
-    let booting = booting.filter_map(|node| Some((node.shape?, tick.now() - node.instance.launched)));
-    let ordered = fleet.unlisted.iter().chain(launches(tick)).flat_map(|order| {
-        let shape = tick.snapshot.shape_index(&order.pool, &order.instance_type);
-        shape.into_iter().flat_map(|shape| std::iter::repeat_n((shape, Span::ZERO), order.count as usize))
-    });
+    let ordered = launches(tick).filter_map(|order| Booting::ordered(tick.snapshot, order));
+    let booting = fleet.booting(tick.snapshot).chain(ordered);
+    let each = booting.flat_map(|it| std::iter::repeat_n((it.shape, tick.now() - it.launched), it.nodes as usize));
     let coming = |(number, (shape, age)): (usize, (usize, Span))| {
         let host = Host {
             name: format_smolstr!("coming node {number}"),
@@ -44,7 +41,7 @@ pub fn coming_hosts(tick: &Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer]) 
         };
         Coming { host, wait: boot(tick, shape, age) }
     };
-    booting.chain(ordered).enumerate().map(coming).collect()
+    each.enumerate().map(coming).collect()
 }
 
 fn launches<'t>(tick: &'t Context<'_>) -> impl Iterator<Item = &'t Order> {

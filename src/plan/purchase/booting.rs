@@ -1,39 +1,13 @@
 //! Nodes that are on their way are supply.
 
 use super::Buyer;
-use crate::model::{JobId, Name};
+use crate::plan::fleet::Booting;
 use crate::plan::packing::{self, Load, Vessel};
-
-/// So many booting nodes of one shape.
-pub struct Coming {
-    pub shape: usize,
-    pub nodes: u64,
-    /// The multi-host job that they were bought for.
-    pub job: Option<JobId>,
-    pub zone: Option<Name>,
-}
 
 impl Buyer<'_, '_> {
     pub(super) fn count_on_booting_nodes(&mut self) {
         let snapshot = self.tick.snapshot;
-        let listed = self.fleet.nodes.iter().filter(|node| node.is_booting()).filter_map(|node| {
-            Some(Coming {
-                shape: node.shape?,
-                nodes: 1,
-                job: node.instance.tags.job,
-                zone: Some(node.instance.zone.clone()),
-            })
-        });
-        let unlisted = self.fleet.unlisted.iter().filter_map(|order| {
-            let zone = snapshot.catalogue.zone_of(order.subnet.as_ref()).cloned();
-            Some(Coming {
-                shape: snapshot.shape_index(&order.pool, &order.instance_type)?,
-                nodes: order.count.into(),
-                job: order.job,
-                zone,
-            })
-        });
-        let mut coming: Vec<Coming> = listed.chain(unlisted).collect();
+        let mut coming: Vec<Booting> = self.fleet.booting(snapshot).collect();
         if coming.is_empty() {
             return;
         }
@@ -56,7 +30,7 @@ impl Buyer<'_, '_> {
             coming.iter().for_each(|it| self.unclaimed[it.shape] += it.nodes);
             return;
         }
-        for Coming { shape, nodes, zone, .. } in coming {
+        for Booting { shape, nodes, zone, .. } in coming {
             (0..nodes).for_each(|_| self.leftovers.add_empty(self.demand, shape, zone.clone()));
         }
         self.give_gangs_what_is_left_over();

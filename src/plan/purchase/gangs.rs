@@ -4,12 +4,11 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::booting::Coming;
 use super::leftover::Lack;
 use super::{Buyer, Progress};
 use crate::model::{Action, Cause, JobId, Name, Reason};
 use crate::plan::demand::Gang;
-use crate::plan::fleet::Fleet;
+use crate::plan::fleet::{Booting, Fleet};
 use crate::plan::outlets::{self, Outlet, Wanted};
 
 type Basket = Vec<(Outlet, u64)>;
@@ -51,8 +50,8 @@ impl Buyer<'_, '_> {
     }
 
     /// Goes through the gangs as when they were bought for: each task has leftover room, then its own nodes.
-    pub(super) fn give_gangs_their_own(&mut self, coming: &mut [Coming]) {
-        let mut own: FxHashMap<JobId, Vec<&mut Coming>> = FxHashMap::default();
+    pub(super) fn give_gangs_their_own(&mut self, coming: &mut [Booting]) {
+        let mut own: FxHashMap<JobId, Vec<&mut Booting>> = FxHashMap::default();
         for it in coming.iter_mut().rev() {
             if let Some(job) = it.job {
                 own.entry(job).or_default().push(it);
@@ -81,7 +80,7 @@ impl Buyer<'_, '_> {
     }
 
     /// True if that completes the gang's next task. Of `own`, the last is used first.
-    fn give_booting(&mut self, index: usize, mut lack: Lack, own: &mut [&mut Coming]) -> bool {
+    fn give_booting(&mut self, index: usize, mut lack: Lack, own: &mut [&mut Booting]) -> bool {
         let (gang, state) = (&self.demand.gangs[index], &mut self.gangs[index]);
         self.leftovers.take(self.demand, gang, &lack);
         for it in own.iter_mut().rev().filter(|it| gang.slots_on[it.shape] > 0) {

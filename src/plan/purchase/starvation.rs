@@ -113,16 +113,11 @@ impl<'a> Buyer<'_, 'a> {
     /// Emptied of their jobs. Nodes on their way hold room under the caps, so they count as what they will be.
     fn present_sites(&self) -> impl Iterator<Item = Site<'_>> {
         let (snapshot, fleet) = (self.tick.snapshot, self.fleet);
-        let new_node = |shape: Option<usize>| snapshot.cluster.prospects.get(shape?).map(Site::new_node);
+        let new_node = |shape: usize| snapshot.cluster.prospects.get(shape).map(Site::new_node);
         let statics = fleet.statics.iter().filter(|host| host.reachable).map(|host| Site::emptied(host));
-        let staying = fleet.nodes.iter().filter(|node| node.doom.is_none()).filter_map(move |node| match node.host {
-            Some(host) if !node.is_booting() => Some(Site::emptied(host)),
-            _ => new_node(node.shape),
-        });
-        let unlisted = fleet.unlisted.iter().flat_map(|order| repeat_n(order, order.count as usize));
-        let unlisted =
-            unlisted.filter_map(move |order| new_node(snapshot.shape_index(&order.pool, &order.instance_type)));
-        chain!(statics, staying, unlisted)
+        let joined = fleet.nodes.iter().filter(|node| node.doom.is_none() && !node.is_booting());
+        let booting = fleet.booting(snapshot).flat_map(|it| repeat_n(it.shape, it.nodes as usize));
+        chain!(statics, joined.filter_map(|node| node.host).map(Site::emptied), booting.filter_map(new_node))
     }
 
     /// One at a time, the emptiest first, and never one that an administrator is keeping.

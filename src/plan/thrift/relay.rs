@@ -11,7 +11,7 @@ use crate::model::{Cause, Span, Time};
 use crate::plan::context::Context;
 use crate::plan::demand::Demand;
 use crate::plan::eligibility;
-use crate::plan::fleet::Fleet;
+use crate::plan::fleet::{Booting, Fleet};
 
 /// Beyond so many tasks in one tick, the rest are simply bought for.
 const MOST_TASKS: u32 = 100_000;
@@ -82,12 +82,9 @@ impl Thrift<'_> {
     /// By shape: when each booting node is due, and its slots.
     fn booting_slots(&self, tick: &Context<'_>, fleet: &Fleet<'_>) -> Vec<VecDeque<(Time, u32)>> {
         let (snapshot, mut coming) = (tick.snapshot, vec![VecDeque::new(); self.shapes.len()]);
-        let listed = fleet.nodes.iter().filter(|node| node.is_booting()).map(|it| (it.shape, it.instance.launched, 1));
-        let unlisted = fleet.unlisted.iter();
-        let unlisted = unlisted.map(|it| (snapshot.shape_index(&it.pool, &it.instance_type), snapshot.now, it.count));
-        for (shape, launched, count) in listed.chain(unlisted) {
-            let (Some(shape), Some(terms)) = (shape, self.of(shape)) else { continue };
-            coming[shape].extend((0..count).map(|_| (launched + terms.boot, snapshot.shapes[shape].slots)));
+        for Booting { shape, nodes, launched, .. } in fleet.booting(snapshot) {
+            let Some(terms) = self.of(Some(shape)) else { continue };
+            coming[shape].extend((0..nodes).map(|_| (launched + terms.boot, snapshot.shapes[shape].slots)));
         }
         coming
     }
