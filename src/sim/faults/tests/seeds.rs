@@ -59,7 +59,7 @@ fn the_promises_hold_in_rare_storms() {
     for (seed, what) in [
         (2093, "the month's budget stops a pool that is on trial below its minimum"),
         (16330, "two multi-host jobs wait at max_nodes while listings lag"),
-        (50318, "the same, with nodes that join by themselves"),
+        (50318, "the same, with names that are reused"),
     ] {
         assert_eq!(Scenario::new(seed).run(), Ok(()), "{what}");
     }
