@@ -1,8 +1,8 @@
 //! Help, the printed files, and `init` and `check` where there is no scheduler.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 
 use serde_json::Value;
 
@@ -116,8 +116,7 @@ esac
         env!("CARGO_MANIFEST_DIR")
     );
     fs::create_dir(sandbox.path("bin")).unwrap();
-    sandbox.write("torque", script);
-    fs::set_permissions(sandbox.path("torque"), Permissions::from_mode(0o755)).unwrap();
+    sandbox.write_program("torque", &script);
     for program in ["qmgr", "pbsnodes", "qstat", "showres", "diagnose", "showconfig"] {
         symlink(sandbox.path("torque"), sandbox.path("bin").join(program)).unwrap();
     }

@@ -49,6 +49,12 @@ impl Sandbox {
         fs::write(self.path(name), content).unwrap();
     }
 
+    pub fn write_program(&self, name: &str, script: &str) {
+        // Not from this process: a thread that forks meanwhile would keep the file busy.
+        let write = ["-c", r#"printf %s "$1" >"$0" && chmod +x "$0""#, name, script];
+        assert!(Command::new("sh").args(write).current_dir(&self.directory).status().unwrap().success());
+    }
+
     /// `arguments` are split as by a shell. Without `-c` it reads `gridtide.yaml`. Its `PATH` is `bin`.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gridtide"));

@@ -1,10 +1,11 @@
 //! From an installed binary to a working cluster: `init`, then `check` with its failures and mends.
 
 use std::fs;
+use std::process::Output;
 
 use serde_json::Value;
 
-use crate::harness::Lab;
+use crate::harness::{BINARY, Lab};
 
 const PACKING: &str = "jobs fill one node before the next, so that nodes fall idle";
 
@@ -22,21 +23,21 @@ struct Check(Vec<Value>);
 
 impl Check {
     fn run(lab: &Lab) -> Self {
-        let output = lab.try_gridtide("check --format json");
-        let check = Self::parse(&output.stdout);
-        assert_eq!(output.status.success(), check.with("failed").is_empty());
-        check
+        Self::parse(&lab.try_gridtide("check --format json"))
     }
 
     /// `alice` may not be able to reach the build directory.
     fn run_as_alice(lab: &Lab) -> Self {
-        fs::copy(env!("CARGO_BIN_EXE_gridtide"), lab.path("gridtide")).unwrap();
+        lab.run(&format!("install -m 755 '{BINARY}' gridtide"));
         let command = "$LAB_DIR/gridtide -c $LAB_DIR/gridtide.yaml check --format json";
-        Self::parse(&lab.shell("alice", command).output().unwrap().stdout)
+        Self::parse(&lab.shell("alice", command).output().unwrap())
     }
 
-    fn parse(json: &[u8]) -> Self {
-        Self(serde_json::from_slice::<Value>(json).unwrap()["findings"].as_array().unwrap().clone())
+    fn parse(output: &Output) -> Self {
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("no report: {output:?}"));
+        let check = Self(report["findings"].as_array().unwrap().clone());
+        assert_eq!(output.status.success(), check.with("failed").is_empty(), "{output:?}");
+        check
     }
 
     /// What was tested, with this verdict.

@@ -74,8 +74,8 @@ fn bad_user_data_leaves_the_old_node_serving_and_fails_its_test() {
     let too_many = lab.submit("-pe smp 4 -t 1-3");
     lab.configure_quick("pools: [{ min_nodes: 1, boot_timeout: 10s, vars: { ready_check: /bin/false } }]");
     let failed = lab.try_gridtide("launch general --test --format json");
+    assert_eq!(failed.status.code(), Some(1), "{failed:?}");
     let report: Value = serde_json::from_slice(&failed.stdout).unwrap();
-    assert_eq!(failed.status.code(), Some(1));
     assert_eq!(report["failure"], "it did not join within 10s");
     assert!(report["console"].as_str().unwrap().contains("not ready after"), "{report}");
     assert_eq!((lab.instances().len(), lab.running_hosts()), (2, old.clone()));

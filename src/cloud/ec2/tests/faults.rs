@@ -1,7 +1,7 @@
 //! The real SDK against scripted replies, for what moto cannot do.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Instant;
 
@@ -247,7 +247,8 @@ fn a_launch_does_not_go_into_a_connection_that_closed_between_ticks() {
             assert_eq!(outcome.unwrap(), ids(&["i-1"]));
             server.join().unwrap()
         });
-        drop(kept_alive);
+        // Dropping would not close it while another test's child, forked meanwhile, holds a copy.
+        kept_alive.get_ref().shutdown(Shutdown::Both).unwrap();
     }
 }
 
