@@ -249,11 +249,12 @@ impl Planned<'_> {
     pub fn explain_host(self, subject: &str) -> Option<HostExplanation> {
         let Self { config, snapshot, memory, plan } = self;
         let host: Option<&Host> = snapshot.cluster.host(subject);
-        let is_subject = |node: &&NodeReport| match host {
-            Some(host) => host.instance.as_ref() == Some(&node.instance),
-            None => node.instance.0 == subject || node.host.as_ref().is_some_and(|name| names_agree(name, subject)),
+        let is_subject = |node: &&NodeReport| match (host, &node.host) {
+            (Some(host), Some(name)) => host.instance.is_some() && names_agree(name, &host.name),
+            (_, name) => node.instance.0 == subject || name.as_ref().is_some_and(|name| names_agree(name, subject)),
         };
-        let node = plan.nodes.iter().find(is_subject);
+        // A name that was used again means the machine that has it now.
+        let node = plan.nodes.iter().filter(is_subject).max_by_key(|node| (node.stage != Stage::Gone, node.launched));
         let name = host
             .map(|host| host.name.clone())
             .or(node.map(|node| node.host.clone().unwrap_or(node.instance.0.clone())))?;
@@ -272,9 +273,10 @@ impl Planned<'_> {
             ) => Some(*until),
             _ => None,
         };
-        reasons.extend(plan.alerts.iter().filter(|alert| alert.host() == Some(&name)).cloned());
+        let is_meant = |host: &Name| *host == name || node.is_some_and(|node| node.instance.0 == *host);
+        reasons.extend(plan.alerts.iter().filter(|alert| alert.host().is_some_and(is_meant)).cloned());
         Some(HostExplanation {
-            reachable: host.is_some_and(|host| host.reachable),
+            reachable: snapshot.cluster.host(&name).is_some_and(|host| host.reachable),
             node: node.cloned(),
             reasons,
             actions: plan.actions.iter().filter(|step| step.action.host() == Some(&name)).cloned().collect(),

@@ -28,6 +28,8 @@ pub struct Node<'a> {
     /// Made up from its host when the cloud does not know it.
     pub instance: Cow<'a, Instance>,
     pub host: Option<&'a Host>,
+    /// For a node with no host: a namesake's, under whose entry its daemon may have taken jobs.
+    pub lodging: Option<&'a Host>,
     /// The name that it has or would have.
     pub name: Option<Name>,
     /// `None` once the pool or the type has left the configuration.
@@ -90,9 +92,14 @@ impl Fleet<'_> {
     }
 }
 
-impl Node<'_> {
+impl<'a> Node<'a> {
     pub fn id(&self) -> &InstanceId {
         &self.instance.id
+    }
+
+    /// The host under which the scheduler lists its jobs.
+    pub fn entry(&self) -> Option<&'a Host> {
+        self.host.or(self.lodging)
     }
 
     pub fn is_alive(&self) -> bool {
@@ -222,6 +229,9 @@ fn node<'a>(
         Some(host) => Some(host.name.clone()),
         None => instance.dns_name.as_ref().map(|dns_name| config.scheduler.host_names.of(dns_name).into()),
     };
+    let hostless = name.as_ref().filter(|_| host.is_none() && instance.state == InstanceState::Alive);
+    let namesake = hostless.and_then(|name| snapshot.cluster.host(name));
+    let lodging = namesake.filter(|host| ties.started_since(host, instance.launched));
     let wished = wished_away(tick, &instance);
     let outdated = super::rollout::staleness(tick, &instance, shape).filter(|_| !unknown);
     let first_seen = !tick.memory.nodes.contains_key(&instance.id);
@@ -245,7 +255,8 @@ fn node<'a>(
         memory.idle_since = None;
     }
     timers.track(&mut memory.idle_since, memory.joined && !busy);
-    timers.track(&mut memory.unreachable_since, memory.joined && host.is_some() && !reachable);
+    let silent = host.filter(|_| memory.joined).or(lodging).is_some_and(|entry| !entry.reachable);
+    timers.track(&mut memory.unreachable_since, silent);
 
     let stage = match host {
         _ if instance.state != InstanceState::Alive => Stage::Gone,
@@ -277,13 +288,15 @@ fn node<'a>(
     } else if !unknown && deadline.is_some_and(|deadline| timers.passed(deadline)) {
         Some(if orphaned { Reason::Orphan } else { Reason::BootTimeout { timeout } })
     } else {
-        let lost = memory.unreachable_since.filter(|&since| timers.passed(since + config.lost_nodes.grace));
+        let since = memory.unreachable_since.filter(|_| host.is_some());
+        let lost = since.filter(|&since| timers.passed(since + config.lost_nodes.grace));
         lost.map(|since| Reason::Unreachable { silent_for: snapshot.now - since })
     };
     let (cores, price) = (memory.cores, memory.price);
     Node {
         instance,
         host,
+        lodging,
         name,
         pool,
         shape,

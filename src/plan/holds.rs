@@ -79,6 +79,10 @@ impl<'a> Ties<'a> {
         host.occupied || !self.runs(host).is_empty()
     }
 
+    pub fn started_since(&self, host: &Host, time: Time) -> bool {
+        self.runs(host).iter().any(|run| run.started >= time)
+    }
+
     /// A job may have come and gone between two ticks.
     pub fn saw_exit(&self, host: &Host) -> bool {
         self.exits(host).next().is_some()

@@ -175,11 +175,11 @@ impl<'f> NodeStep<'_, '_, 'f> {
     fn see_out(&mut self, doom: &Reason, inspected: &mut Vec<Name>) -> Vec<Reason> {
         let node = self.node;
         let forced = self.tick.wish(|kind| matches!(kind, WishKind::ForceRemove { instance } if instance == node.id()));
-        if let Some(wish) = forced.filter(|_| node.host.is_some_and(|host| !host.reachable)) {
+        if let Some(wish) = forced.filter(|_| node.entry().is_some_and(|host| !host.reachable)) {
             return vec![self.remove(Manner::Forced, Reason::Forced { by: wish.signature() })];
         }
         let mut holds = self.holds();
-        holds.extend(self.inspection(doom, inspected).or_else(|| self.grace_of_lodger()));
+        holds.extend(self.inspection(doom, inspected));
         let retired = self.tick.memory.nodes.get(node.id()).is_some_and(|memory| memory.retired);
         let in_grace = node.stage == Stage::Unreachable && !retired && !self.grace_is_over();
         if holds.is_empty() && !in_grace {
@@ -206,10 +206,12 @@ impl<'f> NodeStep<'_, '_, 'f> {
                 Some(hold) => self.open(host, hold.clone()),
                 None => self.close(host, doom),
             }
-            let since = self.tick.memory.nodes.get(node.id()).and_then(|memory| memory.unreachable_since);
-            if let Some(since) = since.filter(|_| node.busy && self.grace_is_over()) {
-                self.tick.alert(Reason::BusyAndUnreachable { host: host.name.clone(), since });
-            }
+        }
+        let since = self.tick.memory.nodes.get(node.id()).and_then(|memory| memory.unreachable_since);
+        if let Some(since) = since.filter(|_| (node.busy || node.lodging.is_some()) && self.grace_is_over()) {
+            // A lodger's name is also another's.
+            let host = node.host.map_or(&node.id().0, |host| &host.name).clone();
+            self.tick.alert(Reason::BusyAndUnreachable { host, since });
         }
         if holds.is_empty() {
             holds = self.wait_for_return();
@@ -284,16 +286,7 @@ impl<'f> NodeStep<'_, '_, 'f> {
             memory.launches.iter().map(|launch| launch.first_sent),
             (nameless || memory.amnesia > Span::ZERO).then_some(self.node.instance.launched),
         );
-        launches.any(|launched| self.fleet.ties.runs(host).iter().any(|run| run.started >= launched))
-    }
-
-    /// The jobs that it may have taken under a dead namesake's entry get the grace of any silent host.
-    fn grace_of_lodger(&self) -> Option<Reason> {
-        let name = self.node.name.as_ref().filter(|_| self.node.host.is_none())?;
-        let has_name = |other: &&Node<'_>| other.busy && other.host.is_some_and(|host| names_agree(&host.name, name));
-        let namesake = self.fleet.nodes.iter().find(has_name)?;
-        let until = self.tick.memory.nodes.get(namesake.id())?.unreachable_since? + self.tick.config.lost_nodes.grace;
-        (!self.tick.timers.passed(until)).then_some(Reason::Grace { until })
+        launches.any(|launched| self.fleet.ties.started_since(host, launched))
     }
 
     fn holds(&self) -> Vec<Reason> {
@@ -302,6 +295,7 @@ impl<'f> NodeStep<'_, '_, 'f> {
         let on_host =
             on_host.map(|(host, memory)| self.fleet.ties.on_host(host, memory, tick.config, &tick.timers, tick.now()));
         let mut holds = on_host.unwrap_or_default();
+        holds.extend(node.lodging.iter().flat_map(|entry| self.fleet.ties.in_scheduler(entry)));
         holds.extend(
             node.name.iter().filter(|_| node.host.is_none()).find_map(|name| self.fleet.ties.without_host(name)),
         );

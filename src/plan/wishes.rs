@@ -11,7 +11,8 @@ const WISH_KEPT: Span = Span::hours(24 * 7);
 pub fn forget_spent(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     for wish in &tick.snapshot.wishes {
         let old = tick.now() - wish.at > WISH_KEPT;
-        let came_back = |id| fleet.nodes.iter().any(|node| node.id() == id && node.host.is_some_and(|it| it.reachable));
+        let came_back =
+            |id| fleet.nodes.iter().any(|node| node.id() == id && node.entry().is_some_and(|it| it.reachable));
         let spent = match &wish.kind {
             // Or the next brief silence would cost its jobs.
             WishKind::ForceRemove { instance } if came_back(instance) => true,

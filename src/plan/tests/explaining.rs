@@ -88,6 +88,19 @@ fn a_host_is_found_by_name_or_instance_and_says_when_it_goes() {
 }
 
 #[test]
+fn a_name_that_was_used_again_and_an_instance_id_both_explain_the_living_node() {
+    let mut world = World::new("");
+    let name = world.add_node("m7i.xlarge");
+    let newer = Instance { id: InstanceId("i-newer".into()), ..world.snapshot.instances[0].clone() };
+    world.snapshot.instances[0].state = InstanceState::Gone;
+    world.snapshot.instances.push(newer.clone());
+    for subject in [name.as_str(), "i-newer"] {
+        let Some(Explanation::Host(found)) = explain(&world, subject) else { panic!("no {subject}") };
+        assert_eq!((&found.node.unwrap().instance, found.reachable), (&newer.id, true), "{subject}");
+    }
+}
+
+#[test]
 fn the_manual_lists_every_code() {
     let page = include_str!("../../../docs/demand.md");
     for code in Cause::VARIANTS.iter().chain(Misfit::VARIANTS) {

@@ -10,7 +10,7 @@ use super::cloud::{Defect, Shortage};
 use super::ports::{Luck, Odds};
 use super::promises;
 use super::stage::Stage;
-use crate::model::{Ending, JobId, Market, Name, Reason, Refusal, SeatState, Span, Spread, WishKind};
+use crate::model::{Ending, InstanceId, JobId, Market, Name, Reason, Refusal, SeatState, Span, Spread, WishKind};
 use crate::sim::JobSpec;
 
 const STORM: Span = Span::minutes(30);
@@ -329,7 +329,8 @@ impl Scenario {
                     stage.wish(WishKind::Resume { pool: Some(pool) })
                 }
                 Reason::BusyAndUnreachable { host, .. } => {
-                    let machine = stage.world().hosts.get(&host).and_then(|host| host.machine);
+                    let by_id = stage.world().machine_index(&InstanceId(host.clone()));
+                    let machine = by_id.or_else(|| stage.world().hosts.get(&host)?.machine);
                     if let Some(instance) = machine.filter(|&it| stage.vitals[it].hung).map(|it| stage.id(it)) {
                         stage.wish(WishKind::ForceRemove { instance });
                     }

@@ -126,19 +126,39 @@ fn another_installations_instance_is_reported_and_left_alone() {
     assert_eq!(rig.stage().world().machines[0].ended, None);
 }
 
-#[test]
-fn a_job_that_a_namesake_took_under_a_dead_entry_outlasts_a_brief_silence() {
+/// Machine 1 runs the job under the entry of machine 0, whose end the cloud has only just shown.
+fn rig_with_lodger() -> (Rig, JobId) {
     let mut rig = rig("", "");
     rig.stage().weather.reuses_names = true;
     rig.occupy(1);
-    rig.submit(1, 2, LONG);
+    let job = rig.submit(1, 2, LONG)[0];
     rig.stage().vanish(0);
     rig.stage().vitals[0].versions.pop();
     rig.until("a namesake has taken the job", |rig| rig.launched() > 1 && rig.stage().world().waiting.is_empty());
     assert_eq!(rig.host(1), rig.host(0));
-
-    rig.stage().cut_off(1, Span::minutes(3));
     rig.stage().publish(0);
-    rig.run_for(Span::minutes(30));
-    assert!(rig.journal("evict").is_empty() && rig.living().contains(&1));
+    (rig, job)
+}
+
+#[test]
+fn a_job_that_a_namesake_took_under_a_dead_entry_outlasts_any_silence() {
+    let (mut rig, job) = rig_with_lodger();
+    rig.stage().cut_off(1, Span::hours(1));
+    rig.run_for(Span::minutes(50));
+    assert_eq!(rig.reasons(1), ["running_job", "boot_timeout"]);
+    assert!(rig.alerts().contains(&"busy_and_unreachable"));
+    rig.run_for(Span::minutes(20));
+    assert!(rig.runs(job) && rig.journal("evict").is_empty() && !rig.alerts().contains(&"busy_and_unreachable"));
+}
+
+#[test]
+fn a_namesake_that_hangs_under_a_dead_entry_waits_for_force() {
+    let (mut rig, _) = rig_with_lodger();
+    rig.stage().hang(1);
+    rig.run_for(Span::hours(2));
+    assert!(rig.living().contains(&1));
+    let instance = rig.stage().id(1);
+    rig.stage().wish(WishKind::ForceRemove { instance });
+    rig.until_done();
+    assert_eq!(rig.living(), [0; 0]);
 }
