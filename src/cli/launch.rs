@@ -52,6 +52,7 @@ impl Args {
         let kind = kind.ok_or_else(|| ConfigError(format!("pool {} does not have that instance type", pool.name)))?;
         // A cluster that cannot be read fails the test before anything is wished for.
         wiring.preview()?;
+        Probe::check_submitter(&wiring.config, &*wiring.head, self.user.as_deref())?;
         let mut test = Test {
             wiring: &wiring,
             pool,

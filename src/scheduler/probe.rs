@@ -1,6 +1,6 @@
 //! The job of `gridtide launch --test`: one short script on one host.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{gridengine, slurm, torque};
 use crate::config::{Config, Pool, SchedulerKind};
@@ -32,13 +32,19 @@ impl<'a> Probe<'a> {
         Self { config, head, dialect }
     }
 
+    /// What can be known of a refusal before a node is paid for.
+    pub fn check_submitter(config: &Config, head: &dyn Head, user: Option<&str>) -> Result<()> {
+        let id =
+            as_user(config, user, ["id", "-u"]).text(head).context("the job could not be submitted as that user")?;
+        let refused = config.scheduler.kind == SchedulerKind::Torque && user.is_none() && id.trim() == "0";
+        ensure!(!refused, "Torque refuses root's jobs; name a user with --user, or root if acl_roots admits it");
+        Ok(())
+    }
+
     /// `words` are a program and its arguments. Another `user` takes root.
     pub fn submit(&self, words: &[String], user: Option<&str>) -> Result<JobId> {
         let script = format!("#!/bin/sh\nexec {}\n", shlex::try_join(words.iter().map(String::as_str))?);
-        let become_user = user.into_iter().flat_map(|user| ["runuser", "-u", user, "--"]);
-        let mut line = become_user.chain(self.dialect.submit.iter().map(String::as_str));
-        let command =
-            Command::new(line.next().unwrap_or_default(), self.config.scheduler.timeout).args(line).stdin(script);
+        let command = as_user(self.config, user, self.dialect.submit.iter().map(String::as_str)).stdin(script);
         let answer = command.text(self.head)?;
         let number =
             answer.lines().find_map(|line| line.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok());
@@ -51,4 +57,9 @@ impl<'a> Probe<'a> {
             .text(self.head)
             .map(drop)
     }
+}
+
+fn as_user<'w>(config: &Config, user: Option<&'w str>, words: impl IntoIterator<Item = &'w str>) -> Command {
+    let mut line = user.into_iter().flat_map(|user| ["runuser", "-u", user, "--"]).chain(words);
+    Command::new(line.next().unwrap_or_default(), config.scheduler.timeout).args(line)
 }

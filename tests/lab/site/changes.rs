@@ -70,6 +70,9 @@ fn bad_user_data_leaves_the_old_node_serving_and_fails_its_test() {
     lab.tick_until("the node is ready", || lab.nodes().iter().any(|node| node.stage == "ready"));
     let old = lab.running_hosts();
 
+    let refusal = lab.gridtide_fails(1, "launch general --test --user nobody-known");
+    assert!(refusal.contains("could not be submitted as that user") && lab.instances().len() == 1, "{refusal}");
+
     // No daemon runs, so the test does its own ticks, and buys for no other job.
     let too_many = lab.submit("-pe smp 4 -t 1-3");
     lab.configure_quick("pools: [{ min_nodes: 1, boot_timeout: 10s, vars: { ready_check: /bin/false } }]");

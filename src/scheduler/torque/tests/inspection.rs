@@ -3,7 +3,7 @@
 use super::stand_in::StandIn;
 use super::*;
 use crate::config::PolicyEngine;
-use crate::scheduler::{check, survey};
+use crate::scheduler::{Probe, check, survey};
 
 /// Laid out as Maui's source prints it, with its defaults.
 const DEFAULTS: &str = "# Maui version 3.3.2 (PID: 7)
@@ -86,4 +86,13 @@ fn the_survey_finds_the_engine_the_default_queue_and_the_paths() {
     assert_eq!((&*found.product, found.policy_engine), ("Torque 6.1.3", Some(PolicyEngine::Maui)));
     assert_eq!((found.name.as_deref(), found.default_queue.as_deref()), (Some("head"), Some("batch")));
     assert_eq!(found.vars, [("prefix", "/opt/torque".into()), ("server", "head".into())].into());
+}
+
+#[test]
+fn root_is_told_before_a_test_launch_that_torque_would_refuse_its_job() {
+    let verdict = |uid: &'static str, user| {
+        Probe::check_submitter(&config(""), &Scripted(|_: &Command| Ok(Answer::ok(uid))), user)
+    };
+    assert!(verdict("0\n", None).unwrap_err().to_string().contains("name a user with --user"));
+    assert!(verdict("1000\n", None).is_ok() && verdict("0\n", Some("root")).is_ok());
 }
