@@ -76,6 +76,7 @@ pub fn buy(
     buyer.launch_for_trials(trials);
     buyer.count_on_booting_nodes();
     buyer.apply_thresholds();
+    let starving = buyer.tick.memory.starving;
     buyer.serve_the_starving_job();
     while buyer.buy_a_round() {
         buyer.apply_thresholds();
@@ -84,6 +85,9 @@ pub fn buy(
     buyer.top_up();
     buyer.launch_ahead(ahead);
     buyer.make_room();
+    if buyer.tick.memory.starving != starving {
+        buyer.tick.timers.stay_awake();
+    }
     buyer.give_verdicts();
 }
 

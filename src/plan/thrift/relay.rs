@@ -47,7 +47,7 @@ impl Thrift<'_> {
                 examined += 1;
                 let joins = coming.front().map(|&(joins, _)| joins);
                 let lane = lanes.peek().map(|&Reverse(free)| free).filter(|&free| {
-                    joins.map_or(free <= buy_by.max(now) + boot, |joins| free < joins)
+                    joins.map_or_else(|| free <= buy_by + boot || tick.timers.passed(free - boot), |joins| free < joins)
                         && !tick.timers.passed(buy_by + boot * 2)
                 });
                 if lane.is_some() {

@@ -37,7 +37,8 @@ pub fn mixed(seed: u64, count: usize) -> Vec<Arrival> {
     jobs
 }
 
-struct Sleepless(Controller);
+/// It skips no tick until then.
+struct Sleepless(Controller, Time);
 
 impl Rule for Sleepless {
     fn interval(&self) -> Span {
@@ -45,29 +46,37 @@ impl Rule for Sleepless {
     }
 
     fn act(&mut self, sim: &Sim) -> Result<Option<Time>> {
-        self.0.act(sim).map(|_| Some(START))
+        self.0.act(sim).map(|wake| if sim.world().now() < self.1 { Some(START) } else { wake })
     }
 }
 
 #[test]
 fn skipping_to_the_next_wake_up_changes_no_action() {
-    let settings: [&[&str]; 5] = [
-        &[],
-        &["haste=5"],
-        &["haste=2", "budget.max_cores=48"],
-        &["scale_down.idle_after=7m", "scale_up.min_wait=45s", "pools[0].max_nodes=6"],
-        &["pools[0].billing=hourly", "pools[0].min_nodes=1", "pools[0].max_age=1h"],
+    let settings: [(u64, &[&str]); 8] = [
+        (0, &[]),
+        (1, &["haste=5"]),
+        (2, &["haste=2", "budget.max_cores=48"]),
+        (3, &["scale_down.idle_after=7m", "scale_up.min_wait=45s", "pools[0].max_nodes=6"]),
+        (4, &["pools[0].billing=hourly", "pools[0].min_nodes=1", "pools[0].max_age=1h"]),
+        (6, &["pools[0].min_nodes=3"]),
+        // Room is made for a starving job.
+        (5, &["haste=4", "budget.max_cores=32"]),
+        // Time alone lets a task follow a brief one.
+        (33, &["haste=4"]),
     ];
-    for (seed, changes) in (0..).zip(settings) {
+    for (seed, changes) in settings {
         let (stage, jobs) = (stage(96, changes), mixed(seed, 80));
-        let journal = |rule: fn(Controller) -> Box<dyn Rule>| {
+        let journal = |rule: &dyn Fn(Controller) -> Box<dyn Rule>| {
             let sim = stage.sim(&jobs);
             sim.world().disk.discards = false;
             drive(&sim, &stage, &mut *rule(sim.controller()), &jobs, || ()).unwrap();
             let journal = std::mem::take(&mut sim.world().disk.journal);
             journal.into_iter().map(|(at, outcome)| (at, outcome.step)).collect::<Vec<_>>()
         };
-        let (skipping, ticking) = (journal(|it| Box::new(it)), journal(|it| Box::new(Sleepless(it))));
+        let skipping = journal(&|it| Box::new(it));
+        // A job that can never run is waited for through a month.
+        let until = skipping.last().unwrap().0 + Span::hours(6);
+        let ticking = journal(&|it| Box::new(Sleepless(it, until)));
         assert!(skipping.len() > 30, "{changes:?}");
         assert_eq!(skipping.iter().zip(&ticking).find(|(a, b)| a != b), None, "{changes:?}");
         assert_eq!(skipping.len(), ticking.len(), "{changes:?}");
