@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use smol_str::format_smolstr;
 
@@ -101,9 +102,9 @@ impl Controller {
 
     /// An instance missing from a listing is not yet gone, so it is asked for by id.
     fn look_for_missing(&mut self, cluster: &Cluster, instances: &mut Vec<Instance>) -> Result<Vec<InstanceId>> {
-        let mut seen: FxHashSet<&InstanceId> = instances.iter().map(|instance| &instance.id).collect();
+        let listed: FxHashSet<&InstanceId> = instances.iter().map(|instance| &instance.id).collect();
         let named = cluster.hosts.iter().filter_map(|host| host.instance.as_ref()).chain(self.memory.nodes.keys());
-        let mut missing: Vec<InstanceId> = named.filter(|id| seen.insert(id)).cloned().collect();
+        let mut missing: Vec<InstanceId> = named.filter(|id| !listed.contains(id)).unique().cloned().collect();
         if !missing.is_empty() {
             let found = self.ports.cloud.look_up(&missing).context("cannot look up instances")?;
             missing.retain(|id| found.iter().all(|instance| instance.id != *id));

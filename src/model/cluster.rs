@@ -80,9 +80,10 @@ impl Cluster {
 
 /// Whether two host names are the same, or one is the other's first label.
 pub fn names_agree(a: &str, b: &str) -> bool {
-    let shortens =
-        |short: &str, full: &str| full.split('.').next().is_some_and(|label| label.eq_ignore_ascii_case(short));
-    a.eq_ignore_ascii_case(b) || shortens(a, b) || shortens(b, a)
+    let (short, full) = if a.len() <= b.len() { (a, b) } else { (b, a) };
+    let (start, rest) = full.as_bytes().split_at(short.len());
+    let same_start = || start.eq_ignore_ascii_case(short.as_bytes());
+    rest.first().map_or_else(same_start, |&next| next == b'.' && same_start() && !short.contains('.'))
 }
 
 /// The mark by which a scheduler, a state directory and instances are known to belong together.
@@ -173,3 +174,21 @@ look_up!(ResourceId => Resource, resources);
 look_up!(OwnerId => Owner, tables.owners);
 look_up!(TermsId => Terms, tables.terms);
 look_up!(RequestId => Request, tables.requests);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_name_agrees_only_with_a_first_label() {
+        for (a, b, agree) in [
+            ("node1", "NODE1", true),
+            ("node1", "Node1.ec2.internal", true),
+            ("node1", "node12", false),
+            ("node1.ec2", "node1.ec2.internal", false),
+            ("né", "nè.internal", false),
+        ] {
+            assert_eq!([names_agree(a, b), names_agree(b, a)], [agree; 2], "{a} and {b}");
+        }
+    }
+}

@@ -2,14 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Edition, JobId, Name, Time};
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct InstanceId(pub Name);
+
+/// Every step of a tick looks up every node, and an id's last digits tell it apart well enough.
+impl Hash for InstanceId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.as_bytes().last_chunk().map_or(0, |&digits| u64::from_be_bytes(digits)));
+    }
+}
 
 impl fmt::Display for InstanceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

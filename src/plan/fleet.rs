@@ -1,8 +1,10 @@
 //! Joining instances, hosts and recorded launches into one view of our nodes.
 
 use std::borrow::Cow;
+use std::collections::hash_map::Entry;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use itertools::Itertools;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::context::Context;
 use super::holds::Ties;
@@ -134,7 +136,8 @@ pub fn survey<'a>(tick: &mut Context<'a>) -> Fleet<'a> {
     let installation = tick.memory.installation.as_ref().map(|ours| ours.id.clone()).unwrap_or_default();
     let ties = Ties::of(&snapshot.cluster, &snapshot.exits);
     let mut statics = Vec::new();
-    let mut hosts: FxHashMap<&InstanceId, &Host> = FxHashMap::default();
+    let mut hosts: FxHashMap<&InstanceId, &Host> =
+        FxHashMap::with_capacity_and_hasher(snapshot.cluster.hosts.len(), FxBuildHasher);
     for host in &snapshot.cluster.hosts {
         match &host.instance {
             Some(id) => drop(hosts.insert(id, host)),
@@ -144,11 +147,14 @@ pub fn survey<'a>(tick: &mut Context<'a>) -> Fleet<'a> {
 
     let mut nodes = Vec::with_capacity(snapshot.instances.len());
     let mut foreign = 0;
-    for instance in &snapshot.instances {
+    // Sorted here, because nodes are large to move.
+    for instance in snapshot.instances.iter().sorted_by_key(|instance| age_order(instance)) {
         let host = hosts.remove(&instance.id);
         let gone = instance.state == InstanceState::Gone;
         if instance.tags.installation == installation || (gone && host.is_some()) {
-            nodes.extend(unless_past(tick, instance, host).map(|instance| node(tick, &ties, instance, host, false)));
+            if let Some(instance) = unless_past(tick, instance, host) {
+                nodes.push(node(tick, &ties, instance, host, false));
+            }
         } else if let Some(host) = host {
             tick.alert(Reason::NotOurs { host: host.name.clone(), instance: instance.id.clone() });
             statics.push(host);
@@ -166,12 +172,18 @@ pub fn survey<'a>(tick: &mut Context<'a>) -> Fleet<'a> {
     }
     // A launch is recorded for up to twice the lag, and its dead must not be news a second time.
     tick.memory.buried.retain(|_, seen| snapshot.now - *seen <= tick.config.cloud.listing_lag * 2);
-    nodes.sort_by(|a, b| (a.instance.launched, a.id()).cmp(&(b.instance.launched, b.id())));
+    if nodes.last().is_some_and(|node| node.unknown) {
+        nodes.sort_by(|a, b| age_order(&a.instance).cmp(&age_order(&b.instance)));
+    }
     if tick.memory.nodes.len() > nodes.len() {
         let present: FxHashSet<&InstanceId> = nodes.iter().map(Node::id).collect();
         tick.memory.nodes.retain(|id, _| present.contains(id));
     }
     Fleet { unlisted: settle_launches(tick), nodes, statics, ties }
+}
+
+fn age_order(instance: &Instance) -> (Time, &InstanceId) {
+    (instance.launched, &instance.id)
 }
 
 /// An instance that is gone matters while it has a host, and once more when its end is news. That
@@ -234,10 +246,10 @@ fn node<'a>(
     let lodging = namesake.filter(|host| ties.started_since(host, instance.launched));
     let wished = wished_away(tick, &instance);
     let outdated = super::rollout::staleness(tick, &instance, shape).filter(|_| !unknown);
-    let first_seen = !tick.memory.nodes.contains_key(&instance.id);
     let last_failed_read = tick.memory.last_failed_read.unwrap_or_default();
     let timers = &tick.timers;
-    let memory = tick.memory.nodes.entry(instance.id.clone()).or_default();
+    let entry = tick.memory.nodes.entry(instance.id.clone());
+    let (first_seen, memory) = (matches!(entry, Entry::Vacant(_)), entry.or_default());
 
     let reachable = host.is_some_and(|host| host.reachable);
     let busy = host.is_some_and(|host| ties.is_busy(host));

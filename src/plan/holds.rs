@@ -18,11 +18,33 @@ const PAST_JOBS_KEPT: usize = 1000;
 /// What one reading of the scheduler has on each host, by host name.
 pub struct Ties<'a> {
     cluster: &'a Cluster,
-    runs: FxHashMap<&'a str, Vec<&'a Run>>,
+    runs: FxHashMap<&'a str, Runs<'a>>,
     exits: FxHashMap<&'a str, Vec<&'a Exit>>,
     reservations: FxHashMap<&'a str, Vec<(&'a Reservation, u32)>>,
     named_by: FxHashMap<&'a str, JobId>,
     dependents: OnceCell<Dependents>,
+}
+
+/// Most hosts have one. A `SmallVec` would make `Ties` invariant in its lifetime.
+enum Runs<'a> {
+    One(&'a Run),
+    Many(Vec<&'a Run>),
+}
+
+impl<'a> Runs<'a> {
+    fn push(&mut self, run: &'a Run) {
+        match self {
+            Self::One(first) => *self = Self::Many(vec![first, run]),
+            Self::Many(runs) => runs.push(run),
+        }
+    }
+
+    fn as_slice(&self) -> &[&'a Run] {
+        match self {
+            Self::One(run) => std::slice::from_ref(run),
+            Self::Many(runs) => runs,
+        }
+    }
 }
 
 /// For each predecessor, an unfinished job that depends on it.
@@ -44,7 +66,9 @@ impl<'a> Ties<'a> {
             dependents: OnceCell::new(),
         };
         for run in &cluster.running {
-            run.shares.iter().for_each(|share| ties.runs.entry(&share.host).or_default().push(run));
+            for share in &run.shares {
+                ties.runs.entry(&share.host).and_modify(|runs| runs.push(run)).or_insert(Runs::One(run));
+            }
         }
         exits.iter().for_each(|exit| ties.exits.entry(&exit.host).or_default().push(exit));
         for reservation in &cluster.reservations {
@@ -63,7 +87,7 @@ impl<'a> Ties<'a> {
     }
 
     pub fn runs(&self, host: &Host) -> &[&'a Run] {
-        self.runs.get(host.name.as_str()).map_or(&[], |runs| runs)
+        self.runs.get(host.name.as_str()).map_or(&[], Runs::as_slice)
     }
 
     pub fn exits(&self, host: &Host) -> impl Iterator<Item = &'a Exit> {
@@ -99,10 +123,12 @@ impl<'a> Ties<'a> {
         let runs = self.runs(host);
         let running = || runs.iter().filter(|run| run.state == RunState::Running);
         let mut holds = Vec::new();
-        holds.extend(running().next().map(|run| Reason::RunningJob { job: run.job, tasks: running().count() as u32 }));
-        holds.extend(
-            runs.iter().find(|run| run.state != RunState::Running).map(|run| Reason::SuspendedJob { job: run.job }),
-        );
+        if let Some(run) = running().next() {
+            holds.push(Reason::RunningJob { job: run.job, tasks: running().count() as u32 });
+        }
+        if let Some(run) = runs.iter().find(|run| run.state != RunState::Running) {
+            holds.push(Reason::SuspendedJob { job: run.job });
+        }
         holds.extend(self.reservations(host).iter().map(|(it, _)| Reason::Reservation { name: it.name.clone() }));
         if holds.is_empty() && host.occupied {
             holds.push(Reason::Occupied);
@@ -128,7 +154,9 @@ impl<'a> Ties<'a> {
         now: Time,
     ) -> Vec<Reason> {
         let mut holds = self.in_scheduler(host);
-        holds.extend(self.named_by.get(host.name.as_str()).map(|&job| Reason::NamedByJob { job }));
+        if let Some(&job) = self.named_by.get(host.name.as_str()) {
+            holds.push(Reason::NamedByJob { job });
+        }
         if !host.clients.is_empty() {
             let until = memory.idle_since.unwrap_or(now) + config.scale_down.client_hold;
             holds.extend((!timers.passed(until)).then_some(Reason::Client { until }));
@@ -234,6 +262,9 @@ pub fn is_stale(host: &Host, memory: &Memory) -> bool {
 
 /// What an administrator has put in the way of a removal.
 pub fn by_wish(wishes: &[Wish], id: &InstanceId, pool: &Name, pinned_by_tag: Option<&Name>) -> Vec<Reason> {
+    if wishes.is_empty() && pinned_by_tag.is_none() {
+        return Vec::new();
+    }
     let pin = latest_wish(wishes, |kind| matches!(kind, WishKind::Pin { instance } if instance == id));
     let pin = pin.map(Wish::signature).or(pinned_by_tag.cloned()).map(|by| Reason::Pinned { by });
     let covers = |named: &Option<Name>| named.as_ref().is_none_or(|named| named == pool);

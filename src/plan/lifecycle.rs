@@ -1,6 +1,6 @@
 //! Moving each node one step along its life, and saying why it stays or goes.
 
-use itertools::chain;
+use itertools::{Itertools, chain};
 use rustc_hash::FxHashMap;
 
 use super::context::Context;
@@ -29,11 +29,9 @@ pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims, advic
     let mut inspected = Vec::new();
     let mut reasons = vec![Vec::new(); fleet.nodes.len()];
     // The outdated and the dearest go first, so that a pool's minimum is made of the others.
-    let mut order: Vec<usize> = (0..fleet.nodes.len()).collect();
-    let cost = |index: &usize| fleet.nodes[*index].price.unwrap_or(fleet.nodes[*index].cores.into());
-    let is_current = |index: &usize| fleet.nodes[*index].outdated.is_none();
-    order.sort_by(|a, b| is_current(a).cmp(&is_current(b)).then(cost(b).total_cmp(&cost(a))));
-    for index in order {
+    let rank = |node: &Node<'_>| (node.outdated.is_none(), node.price.unwrap_or(node.cores.into()));
+    let order = fleet.nodes.iter().map(rank).enumerate();
+    for (index, _) in order.sorted_by(|(_, a), (_, b)| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1))) {
         let node = &fleet.nodes[index];
         if let (Some(host), Some(memory)) = (node.host, tick.memory.nodes.get_mut(node.id())) {
             if node.pool.is_some_and(|pool| pool.keep_for_dependents) {
@@ -113,12 +111,12 @@ impl<'f> NodeStep<'_, '_, 'f> {
         }
         memory.veto.take_if(|_| node.busy);
         let idle_since = memory.idle_since.unwrap_or(self.tick.snapshot.now);
-        holds.extend(awaited.into_iter().chain(node.on_trial.clone()));
-        let count = serving.entry(&node.instance.tags.pool).or_default();
-        let min_nodes = node.pool.map_or(0, |pool| pools::min_nodes(self.tick, pool));
+        holds.extend(awaited.iter().chain(&node.on_trial).cloned());
+        let pool = &node.instance.tags.pool;
         if holds.is_empty() {
+            let min_nodes = node.pool.map_or(0, |pool| pools::min_nodes(self.tick, pool));
             holds.extend(
-                (*count <= min_nodes)
+                (*serving.entry(pool).or_default() <= min_nodes)
                     .then_some(Reason::MinNodes { min_nodes })
                     .or_else(|| self.too_early(idle_since))
                     .or_else(|| super::pace::hold(self.tick, node.instance.launched)),
@@ -144,7 +142,7 @@ impl<'f> NodeStep<'_, '_, 'f> {
             self.remove_unless_vetoed(Manner::Optional, Reason::Idle { idle_for: self.tick.now() - idle_since });
         match reasons.first() {
             Some(veto @ Reason::Veto { .. }) if reasons.len() == 1 => self.open(host, veto.clone()),
-            _ => *count -= 1,
+            _ => *serving.entry(pool).or_default() -= 1,
         }
         reasons
     }
@@ -295,11 +293,11 @@ impl<'f> NodeStep<'_, '_, 'f> {
         let on_host =
             on_host.map(|(host, memory)| self.fleet.ties.on_host(host, memory, tick.config, &tick.timers, tick.now()));
         let mut holds = on_host.unwrap_or_default();
-        holds.extend(node.lodging.iter().flat_map(|entry| self.fleet.ties.in_scheduler(entry)));
-        holds.extend(
-            node.name.iter().filter(|_| node.host.is_none()).find_map(|name| self.fleet.ties.without_host(name)),
-        );
-        holds.extend(self.wished());
+        if let (None, Some(name)) = (node.host, &node.name) {
+            holds.extend(node.lodging.iter().flat_map(|entry| self.fleet.ties.in_scheduler(entry)));
+            holds.extend(self.fleet.ties.without_host(name));
+        }
+        holds.append(&mut self.wished());
         holds
     }
 

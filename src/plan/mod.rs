@@ -31,6 +31,7 @@ mod supply;
 mod tests;
 mod thrift;
 mod trial;
+mod wake;
 mod wishes;
 
 pub use backoff::{note_refusal, refused_just_now};
@@ -74,6 +75,7 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
 
     eligibility::remember(&mut tick);
     holds::remember_predecessors(&mut tick);
+    wake::after_actions(&tick, &fleet, !spares.is_empty());
     summary::finish(tick, &fleet)
 }
 

@@ -128,6 +128,9 @@ fn note_join(tick: &mut Context<'_>, node: &Node<'_>) {
 }
 
 fn note_successes(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
+    if tick.snapshot.exits.is_empty() && tick.memory.pools.values().all(|pool| pool.trouble.is_none()) {
+        return;
+    }
     for node in fleet.nodes.iter().filter(|node| node.is_of_present_edition()) {
         let name = &node.instance.tags.pool;
         let succeeded =

@@ -43,10 +43,6 @@ pub fn finish(mut tick: Context<'_>, fleet: &Fleet<'_>) -> Plan {
     tick.plan.waiting = group_waiting(&tick);
     tick.plan.totals = totals(&tick, fleet);
     tick.plan.actions.sort_by_key(|step| urgency(&step.action));
-    // Closing or registering a host leaves nothing more to decide until the host or the queue changes.
-    if tick.plan.actions.iter().any(|step| !matches!(step.action, Action::Close { .. } | Action::Register { .. })) {
-        tick.timers.stay_awake();
-    }
     Plan { wake_at: tick.timers.next(), ..tick.plan }
 }
 
