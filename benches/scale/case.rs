@@ -109,7 +109,7 @@ impl Case {
     }
 }
 
-fn peak_mb() -> Result<f64> {
+pub fn peak_mb() -> Result<f64> {
     let status = fs::read_to_string("/proc/self/status")?;
     let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
     Ok(kib.context("the kernel gives no VmHWM")?.parse::<f64>()? * 1024.0 / 1e6)

@@ -1,14 +1,16 @@
-//! From a scheduler's bytes to a finished plan: CPU time, memory, commands and the bill.
+//! From a scheduler's bytes to a finished plan: CPU time, memory, commands and the bill. And replays.
 //!
-//!     cargo bench --no-default-features --bench scale [-- speed|idle|commands|bill]
+//!     cargo bench --no-default-features --bench scale [-- speed|idle|commands|bill|replay]
 //!
 //! `docs/performance.md` describes the workload. The exit status is 1 if a target is missed.
 
 mod case;
+mod replay;
 mod stand_in;
 mod workload;
 
 use std::env;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -30,8 +32,12 @@ fn main() -> Result<()> {
             false => case.run_here(),
         };
     }
+    if env::var_os(replay::VARIABLE).is_some() {
+        return replay::run_here();
+    }
     type Part = fn(&mut Report) -> Result<()>;
-    let parts: [(&str, Part); 4] = [("speed", speed), ("idle", idle), ("commands", commands), ("bill", bill)];
+    let parts: [(&str, Part); 5] =
+        [("speed", speed), ("idle", idle), ("commands", commands), ("bill", bill), ("replay", replays)];
     let chosen = args[1..].iter().filter(|arg| !arg.starts_with('-')).collect_vec();
     let mut report = Report::default();
     for (name, part) in parts {
@@ -145,6 +151,19 @@ fn bill(report: &mut Report) -> Result<()> {
             "at most 3%".into(),
             excess <= 3.0,
         );
+    }
+    Ok(())
+}
+
+fn replays(report: &mut Report) -> Result<()> {
+    let Some(folder) = env::var_os("GRIDTIDE_TRACES") else {
+        println!("  skipped: set GRIDTIDE_TRACES to the folder with the traces that docs/replay.md names");
+        return Ok(());
+    };
+    for (name, cores) in replay::TRACES {
+        let replay::Figures { jobs, seconds, peak_mb } = replay::measure(&Path::new(&folder).join(name), cores)?;
+        let figures = format!("{seconds:.0} s, {peak_mb:.0} MB, {:.1} kB a job", peak_mb * 1e3 / jobs as f64);
+        report.row(&format!("{name}: {jobs} jobs"), figures, "at most 60 s".into(), seconds <= 60.0);
     }
     Ok(())
 }
