@@ -31,6 +31,17 @@ impl Need<'_> {
         !self.terms.leader_places.is_empty() || self.asks.iter().any(|ask| ask.charge == Charge::PerJob)
     }
 
+    /// A quick no, for passing over many nearly full hosts: [`Fitter`] would refuse each seat too.
+    pub fn plainly_exceeds(&self, site: Site<'_>, leader: bool) -> bool {
+        let step = self.step();
+        let needed = |resource| match resource {
+            ResourceId::SLOTS if site.reservations.is_empty() => step.into(),
+            _ => self.ask(resource).map_or(0.0, |ask| ask.used(step, leader)),
+        };
+        let is_short = |(needed, offered): (f64, f64)| needed > 0.0 && offered / needed * ROUNDING < 1.0;
+        site.offer.stock.iter().map(|stock| (needed(stock.resource), site.amount(stock))).any(is_short)
+    }
+
     fn ask(&self, resource: ResourceId) -> Option<&Ask> {
         self.asks.iter().find(|ask| ask.resource == resource)
     }

@@ -197,6 +197,9 @@ impl<'s> Search<'s, '_> {
 
     /// The first seat with room, narrowed to what the local limits allow.
     fn berth(&mut self, bin: &Bin<'_>, leader: bool, wanted: u32) -> Option<Berth> {
+        if self.need.plainly_exceeds(bin.site(), leader) {
+            return None;
+        }
         let step = self.need.step();
         (0..bin.offer.seats.len()).find_map(|seat| {
             let berth = self.fitter.fit_part(self.need, bin.site(), seat, leader).ok()?;
