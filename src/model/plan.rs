@@ -89,6 +89,9 @@ pub struct Removal {
     pub host: Option<Name>,
     /// The scheduler lists a host for this instance.
     pub registered: bool,
+    /// Under another's host, only jobs that started later can be its own.
+    #[serde(skip)]
+    pub launched: Time,
     pub manner: Manner,
 }
 

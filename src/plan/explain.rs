@@ -254,7 +254,8 @@ impl Planned<'_> {
             (_, name) => node.instance.0 == subject || name.as_ref().is_some_and(|name| names_agree(name, subject)),
         };
         // A name that was used again means the machine that has it now.
-        let node = plan.nodes.iter().filter(is_subject).max_by_key(|node| (node.stage != Stage::Gone, node.launched));
+        let is_living = |node: &NodeReport| node.stage != Stage::Gone && !snapshot.unknown.contains(&node.instance);
+        let node = plan.nodes.iter().filter(is_subject).max_by_key(|node| (is_living(node), node.launched));
         let name = host
             .map(|host| host.name.clone())
             .or(node.map(|node| node.host.clone().unwrap_or(node.instance.0.clone())))?;

@@ -268,7 +268,10 @@ fn node<'a>(
     }
     timers.track(&mut memory.idle_since, memory.joined && !busy);
     let silent = host.filter(|_| memory.joined).or(lodging).is_some_and(|entry| !entry.reachable);
-    timers.track(&mut memory.unreachable_since, silent);
+    let silent_since = timers.track(&mut memory.unreachable_since, silent);
+    let lost_since = || silent_since.filter(|&since| timers.passed(since + config.lost_nodes.grace));
+    // A node that joins by itself is meant to wait for the entry to go, so both would wait for ever.
+    let lodging = lodging.filter(|_| !snapshot.cluster.habits.nodes_join_themselves || lost_since().is_none());
 
     let stage = match host {
         _ if instance.state != InstanceState::Alive => Stage::Gone,
@@ -300,9 +303,7 @@ fn node<'a>(
     } else if !unknown && deadline.is_some_and(|deadline| timers.passed(deadline)) {
         Some(if orphaned { Reason::Orphan } else { Reason::BootTimeout { timeout } })
     } else {
-        let since = memory.unreachable_since.filter(|_| host.is_some());
-        let lost = since.filter(|&since| timers.passed(since + config.lost_nodes.grace));
-        lost.map(|since| Reason::Unreachable { silent_for: snapshot.now - since })
+        host.and_then(|_| lost_since()).map(|since| Reason::Unreachable { silent_for: snapshot.now - since })
     };
     let (cores, price) = (memory.cores, memory.price);
     Node {

@@ -301,10 +301,16 @@ impl<'a> SecondRead<'a> {
         if removal.registered != (host.instance.as_ref() == Some(&removal.instance)) {
             return Some(Reason::Changed);
         }
+        if !removal.registered && removal.manner == Manner::Forced {
+            return host.reachable.then_some(Reason::Changed);
+        }
         if !removal.registered {
             // Its daemon may be working under a namesake's entry.
             let open = (is_stale(host, memory) && host.gate != Gate::Closed).then_some(Reason::NotClosedYet);
-            return self.ties.in_scheduler(host).into_iter().next().or(open).filter(|_| host.reachable).or_else(wished);
+            let alive = memory.nodes.get(&removal.instance).is_none_or(|node| !node.settled);
+            let may_lodge = alive && !self.ties.cluster.habits.nodes_join_themselves;
+            let may_be_its = host.reachable || (may_lodge && self.ties.started_since(host, removal.launched));
+            return self.ties.in_scheduler(host).into_iter().next().or(open).filter(|_| may_be_its).or_else(wished);
         }
         let hold = match removal.manner {
             Manner::Forced => host.reachable.then_some(Reason::Changed),

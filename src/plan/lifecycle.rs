@@ -204,6 +204,9 @@ impl<'f> NodeStep<'_, '_, 'f> {
                 Some(hold) => self.open(host, hold.clone()),
                 None => self.close(host, doom),
             }
+        } else if let Some(entry) = node.lodging.filter(|entry| entry.reachable) {
+            self.close_stale_namesake(doom);
+            self.tick.alert(Reason::NameTaken { host: entry.name.clone(), instance: node.id().clone() });
         }
         let since = self.tick.memory.nodes.get(node.id()).and_then(|memory| memory.unreachable_since);
         if let Some(since) = since.filter(|_| (node.busy || node.lodging.is_some()) && self.grace_is_over()) {
@@ -319,22 +322,28 @@ impl<'f> NodeStep<'_, '_, 'f> {
 
     fn remove(&mut self, manner: Manner, reason: Reason) -> Reason {
         let node = self.node;
-        // Its daemon may be taking jobs under the entry of an earlier node with the same name.
-        let namesake = node.name.iter().filter(|_| node.host.is_none()).find_map(|name| self.tick.cluster().host(name));
-        if let Some(host) =
-            namesake.filter(|host| node.is_alive() && host.reachable && holds::is_stale(host, self.tick.memory))
-        {
-            self.close(host, &reason);
-        }
+        self.close_stale_namesake(&reason);
         let removal = Removal {
             instance: node.id().clone(),
             pool: node.instance.tags.pool.clone(),
             host: node.name.clone(),
             registered: node.host.is_some(),
+            launched: node.instance.launched,
             manner,
         };
         self.tick.act(Action::Remove(removal), reason.clone());
         reason
+    }
+
+    /// Its daemon may be taking jobs under the entry of an earlier node with the same name.
+    fn close_stale_namesake(&mut self, reason: &Reason) {
+        let node = self.node;
+        let namesake = node.name.iter().filter(|_| node.host.is_none()).find_map(|name| self.tick.cluster().host(name));
+        if let Some(host) =
+            namesake.filter(|host| node.is_alive() && host.reachable && holds::is_stale(host, self.tick.memory))
+        {
+            self.close(host, reason);
+        }
     }
 
     fn open(&mut self, host: &Host, reason: Reason) {

@@ -94,8 +94,11 @@ fn a_name_that_was_used_again_and_an_instance_id_both_explain_the_living_node() 
     let newer = Instance { id: InstanceId("i-newer".into()), ..world.snapshot.instances[0].clone() };
     world.snapshot.instances[0].state = InstanceState::Gone;
     world.snapshot.instances.push(newer.clone());
-    for subject in [name.as_str(), "i-newer"] {
-        let Some(Explanation::Host(found)) = explain(&world, subject) else { panic!("no {subject}") };
+    let mut forgotten = world.clone();
+    forgotten.snapshot.unknown.push(forgotten.snapshot.instances.remove(0).id);
+    forgotten.wait("1m");
+    for (world, subject) in [(&world, name.as_str()), (&world, "i-newer"), (&forgotten, &name)] {
+        let Some(Explanation::Host(found)) = explain(world, subject) else { panic!("no {subject}") };
         assert_eq!((&found.node.unwrap().instance, found.reachable), (&newer.id, true), "{subject}");
     }
 }

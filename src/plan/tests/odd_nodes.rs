@@ -5,7 +5,7 @@ use crate::plan::{Identity, SecondRead, identify};
 
 fn second_read(world: &World, plan: &Outcome) -> Option<&'static str> {
     let removal = plan.actions.iter().find_map(|it| if let Action::Remove(it) = &it.action { Some(it) } else { None });
-    let read = SecondRead::new(&world.config, &world.snapshot.cluster, &[], &[], world.snapshot.now);
+    let read = SecondRead::new(&world.config, &world.snapshot.cluster, &[], &world.snapshot.wishes, world.snapshot.now);
     read.objection(removal.unwrap(), &world.memory).map(|reason| reason.code())
 }
 
@@ -27,20 +27,45 @@ fn a_job_keeps_a_node_whose_host_the_scheduler_has_dropped() {
     assert_eq!(second_read(&world, &plan), Some("running_job"));
 }
 
-#[test]
-fn the_entry_of_a_namesake_is_closed_before_the_instance_behind_it_ends() {
+/// A newer instance is past its boot time-out, and has the name of a host whose instance is forgotten.
+fn world_with_namesake() -> (World, Name) {
     let mut world = World::new("");
     let name = world.add_node("m7i.xlarge");
     world.plan();
-    let forgotten = world.snapshot.instances[0].id.clone();
-    world.snapshot.instances[0].id = InstanceId("i-newer".into());
+    let forgotten = std::mem::replace(&mut world.snapshot.instances[0].id, InstanceId("i-newer".into()));
     world.snapshot.unknown.push(forgotten);
     world.plan();
     world.wait("16m");
+    (world, name)
+}
+
+#[test]
+fn the_entry_of_a_namesake_is_closed_before_the_instance_behind_it_ends() {
+    let (mut world, name) = world_with_namesake();
     let plan = world.plan();
     assert_eq!(plan.did(), ["close", "save_console", "remove"]);
     assert_eq!(second_read(&world, &plan), Some("not_closed_yet"));
     world.host(&name).gate = Gate::Closed;
+    assert_eq!(second_read(&world, &plan), None);
+
+    world.run(job(), &name);
+    world.host(&name).reachable = false;
+    assert_eq!(second_read(&world, &plan), Some("running_job"));
+}
+
+#[test]
+fn a_node_that_works_under_a_namesakes_entry_is_closed_reported_and_kept_until_forced() {
+    let (mut world, name) = world_with_namesake();
+    world.run(job(), &name);
+    let plan = world.plan();
+    assert_eq!((plan.did(), plan.alert_codes()), (vec!["close", "save_console"], vec!["name_taken"]));
+
+    world.host(&name).reachable = false;
+    let instance = world.snapshot.instances[0].id.clone();
+    for kind in [WishKind::Pin { instance: instance.clone() }, WishKind::ForceRemove { instance }] {
+        world.snapshot.wishes.push(Wish { kind, at: world.snapshot.now, by: "root".into(), why: None });
+    }
+    let plan = world.plan();
     assert_eq!(second_read(&world, &plan), None);
 }
 
