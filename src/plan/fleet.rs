@@ -30,7 +30,9 @@ pub struct Node<'a> {
     /// Made up from its host when the cloud does not know it.
     pub instance: Cow<'a, Instance>,
     pub host: Option<&'a Host>,
-    /// For a node with no host: a namesake's, under whose entry its daemon may have taken jobs.
+    /// For a living node with no host: another's that has its name.
+    pub namesake: Option<&'a Host>,
+    /// The same, while its daemon may have jobs under that entry.
     pub lodging: Option<&'a Host>,
     /// The name that it has or would have.
     pub name: Option<Name>,
@@ -309,6 +311,7 @@ fn node<'a>(
     Node {
         instance,
         host,
+        namesake,
         lodging,
         name,
         pool,

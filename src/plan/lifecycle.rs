@@ -78,7 +78,7 @@ impl<'f> NodeStep<'_, '_, 'f> {
         if let Some(name) = node.name.clone().filter(|_| node.shape.is_some()) {
             match node.host {
                 Some(host) if !host.half_registered => self.open(host, Reason::Booted),
-                None if self.tick.cluster().host(&name).is_some() => {
+                None if node.namesake.is_some() => {
                     self.tick.alert(Reason::NameTaken { host: name, instance: node.id().clone() });
                 }
                 None if hands_off => {}
@@ -337,10 +337,7 @@ impl<'f> NodeStep<'_, '_, 'f> {
 
     /// Its daemon may be taking jobs under the entry of an earlier node with the same name.
     fn close_stale_namesake(&mut self, reason: &Reason) {
-        let node = self.node;
-        let namesake = node.name.iter().filter(|_| node.host.is_none()).find_map(|name| self.tick.cluster().host(name));
-        if let Some(host) =
-            namesake.filter(|host| node.is_alive() && host.reachable && holds::is_stale(host, self.tick.memory))
+        if let Some(host) = self.node.namesake.filter(|host| host.reachable && holds::is_stale(host, self.tick.memory))
         {
             self.close(host, reason);
         }

@@ -1,5 +1,7 @@
 //! Whether a tick's own actions leave the next tick something to decide. A replay skips it otherwise.
 
+use std::cell::LazyCell;
+
 use super::context::Context;
 use super::fleet::Fleet;
 use super::pools;
@@ -9,10 +11,11 @@ use crate::model::{Action, Reason, Span};
 const SEE_END_WITHIN: Span = Span::minutes(30);
 
 pub fn after_actions(tick: &Context<'_>, fleet: &Fleet<'_>, wants_spares: bool) {
+    let removal_matters = LazyCell::new(|| wants_spares || counts_nodes(tick, fleet));
     for step in &tick.plan.actions {
         match (&step.action, &step.reason) {
             (Action::Close { .. } | Action::Register { .. }, _) => {}
-            (Action::Remove(_), Reason::Idle { .. }) if !wants_spares && !counts_nodes(tick, fleet) => {
+            (Action::Remove(_), Reason::Idle { .. }) if !*removal_matters => {
                 tick.timers.wake_at(tick.now() + SEE_END_WITHIN);
             }
             _ => return tick.timers.stay_awake(),
