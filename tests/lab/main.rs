@@ -7,6 +7,7 @@ mod faults;
 mod first_contact;
 mod gridengine;
 pub mod harness;
+mod judge;
 mod site;
 mod slurm;
 mod smoke;

@@ -22,7 +22,7 @@ const HELPERS: &str = r#"
 const SUBMIT: &str = "qsub -terse -w n -b y -o /dev/null -j y";
 
 /// `GRIDTIDE_SEEDS=100..200` tries others.
-fn seeds(usual: Range<u64>) -> Range<u64> {
+pub fn seeds(usual: Range<u64>) -> Range<u64> {
     let Ok(text) = std::env::var("GRIDTIDE_SEEDS") else { return usual };
     let (first, end) = text.split_once("..").unwrap();
     first.parse().unwrap()..end.parse().unwrap()
