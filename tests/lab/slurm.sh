@@ -1,6 +1,5 @@
 # shellcheck shell=bash
 # Debian's Slurm at its packaged configuration path: one partition, batch, for dynamic nodes.
-# LAB_SLURM_CONF holds lines to append to slurm.conf at up.
 
 unset SLURM_CONF
 slurm=$LAB_DIR/slurm
@@ -9,6 +8,18 @@ mount_scheduler() {
     mkdir -p "$slurm"/{etc,spool,dev,munge}
     install -d -o slurm "$slurm/state"
     mount --bind "$slurm/etc" /etc/slurm
+    [[ ${LAB_NEW_SLURM:-} != 1 ]] || mount_new_slurm
+}
+
+mount_new_slurm() {
+    local root=${cache:?}/new-slurm plugins
+    [[ -d $root ]] || die "the newer Slurm is not installed: run tests/lab/install"
+    mount -t overlay overlay -o "lowerdir=$root/usr:/usr" /usr
+    # Slurm would try to load the older release's plugins too.
+    plugins=$(echo /usr/lib/*/slurm-wlm)
+    mount --bind "$root$plugins" "$plugins"
+    # The nodes have no cgroups of their own.
+    echo CgroupPlugin=disabled >/etc/slurm/cgroup.conf
 }
 
 configure_scheduler() {
@@ -54,8 +65,21 @@ SlurmdParameters=config_overrides
 MaxNodeCount=1000
 TreeWidth=65533
 PartitionName=batch Nodes=ALL Default=YES
-${LAB_SLURM_CONF:-}
 EOF
+    amend_slurm_conf "${LAB_SLURM_CONF:-}"
+}
+
+# Each line goes to the end in place of the one with its key, or of the partition, node or set of its name.
+amend_slurm_conf() { # LINES
+    local text
+    text=$(awk '
+        function key() { return tolower($1 ~ /^(PartitionName|NodeName|NodeSet)=/ ? $1 : substr($1, 1, index($1, "="))) }
+        NF { last[key()] = NR; keys[NR] = key(); if ($0 !~ /^ *[A-Za-z]+=$/) lines[NR] = $0 }
+        END { for (n = 1; n <= NR; n++) if (n in lines && last[keys[n]] == n) print lines[n] }
+    ' /etc/slurm/slurm.conf - <<<"$1")
+    # Whole or not at all, because every command of Slurm reads it.
+    install -m 644 /dev/stdin /etc/slurm/slurm.conf.new <<<"$text"
+    mv /etc/slurm/slurm.conf{.new,}
 }
 
 start_master() {

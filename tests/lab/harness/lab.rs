@@ -34,19 +34,43 @@ pub struct Lab {
 
 impl Lab {
     pub fn gridengine() -> Self {
-        Self::up(Scheduler::GridEngine)
+        Self::up(Scheduler::GridEngine, &[])
     }
 
+    /// Slurm 22.05, or the newer one if `LAB_NEW_SLURM=1` is set.
     pub fn slurm() -> Self {
-        Self::up(Scheduler::Slurm)
+        Self::slurm_with("")
     }
 
-    fn up(scheduler: Scheduler) -> Self {
+    /// Slurm 24.11.
+    pub fn new_slurm() -> Self {
+        Self::new_slurm_with("")
+    }
+
+    /// With lines for slurm.conf. Each replaces the line of its key, partition or node set, and `Key=` removes it.
+    pub fn slurm_with(lines: &str) -> Self {
+        Self::up(Scheduler::Slurm, &[("LAB_SLURM_CONF", lines)])
+    }
+
+    pub fn new_slurm_with(lines: &str) -> Self {
+        Self::up(Scheduler::Slurm, &[("LAB_SLURM_CONF", lines), ("LAB_NEW_SLURM", "1")])
+    }
+
+    /// `settings` are variables for `lab up`.
+    pub fn up(scheduler: Scheduler, settings: &[(&str, &str)]) -> Self {
         // Not TMPDIR: the lab's users must reach it, and socket paths must be short.
         let dir = TempDir::with_prefix_in("gridtide-lab-", "/tmp").unwrap();
         let lab = Self { scheduler, dir };
-        lab.control(&format!("up {}", scheduler.name()));
+        stdout_of(lab.command().envs(settings.iter().copied()).args(["up", scheduler.name()]).output().unwrap());
         lab
+    }
+
+    /// Amends slurm.conf as [`slurm_with`](Self::slurm_with) does, and restarts the controller.
+    #[track_caller]
+    pub fn amend_slurm_conf(&self, lines: &str) {
+        stdout_of(self.command().args(["slurm-conf", lines]).output().unwrap());
+        self.control("master stop");
+        self.control("master start");
     }
 
     /// A path in the lab's directory, which is the same here, on the head and on the nodes.
