@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::output::Output;
 use super::{Global, Wiring};
 use crate::config::{Config, ConfigError};
-use crate::control::{check_head, check_metrics_file, check_names, check_pools, check_reading};
+use crate::control::{check_alerts, check_head, check_metrics_file, check_names, check_pools};
 use crate::head::{self, Probe};
 use crate::model::{Findings, Shape};
 use crate::report::CheckReport;
@@ -77,10 +77,10 @@ fn examine(config: Arc<Config>, report: &mut CheckReport) {
     } else if let Some(preview) =
         together.test(tested, Wiring { config: config.clone(), head: head.clone() }.preview(), "do as the message says")
     {
-        check_reading(&preview, &mut together);
         if scheduler::connect(&config, &head).is_ok_and(|scheduler| scheduler.resolves_names()) {
             check_names(&preview, probe, &mut together);
         }
+        preview.plan(|planned| check_alerts(&planned.plan.alerts, &mut together));
     }
     report.add("together", together);
 }

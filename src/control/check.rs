@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::Preview;
 use crate::config::{Config, HostNames};
 use crate::head::{Local, Probe};
-use crate::model::{Findings, Instance, InstanceState, names_agree};
+use crate::model::{Findings, Instance, InstanceState, Reason, Verdict, names_agree};
 
 /// What is valid, and yet unlikely to work.
 pub fn check_pools(config: &Config, findings: &mut Findings) {
@@ -109,10 +109,22 @@ fn resolves(probe: Probe<'_>, node: &Instance, style: HostNames) -> Result<()> {
     Ok(())
 }
 
-/// What the first tick would warn of.
-pub fn check_reading(preview: &Preview, findings: &mut Findings) {
-    for warning in &preview.snapshot.cluster.warnings {
-        let (problem, mend) = warning.rsplit_once("; ").unwrap_or((warning, "see the scheduler's page in the manual"));
-        findings.advise("a tick has nothing to warn of", Some(problem), mend);
+/// Every alert that the next tick would raise. One that stops launches is a failure.
+pub fn check_alerts(alerts: &[Reason], findings: &mut Findings) {
+    const TESTED: &str = "a tick has nothing to warn of";
+    for alert in alerts {
+        let sentence = alert.to_string();
+        let general = format!("look up `{}` in the manual's page on monitoring", alert.code());
+        let (problem, mend) = sentence.rsplit_once("; ").unwrap_or((&sentence, &general));
+        match alert {
+            Reason::NotEnforced { .. }
+            | Reason::PoolHalted { .. }
+            | Reason::LaunchRefused { .. }
+            | Reason::ManyOrphans { .. } => findings.require(TESTED, Some(problem), mend),
+            _ => findings.advise(TESTED, Some(problem), mend),
+        }
+    }
+    if alerts.is_empty() {
+        findings.add(TESTED, Verdict::Passed);
     }
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
-pub use check::{check_head, check_metrics_file, check_names, check_pools, check_reading};
+pub use check::{check_alerts, check_head, check_metrics_file, check_names, check_pools};
 pub use daemon::{Daemon, Request};
 pub use fence::Fenced;
 pub use files::{Entry, FileStore};
