@@ -91,6 +91,7 @@ impl Controller {
                     "there is no state for this installation, so it is rebuilt; launches wait {}",
                     config.cloud.listing_lag
                 );
+                self.memory.history_lost = true;
                 self.memory.amnesia = config.cloud.listing_lag;
                 self.memory.spend.incomplete = true;
                 installation

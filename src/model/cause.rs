@@ -89,7 +89,13 @@ pub enum Cause {
     },
     /// it needs {slots} slots, and all hosts and pools together could give it {most}
     TooWide { slots: u32, most: u64 },
-    /// nodes sat idle while it went on waiting, so none is bought for it until {until}
+    /// {host} was launched for it, but cannot take it yet: {misfit}
+    NodeUnfit {
+        host: Name,
+        #[serde(serialize_with = "told")]
+        misfit: Misfit,
+    },
+    /// it did not start on the nodes that were there for it, so none is launched for it until {until}
     Stalled { until: Time },
     /// every task of its array has failed so far ({failed}), on several hosts
     OnlyFails { failed: u32 },

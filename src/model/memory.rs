@@ -32,6 +32,10 @@ pub struct Memory {
     pub eligibility: Eligibility,
     pub suspended_since: BTreeMap<JobId, Time>,
     pub stalls: Vec<Stall>,
+    /// Waiting jobs that nodes were launched for, and how often such a node went to another user instead.
+    pub launched_for: BTreeMap<JobId, u32>,
+    /// The state was lost, and the nodes have not been marked with [`UnseenJobs`] yet.
+    pub history_lost: bool,
     /// Of unfinished jobs, for a scheduler that forgets them. Only if a pool keeps nodes for dependents.
     pub predecessors: BTreeMap<JobId, Vec<Predecessor>>,
     /// The job that room is being made for.
@@ -91,6 +95,10 @@ pub struct NodeMemory {
     pub idle_since: Option<Time>,
     /// Since when it has been idle and open beside a job that should start on it.
     pub awaited_since: Option<Time>,
+    /// That job, at the last tick.
+    pub awaited_by: Option<JobId>,
+    /// It was seen to boot, and has neither had a job nor waited a whole `start_timeout` for one.
+    pub untried: bool,
     pub unreachable_since: Option<Time>,
     /// How long the cloud has not known its instance.
     pub unknown_for: Span,
@@ -114,6 +122,15 @@ pub struct NodeMemory {
     pub settled: bool,
     /// The jobs that ran there, oldest first. Only in pools that keep nodes for dependents.
     pub ran: VecDeque<PastJob>,
+    pub unseen_jobs: Option<UnseenJobs>,
+}
+
+/// The end of a time in which jobs may have run on a node without being noted.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct UnseenJobs {
+    pub newest_unfinished: JobId,
+    /// One that was submitted afterwards, so that every unseen job has a lower id.
+    pub later_job: Option<JobId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -223,14 +240,17 @@ pub struct Eligibility {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobRange(pub JobId, pub JobId);
 
-/// A job that did not start on an idle node that seemed to fit. It stands for all like jobs up to
-/// `newest`, for as long as it waits.
+/// A job that did not start on the nodes that were there for it. It stands for its owner's like jobs
+/// up to `newest`, for as long as it waits.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stall {
     pub job: JobId,
     pub newest: JobId,
     pub since: Time,
     pub strikes: u32,
+    /// One that covered the node. The stall ends with it.
+    #[serde(default)]
+    pub reservation: Option<Name>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

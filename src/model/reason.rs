@@ -90,6 +90,8 @@ pub enum Reason {
     Client { until: Time },
     /// job {job} depends on job {ran}, which ran there
     Dependent { job: JobId, ran: JobId },
+    /// jobs may have run there while gridtide kept no record, and job {job} may depend on one of them
+    PossibleDependent { job: JobId },
     /// it is pinned by {by}
     Pinned { by: Name },
     /// the site's command vetoed its removal: {said}
@@ -154,7 +156,7 @@ pub enum Reason {
     TrialBlocked { pool: Name, why: Name },
     /// {limit} is reached, so nothing more is bought
     BudgetReached { limit: Name },
-    /// nodes sat idle while job {job} went on waiting, so none is bought for it or its like until {until}
+    /// job {job} did not start on the nodes that were there for it, so none is launched for it or for its owner's like jobs until {until}; ask the scheduler why it waits, and run `gridtide resume` to try again at once
     JobStalled { job: JobId, until: Time },
     /// {instances} instance(s) carry this cluster's name but belong to another installation, and are left alone
     ForeignInstances { instances: u32 },

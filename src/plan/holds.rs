@@ -6,6 +6,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::context::{Context, Timers, latest_wish};
+use super::unseen_jobs::Oldest;
 use crate::config::Config;
 use crate::model::{
     Cluster, Exit, Gate, Host, InstanceId, JobId, Manner, Memory, Name, NodeMemory, OwnerId, PastJob, Predecessor,
@@ -23,6 +24,7 @@ pub struct Ties<'a> {
     reservations: FxHashMap<&'a str, Vec<(&'a Reservation, u32)>>,
     named_by: FxHashMap<&'a str, JobId>,
     dependents: OnceCell<Dependents>,
+    oldest: OnceCell<Oldest>,
 }
 
 /// Most hosts have one. A `SmallVec` would make `Ties` invariant in its lifetime.
@@ -64,6 +66,7 @@ impl<'a> Ties<'a> {
             reservations: FxHashMap::default(),
             named_by: FxHashMap::default(),
             dependents: OnceCell::new(),
+            oldest: OnceCell::new(),
         };
         for run in &cluster.running {
             for share in &run.shares {
@@ -162,7 +165,12 @@ impl<'a> Ties<'a> {
             holds.extend((!timers.passed(until)).then_some(Reason::Client { until }));
         }
         let dependent = |past: &PastJob| Some(Reason::Dependent { job: self.dependent_of(past)?, ran: past.id });
-        holds.extend(memory.ran.iter().find_map(dependent));
+        let possible = || {
+            let unseen = memory.unseen_jobs?;
+            let job = self.oldest.get_or_init(|| Oldest::of(self.cluster)).possible_dependent(unseen)?;
+            Some(Reason::PossibleDependent { job })
+        };
+        holds.extend(memory.ran.iter().find_map(dependent).or_else(possible));
         holds
     }
 

@@ -38,6 +38,7 @@ pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims, advic
                 fleet.ties.remember_jobs(host, memory);
             } else {
                 memory.ran.clear();
+                memory.unseen_jobs = None;
             }
         }
         let mut step = NodeStep { tick, fleet, node, advice: &advice[index] };

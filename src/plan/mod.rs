@@ -31,6 +31,7 @@ mod supply;
 mod tests;
 mod thrift;
 mod trial;
+mod unseen_jobs;
 mod wake;
 mod wishes;
 
@@ -50,6 +51,7 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
 
     let mut fleet = fleet::survey(&mut tick);
     spend::accrue(&mut tick, &fleet);
+    unseen_jobs::note(&mut tick, &fleet);
     if orphans::halt(&mut tick, &fleet) {
         return summary::finish(tick, &fleet);
     }
@@ -67,9 +69,9 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
     let mut demand = demand::assess(&mut tick, &fleet, &prospects, &thrift);
     let spares = thrift.shape_demand(&mut tick, &fleet, &mut demand);
     purchase::buy(&mut tick, &fleet, &mut demand, trials, &spares);
-    stalls::watch(&mut tick, &fleet, &demand.claims);
     let advice = thrift.advise(&tick, &fleet, &demand.claims);
     lifecycle::advance(&mut tick, &fleet, &demand.claims, &advice);
+    stalls::watch(&mut tick, &fleet, &demand);
     wishes::forget_spent(&mut tick, &fleet);
     trial::narrow(&mut tick, &fleet);
 

@@ -2,6 +2,7 @@
 //! already, and which want a new node.
 
 mod placing;
+mod unfit_nodes;
 mod wanting;
 mod ways;
 
@@ -41,6 +42,8 @@ pub struct Demand {
     /// The queue and user that each flow stands for. Room under a cap is shared among flows.
     pub flows: Vec<(Name, Name)>,
     pub claims: Claims,
+    /// The new nodes that cannot take the jobs that claim them, as indices into the fleet's nodes.
+    pub unfit_nodes: Vec<usize>,
 }
 
 /// One-host tasks of one job.
@@ -92,7 +95,7 @@ pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer], th
         return Demand::default();
     }
     let kinds = Kinds::of(tick.cluster(), prospects);
-    let stalled = stalls::in_force(tick, &kinds);
+    let stalled = stalls::in_force(tick, fleet, &kinds);
     let failing = health::failing_arrays(tick.memory);
     let mut triage = Triage::new(tick, fleet, prospects);
     thrift.guard(tick, fleet, prospects, &mut triage.supply);
@@ -100,9 +103,7 @@ pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer], th
     let mut numbers = FxHashMap::default();
     for (index, job) in tick.cluster().waiting.iter().enumerate() {
         let refusal = job.block().map(Cause::from).or_else(|| {
-            let stall = stalled.get(&kinds.key(job)).filter(|(newest, _)| job.id <= *newest);
-            let stall = stall.map(|&(_, until)| Cause::Stalled { until });
-            stall.or_else(|| failing.get(&job.id).map(|&failed| Cause::OnlyFails { failed }))
+            stalled.cause(&kinds, job).or_else(|| failing.get(&job.id).map(|&failed| Cause::OnlyFails { failed }))
         });
         if let Some(cause) = refusal {
             triage.verdicts.record(index, job.tasks, &cause);
@@ -115,13 +116,14 @@ pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer], th
         let tasks = triage.place(index, kind);
         unplaced.extend((tasks > 0).then_some(Unplaced { job: index as u32, kind: kind as u32, tasks }));
     }
+    let unfit_nodes = triage.wait_for_unfit_nodes(&mut unplaced, &tick.memory.nodes);
     // For the same reason, a job that has to wait for a full pool comes after those that need not.
     let in_reach = shapes_in_reach(tick, fleet);
     let stuck: Vec<bool> = triage.kinds.iter().map(|kind| !kind.fits_any(&in_reach)).collect();
     for turn in [false, true] {
         unplaced.iter().filter(|it| stuck[it.kind as usize] == turn).for_each(|&tasks| triage.want(tasks));
     }
-    let demand = triage.sum_up();
+    let demand = Demand { unfit_nodes, ..triage.sum_up() };
     let Triage { verdicts, deferred, .. } = triage;
     tick.plan.verdicts = verdicts;
     if !deferred.is_empty() {

@@ -81,3 +81,44 @@ fn a_client_keeps_its_node_for_client_hold_from_the_last_job() {
     world.wait("1m");
     assert_eq!(world.plan().did(), ["remove"]);
 }
+
+#[test]
+fn after_the_state_is_lost_a_node_stays_for_every_job_that_may_depend_on_an_unseen_one() {
+    let after = |id| held_after(Predecessor::Id(JobId(id)));
+    let (by_name, plain) = (held_after(Predecessor::Named("align1".into())), job().blocked(Block::Held));
+    for (forgets, spec, reason) in [
+        (false, after(0), "possible_dependent"),
+        (false, by_name, "possible_dependent"),
+        (false, plain.clone(), "idle"),
+        (true, plain, "possible_dependent"),
+    ] {
+        let mut world = World::new(KEEPING);
+        world.cluster().habits.forgets_met_dependencies = forgets;
+        let node = world.add_node("m7i.xlarge");
+        world.submit(spec.clone());
+        world.memory.history_lost = true;
+        assert_eq!(world.plan().reasons(&node), [reason], "{spec:?}");
+
+        // Jobs that come later, and depend only on each other, keep nothing.
+        let first = world.submit(job().blocked(Block::Held));
+        world.plan();
+        world.submit(after(first.0));
+        world.cluster().waiting.remove(0);
+        assert_eq!(world.plan().reasons(&node), ["idle"], "{spec:?}");
+        world.submit(after(0));
+        assert_eq!(world.plan().reasons(&node), ["possible_dependent"], "{spec:?}");
+    }
+}
+
+#[test]
+fn a_long_gap_counts_as_lost_state_only_where_the_scheduler_forgets() {
+    for (forgets, gap, reason) in [(true, "7m", "possible_dependent"), (true, "5m", "idle"), (false, "7m", "idle")] {
+        let mut world = World::new(KEEPING);
+        world.cluster().habits.forgets_met_dependencies = forgets;
+        let node = world.add_node("m7i.xlarge");
+        world.submit(job().blocked(Block::Held));
+        world.plan();
+        world.wait(gap);
+        assert_eq!(world.plan().reasons(&node), [reason], "{forgets} {gap}");
+    }
+}

@@ -16,6 +16,7 @@ mod odd_nodes;
 mod properties;
 mod rollouts;
 mod sharing;
+mod stalls;
 mod unlike_pools;
 mod waiting;
 

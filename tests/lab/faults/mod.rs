@@ -2,5 +2,7 @@
 
 mod black_hole;
 mod cloud;
+mod dependents;
 mod kills;
+mod stalls;
 mod state;

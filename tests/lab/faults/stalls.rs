@@ -1,0 +1,22 @@
+//! Nodes that do not lead to a start.
+
+use crate::harness::{Lab, each};
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn a_job_that_no_new_node_takes_costs_one_node_and_shows_in_check() {
+    let lab = Lab::gridengine();
+    // Every node is in load alarm from its first report.
+    lab.run("qconf -mattr queue load_thresholds load_long=0 all.q");
+    lab.install("scale_up: {start_timeout: 5s}");
+    let daemon = lab.daemon("run");
+    let job = lab.submit("");
+    daemon.wait_for_log("job_stalled");
+    lab.wait_for_zero();
+    lab.wait_for_ticks(1);
+
+    assert_eq!((lab.instances().len(), job.started_on().len()), (1, 0));
+    assert_eq!(each(&lab.gridtide_json(&format!("explain {}", job.id))["waiting"], "/cause/code"), ["stalled"]);
+    let findings = String::from_utf8(lab.try_gridtide("check").stdout).unwrap();
+    assert!(findings.contains(&format!("job {} did not start on the nodes", job.id)), "{findings}");
+}
