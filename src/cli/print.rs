@@ -53,7 +53,7 @@ impl Args {
                 let binary = std::env::current_exe()?.to_string_lossy().replace('%', "%%");
                 UNIT.replace(PACKAGED_BINARY, &shlex::try_quote(&binary)?)
             }
-            File::Schema => serde_json::to_string_pretty(&schemars::schema_for!(Config))? + "\n",
+            File::Schema => serde_json::to_string_pretty(&Config::schema())? + "\n",
             File::Man => String::from_utf8(man_page()?)?,
         })
     }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_yaml::Value;
 
-use super::{Config, ConfigError, load, validate};
+use super::{Config, ConfigError, load, validate, yaml_limits};
 
 impl Config {
     /// `assignment` is like `scale_down.idle_after=5m`, `pools[0].max_nodes=20` or `pools.gpu.max_nodes=2`.
@@ -16,6 +16,7 @@ impl Config {
         for step in key.trim().split(['.', '[', ']']).filter(|step| !step.is_empty()) {
             place = child(place, step).ok_or_else(|| fault(format!("there is no `{step}` in that place")))?;
         }
+        yaml_limits::check(value).map_err(|(_, message)| fault(message))?;
         *place = serde_yaml::from_str(value).map_err(|error| fault(error.to_string()))?;
         let text = serde_yaml::to_string(&tree).map_err(|error| fault(error.to_string()))?;
         let config = serde_yaml::from_str(&text).map_err(|error| fault(load::reword(&error, &text).1))?;

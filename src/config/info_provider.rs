@@ -83,8 +83,8 @@ impl InfoProvider {
 
     /// What the file says wins.
     pub fn amend(&self, settings: &mut CapacitySettings) {
+        settings.vos.values_mut().for_each(|vo| vo.groups.retain(|group| !self.vomap.contains_key(group)));
         for (group, vo) in &self.vomap {
-            settings.vos.values_mut().for_each(|other| other.groups.retain(|known| known != group));
             settings.vos.entry(vo.clone()).or_default().groups.push(group.clone());
         }
         for (vo, queues) in &self.queuemap {

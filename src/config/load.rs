@@ -7,7 +7,13 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::validate::{self, Fault};
-use super::{Config, SchedulerKind, locate};
+use super::{Config, SchedulerKind, locate, yaml_limits};
+
+/// Finding a mistake's line reads the file again, so a long file gets fewer of them listed.
+const MOST_FAULTS_LISTED: usize = 50;
+const MOST_BYTES_READ_AGAIN: usize = 2 << 20;
+/// Each pool holds a copy of its template.
+const MOST_TEMPLATE_MEBIBYTES: usize = 32;
 
 /// The configuration is wrong, which is exit status 2.
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +44,7 @@ impl Config {
             Some(line) => format!("{}, line {line}: {message}", path.display()),
             None => format!("{}: {message}", path.display()),
         };
+        yaml_limits::check(text).map_err(|(line, message)| ConfigError(at(line, &message)))?;
         // Only the untyped reading notices a key repeated in a map of tags or resources.
         let mut config: Self = serde_yaml::from_str::<serde_yaml::Value>(text)
             .and_then(|_| serde_yaml::from_str(text))
@@ -45,13 +52,21 @@ impl Config {
                 let (line, message) = reword(&error, text);
                 ConfigError(at(line, &message))
             })?;
-        let mut faults = config.resolve_files(path.parent().unwrap_or(Path::new("")));
-        faults.extend(validate::faults(&config));
+        let mut faults = validate::too_large(&config);
+        if faults.is_empty() {
+            faults = config.resolve_files(path.parent().unwrap_or(Path::new("")));
+            faults.extend(validate::faults(&config));
+        }
         if faults.is_empty() {
             return Ok(config);
         }
         let tell = |Fault { key, message }| at(locate::line_of(text, &key), &format!("{key}: {message}"));
-        Err(ConfigError(faults.into_iter().map(tell).collect::<Vec<_>>().join("\n")))
+        let (found, listed) = (faults.len(), (MOST_BYTES_READ_AGAIN / text.len().max(1)).clamp(1, MOST_FAULTS_LISTED));
+        let mut lines: Vec<String> = faults.into_iter().take(listed).map(tell).collect();
+        if found > listed {
+            lines.push(at(None, &format!("these are the first {listed} of {found} mistakes")));
+        }
+        Err(ConfigError(lines.join("\n")))
     }
 
     fn resolve_files(&mut self, directory: &Path) -> Vec<Fault> {
@@ -71,7 +86,7 @@ impl Config {
         }
         self.capacity.static_ldif.iter_mut().for_each(|path| *path = directory.join(&path));
         self.metrics_file = self.metrics_file.as_ref().map(|path| directory.join(path));
-        let mut faults = Vec::new();
+        let (mut faults, mut bytes) = (Vec::new(), 0);
         for (index, pool) in self.pools.iter_mut().enumerate() {
             let Some(path) = pool.user_data.as_ref().map(|path| directory.join(path)) else { continue };
             match read_text(&path) {
@@ -81,6 +96,13 @@ impl Config {
                     key: format!("pools[{index}].user_data"),
                     message: format!("cannot read {}: {error}; give the path of a template", path.display()),
                 }),
+            }
+            bytes += pool.user_data_template.as_ref().map_or(0, String::len);
+            if bytes > MOST_TEMPLATE_MEBIBYTES << 20 {
+                let message =
+                    format!("the pools' templates come to more than {MOST_TEMPLATE_MEBIBYTES} MiB; shorten them");
+                faults.push(Fault { key: format!("pools[{index}].user_data"), message });
+                break;
             }
         }
         faults
@@ -92,10 +114,10 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
 }
 
 pub(super) fn read_text_up_to(path: &Path, mebibytes: u64) -> Result<String> {
-    let mut text = String::new();
-    File::open(path)?.take((mebibytes << 20) + 1).read_to_string(&mut text)?;
-    ensure!(text.len() as u64 <= mebibytes << 20, "it is larger than {mebibytes} MiB");
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let mut bytes = Vec::new();
+    File::open(path)?.take((mebibytes << 20) + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= mebibytes << 20, "it is larger than {mebibytes} MiB");
+    Ok(str::from_utf8(&bytes)?.trim_start_matches('\u{feff}').to_owned())
 }
 
 /// Puts the YAML reader's message in the file's terms, with a mend.
@@ -135,6 +157,8 @@ pub(super) fn reword(error: &serde_yaml::Error, text: &str) -> (Option<usize>, S
         ("missing field", "missing key"),
         ("unknown variant", "unknown value"),
         ("expected u32", "expected a whole number, 0 or more"),
+        ("expected i32", "expected a whole number"),
+        ("expected u16", "expected a whole number up to 65535"),
         ("expected f64", "expected a plain number such as 0.25"),
         ("expected a boolean", "expected true or false"),
         ("expected a sequence", "expected a list such as [a, b]"),

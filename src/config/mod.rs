@@ -7,16 +7,20 @@ mod load;
 mod locate;
 mod policy;
 mod pool;
+mod quoted;
 mod schedule;
 mod scheduler;
 mod static_ldif;
 mod user_data;
 mod validate;
 mod values;
+mod yaml_limits;
 
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 pub use capacity::*;
@@ -58,7 +62,7 @@ pub struct Config {
     #[serde(default)]
     pub cloud: CloudSettings,
     /// Trades cost against wait: from 1, for the lowest bill, to 5, for the shortest waits.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "quoted::maybe_quoted")]
     pub haste: Haste,
     #[serde(default)]
     pub scale_up: ScaleUp,
@@ -103,6 +107,11 @@ impl Default for CloudSettings {
 }
 
 impl Config {
+    pub fn schema() -> Schema {
+        let settings = SchemaSettings::default().with_transform(RecursiveTransform(quoted::allow_in_schema));
+        settings.into_generator().into_root_schema_for::<Self>()
+    }
+
     /// `None` leaves it to gridtide.
     pub fn idle_after(&self, pool: Option<&Pool>) -> Option<Span> {
         pool.and_then(|pool| pool.idle_after).or(self.scale_down.idle_after)

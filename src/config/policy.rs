@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::quoted::maybe_quoted;
 use super::{ExitRate, SiteCommand};
 use crate::model::{Name, Span};
 
@@ -23,10 +24,12 @@ impl Default for Haste {
 #[serde(deny_unknown_fields, default)]
 pub struct ScaleUp {
     /// A pool grows when this many slots wait for a node of it ...
+    #[serde(deserialize_with = "maybe_quoted")]
     pub min_pending_slots: u32,
     /// ... and the oldest of them has been eligible this long.
     pub min_wait: Span,
     /// The most nodes to launch in one tick.
+    #[serde(deserialize_with = "maybe_quoted")]
     pub max_launches_per_tick: Option<u32>,
     /// How long a node may sit idle beside a job that should start on it, before gridtide stops
     /// buying for that job.
@@ -54,10 +57,12 @@ pub struct ScaleDown {
     /// How long a node is idle before it goes. Left out, gridtide chooses.
     pub idle_after: Option<Span>,
     /// Close busy nodes that new jobs should keep away from, so that they empty. Waiting jobs reopen them.
+    #[serde(deserialize_with = "maybe_quoted")]
     pub consolidate: bool,
     /// The longest that a connected DRMAA or `qsub -sync` client keeps a node that runs no job.
     pub client_hold: Span,
     /// How many outdated nodes of one pool are closed for replacement at a time.
+    #[serde(deserialize_with = "maybe_quoted")]
     pub replace_at_once: u32,
     /// Asked before each removal. Any outcome but status 0 keeps the node.
     #[serde(skip_serializing)]
@@ -81,16 +86,20 @@ impl Default for ScaleDown {
 #[serde(deny_unknown_fields, default)]
 pub struct Budget {
     /// Counted in vCPUs.
+    #[serde(deserialize_with = "maybe_quoted")]
     pub max_cores: Option<u32>,
     /// In the currency of the prices.
+    #[serde(deserialize_with = "maybe_quoted")]
     pub per_hour: Option<f64>,
     /// For a calendar month in UTC.
+    #[serde(deserialize_with = "maybe_quoted")]
     pub per_month: Option<f64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct BlackHole {
+    #[serde(deserialize_with = "maybe_quoted")]
     pub enabled: bool,
     /// A host that jobs leave faster than this is a black hole. Left out, each host is judged
     /// against its peers.
@@ -102,8 +111,10 @@ pub struct BlackHole {
     /// How long a quarantined node is kept for inspection.
     pub keep_for: Span,
     /// The largest share of hosts in quarantine at once, from 0 to 1. One host always may be.
+    #[serde(deserialize_with = "maybe_quoted")]
     pub max_share: f64,
     /// Close static black holes too, instead of only reporting them.
+    #[serde(deserialize_with = "maybe_quoted")]
     pub close_static_hosts: bool,
 }
 
@@ -133,6 +144,7 @@ pub struct LostNodes {
     /// How long a node may be unreachable before an idle one is replaced, or a busy one reported.
     pub grace: Span,
     /// When an instance vanishes, also rerun the jobs that are not marked as rerunnable.
+    #[serde(deserialize_with = "maybe_quoted")]
     pub rerun_all: bool,
 }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::quoted::maybe_quoted;
 use super::{RateOverride, Schedule, Size};
 use crate::model::{Edition, Hardware, Market, Name, Shape, Span, Time};
 
@@ -20,19 +21,21 @@ pub struct Pool {
     pub queues: Vec<Name>,
     /// Grid Engine only. Left out, the pool gets a group of its own, which is added to its queues.
     pub hostgroup: Option<Name>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub min_nodes: u32,
+    #[serde(deserialize_with = "maybe_quoted")]
     pub max_nodes: u32,
     /// Other minimums for parts of the week.
     pub schedule: Option<Schedule>,
     /// The widest multi-host job that is accepted while the pool is empty. Left out, it is
     /// `max_nodes`, up to 64.
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub max_job_nodes: Option<u32>,
     /// Its nodes may submit jobs, for pipelines whose driver runs as a job.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub submit_hosts: bool,
     /// Keep a node while an unfinished job depends on one that ran there, for node-local scratch.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub keep_for_dependents: bool,
     /// A node that has not joined this long after its launch is ended.
     #[serde(default = "default_boot_timeout")]
@@ -46,9 +49,10 @@ pub struct Pool {
     pub billing: Billing,
 
     /// Pools with a higher number are used first. Among equals the cheapest shapes win.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub priority: i32,
     /// Overrides `scale_up.min_pending_slots`.
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub min_pending_slots: Option<u32>,
     /// Overrides `scale_up.min_wait`.
     pub min_wait: Option<Span>,
@@ -60,7 +64,7 @@ pub struct Pool {
     pub max_age: Option<Span>,
 
     /// Its nodes must be in no other queue. `users`, `projects` and `requires` imply this.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub strict_queues: bool,
     /// Only their jobs may run on its nodes. `@NAME` is a user set in Grid Engine, and a Unix group elsewhere.
     #[serde(default)]
@@ -113,8 +117,10 @@ pub fn default_boot_timeout() -> Span {
 pub struct InstanceType {
     pub name: Name,
     /// On demand, for an hour. Unless every type has one, cost is counted in cores.
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub price: Option<f64>,
     /// Left out, its vCPUs.
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub slots: Option<u32>,
     /// Overrides the pool's, as for another processor architecture.
     pub image: Option<Name>,
@@ -152,9 +158,12 @@ pub struct RootVolume {
     /// Such as gp3.
     #[serde(rename = "type")]
     pub kind: Option<String>,
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub iops: Option<u32>,
     /// In MiB/s.
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub throughput: Option<u32>,
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub encrypted: Option<bool>,
     /// Left out, it is read from the image, which needs the image's id.
     pub device: Option<String>,

@@ -7,6 +7,7 @@ use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::quoted::maybe_quoted;
 use super::values::written_as_text;
 use crate::model::Time;
 
@@ -29,6 +30,7 @@ pub struct Period {
     pub from: TimeOfDay,
     /// If this is not after `from`, it is on the next day.
     pub to: TimeOfDay,
+    #[serde(deserialize_with = "maybe_quoted")]
     pub min_nodes: u32,
 }
 

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::SiteCommand;
+use super::quoted::maybe_quoted;
 use crate::model::{Name, Span};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +46,7 @@ pub struct SchedulerSettings {
 pub struct SshSettings {
     pub host: String,
     pub user: Option<String>,
+    #[serde(default, deserialize_with = "maybe_quoted")]
     pub port: Option<u16>,
     /// A private key without a passphrase. A relative path starts at the configuration file.
     pub identity_file: Option<PathBuf>,

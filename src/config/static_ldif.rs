@@ -12,6 +12,7 @@ use super::load::read_text_up_to;
 use crate::model::Name;
 
 const MOST_MEBIBYTES: u64 = 64;
+const MOST_LINES: usize = 1_000_000;
 
 /// The version of the schema.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,7 +71,8 @@ fn entries(records: &[Record]) -> Result<Vec<GlueEntry>> {
         queue_of_element.insert(element.require("GlueCEUniqueID")?, element.require("GlueCEName")?);
     }
     let domains = records.iter().flat_map(|policy| {
-        let domains = policy.all("GLUE2PolicyUserDomainForeignKey").collect_vec();
+        // Two are enough to show that a share is not one VO's.
+        let domains = policy.all("GLUE2PolicyUserDomainForeignKey").unique().take(2).collect_vec();
         policy.all("GLUE2MappingPolicyShareForeignKey").cartesian_product(domains)
     });
     let vos_of_share = domains.unique().into_group_map();
@@ -106,6 +108,10 @@ fn vo_of_view(view: &Record) -> Result<&str> {
 
 /// Reads RFC 2849.
 fn records(text: &str, file: &str) -> Result<Vec<Record>> {
+    ensure!(
+        text.lines().nth(MOST_LINES).is_none(),
+        "{file} has more than {MOST_LINES} lines; keep only the computing entries"
+    );
     let mut records: Vec<Record> = Vec::new();
     for (number, line) in unfolded(text).into_iter().filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
         let origin = || format!("{file}, line {number}");

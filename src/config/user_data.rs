@@ -7,10 +7,19 @@ use super::Pool;
 
 /// EC2's limit, before base64.
 const MOST_BYTES: usize = 16 * 1024;
+/// An instruction is a step, and so are 64 bytes of text. gridtide's own templates take a few hundred.
+const MOST_STEPS: u64 = 200_000;
+pub(super) const MOST_STEPS_IN_ALL: u64 = 10_000_000;
+/// Compiling this much of a template takes about as long as a step.
+const BYTES_COMPILED_IN_A_STEP: u64 = 16;
 
 impl Pool {
     /// `node` holds the template's variables beside `pool` and `vars`.
     pub fn render_user_data(&self, node: &NodeFacts<'_>) -> Result<Option<String>> {
+        self.render_counting_steps(node, &mut 0)
+    }
+
+    pub(super) fn render_counting_steps(&self, node: &NodeFacts<'_>, steps: &mut u64) -> Result<Option<String>> {
         let Some(template) = &self.user_data_template else { return Ok(None) };
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
@@ -20,14 +29,28 @@ impl Pool {
             .keep_trailing_newline(true)
             .build()?;
         environment.set_syntax(syntax);
+        environment.set_fuel(Some(MOST_STEPS));
         environment.add_filter("quote", quote);
         let variables = context! { pool => self.name.as_str(), vars => Serde(&self.vars), ..Serde(node) };
-        // The error's long form quotes the template and its variables, which may hold secrets.
-        let text =
-            environment.render_named_str("user_data", template, variables).map_err(|error| anyhow!("{error}"))?;
+        let rendered = environment.template_from_named_str("user_data", template);
+        let rendered = rendered.and_then(|template| template.render_captured(variables));
+        let used = rendered.as_ref().ok().and_then(|it| it.state().fuel_levels()).map_or(MOST_STEPS, |(used, _)| used);
+        let variables_bytes: usize = self.vars.iter().map(|(name, value)| name.len() + value.len()).sum();
+        *steps += used + (template.len() + variables_bytes) as u64 / BYTES_COMPILED_IN_A_STEP;
+        let text = rendered.map_err(describe)?.into_output();
         ensure!(text.len() <= MOST_BYTES, "it comes to {} bytes, and EC2 takes {MOST_BYTES}; shorten it", text.len());
         Ok(Some(text))
     }
+}
+
+/// The error's long form quotes the template and its variables, which may hold secrets.
+fn describe(error: Error) -> anyhow::Error {
+    let mut causes = std::iter::successors(Some(&error), |error| std::error::Error::source(*error)?.downcast_ref());
+    if causes.any(|cause| cause.kind() == ErrorKind::OutOfFuel) {
+        let line = error.line().map(|line| format!(" at its line {line}")).unwrap_or_default();
+        return anyhow!("it loops or builds text past the limit of {MOST_STEPS} steps{line}");
+    }
+    anyhow!("{error}")
 }
 
 #[derive(Debug, Default, serde::Serialize)]

@@ -2,9 +2,14 @@
 
 use itertools::Itertools;
 
+use super::user_data::MOST_STEPS_IN_ALL;
 use super::{Config, MarketChoice, NodeFacts, Pool, RootVolume, SchedulerKind, SshSettings};
 use crate::model::Span;
 
+const MOST_POOLS: usize = 1000;
+/// EC2 has about a thousand.
+const MOST_TYPES_IN_A_POOL: usize = 2000;
+const MOST_TYPES: usize = 10_000;
 const MOST_NODES: u32 = 100_000;
 /// EC2 allows 50 tags, and gridtide needs some.
 const MOST_TAGS: usize = 38;
@@ -44,6 +49,21 @@ impl Checks<'_> {
     }
 }
 
+/// Checked first, because the other checks and the planner compare each pool and type with every other.
+pub fn too_large(config: &Config) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    let mut checks = Checks { faults: &mut faults, prefix: String::new() };
+    let types = || config.pools.iter().map(|pool| pool.instance_types.len());
+    for (count, most, what) in [
+        (config.pools.len(), MOST_POOLS, "pools"),
+        (types().max().unwrap_or(0), MOST_TYPES_IN_A_POOL, "instance types in one pool"),
+        (types().sum(), MOST_TYPES, "instance types in all pools together"),
+    ] {
+        checks.require(count <= most, "pools", format!("there are {count} {what}; keep at most {most}"));
+    }
+    faults
+}
+
 pub fn faults(config: &Config) -> Vec<Fault> {
     let mut faults = Vec::new();
     top_level(config, &mut Checks { faults: &mut faults, prefix: String::new() });
@@ -51,13 +71,15 @@ pub fn faults(config: &Config) -> Vec<Fault> {
         ssh(config, settings, &mut Checks { faults: &mut faults, prefix: String::new() });
     }
     capacity(config, &mut Checks { faults: &mut faults, prefix: "capacity.".into() });
+    let mut steps = 0;
     for (index, pool) in config.pools.iter().enumerate() {
         let mut checks = Checks { faults: &mut faults, prefix: format!("pools[{index}].") };
         let unique = config.pools[..index].iter().all(|earlier| !earlier.name.eq_ignore_ascii_case(&pool.name));
         checks.require(unique, "name", format!("another pool is called `{}`; rename one", pool.name));
         size_and_queues(config, pool, &mut checks);
         fence(config, pool, &mut checks);
-        launch_settings(config, pool, &mut checks);
+        launch_settings(pool, &mut checks);
+        user_data(config, pool, &mut steps, &mut checks);
         instance_types(config, pool, &mut checks);
     }
     // A pool's own key is met once for each of its instance types.
@@ -202,7 +224,7 @@ fn root_volume(volume: &RootVolume, image: Option<&str>, key: &str, checks: &mut
     checks.require(named, key, "the image is only known at launch; add its root device, such as device: /dev/xvda");
 }
 
-fn launch_settings(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
+fn launch_settings(pool: &Pool, checks: &mut Checks<'_>) {
     let has_image = |kind: &super::InstanceType| pool.image_of(&kind.name).is_some();
     let bootable = pool.launch_template.is_some() || pool.instance_types.iter().all(has_image);
     checks.require(bootable, "image", "there is nothing to boot; add image or launch_template");
@@ -247,7 +269,14 @@ fn launch_settings(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
         let fits = (1..=127).contains(&key.chars().count()) && value.chars().count() <= 256;
         checks.require(fits, &format!("tags.{key}"), "shorten it: a key has 1 to 127 characters, a value up to 256");
     }
+}
+
+/// `steps` sums the work for all pools, which every command does again.
+fn user_data(config: &Config, pool: &Pool, steps: &mut u64, checks: &mut Checks<'_>) {
     for instance_type in &pool.instance_types {
+        if *steps > MOST_STEPS_IN_ALL {
+            return;
+        }
         let resources = instance_type.resources.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
         let node = NodeFacts {
             cluster: &config.cluster,
@@ -255,8 +284,14 @@ fn launch_settings(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
             resources,
             ..NodeFacts::default()
         };
-        if let Err(error) = pool.render_user_data(&node) {
-            return checks.require(false, "user_data", format!("{error}; mend the template, or set its vars"));
+        if let Err(error) = pool.render_counting_steps(&node, steps) {
+            return checks.require(false, "user_data", format!("{error}; fix the template, or set its vars"));
+        }
+        if *steps > MOST_STEPS_IN_ALL {
+            let message = format!(
+                "the templates of all instance types take more than {MOST_STEPS_IN_ALL} steps; shorten them, or list fewer types"
+            );
+            checks.require(false, "user_data", message);
         }
     }
 }
