@@ -55,10 +55,7 @@ struct Fields {
 impl Record {
     /// `None` for a comment, a damaged line, or the record of a parallel job's slave task.
     pub fn parse(line: &str) -> Option<Self> {
-        let fields = if line.starts_with('{') { serde_json::from_str(line).ok()? } else { Fields::classic(line)? };
-        if fields.job_number == 0 || !matches!(fields.pe_taskid.as_str(), "" | "NONE") {
-            return None;
-        }
+        let fields = Fields::of(line).filter(|fields| !fields.is_slave_task())?;
         let h_rt = assignments(&fields.category).find(|(name, _)| *name == "h_rt");
         Some(Self {
             job: JobId(fields.job_number),
@@ -80,6 +77,10 @@ impl Record {
         })
     }
 
+    pub fn is_slave_task(line: &str) -> bool {
+        Fields::of(line).is_some_and(|fields| fields.is_slave_task())
+    }
+
     pub fn ran_for(&self) -> Span {
         self.started.zip(self.ended).map_or(Span::ZERO, |(started, ended)| ended - started)
     }
@@ -94,6 +95,15 @@ impl From<Record> for Exit {
 }
 
 impl Fields {
+    fn of(line: &str) -> Option<Self> {
+        let fields = if line.starts_with('{') { serde_json::from_str(line).ok() } else { Self::classic(line) };
+        fields.filter(|fields| fields.job_number != 0)
+    }
+
+    fn is_slave_task(&self) -> bool {
+        !matches!(self.pe_taskid.as_str(), "" | "NONE")
+    }
+
     /// The order is in accounting(5).
     fn classic(line: &str) -> Option<Self> {
         let fields: Vec<&str> = line.trim_end().split(':').collect();

@@ -1,7 +1,12 @@
 //! Slurm's records of finished jobs: the log of `jobcomp/filetxt`, and the output of `sacct -P`.
 
-use chrono::NaiveDateTime;
+mod sacct;
 
+use std::ops::Range;
+
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDateTime};
+
+pub use self::sacct::Table;
 use super::text::{self, Record};
 use crate::model::{Ending, Exit, JobId, Name, Span};
 
@@ -24,6 +29,16 @@ pub struct Finished {
     pub slots: u32,
     pub time_limit: Option<Span>,
     pub ending: Ending,
+}
+
+/// Why a record gives no finished job.
+#[derive(Debug, Clone, PartialEq)]
+pub enum NoJob {
+    Step,
+    NeverStarted,
+    NotEnded,
+    /// With the line and what is wrong there.
+    Damaged(String),
 }
 
 impl Finished {
@@ -68,6 +83,11 @@ impl CompletionLog {
         line.contains(" DerivedExitCode=")
     }
 
+    /// For the line that ends a record.
+    pub fn never_started(line: &str) -> bool {
+        line.contains(" NodeList=(null) ") || line.contains(" NodeList= ")
+    }
+
     /// The job whose record ends with this line, if it ever started.
     pub fn take(&mut self, line: &str) -> Option<Finished> {
         if Self::recognises(line) || self.record.len() > LONGEST_RECORD {
@@ -110,67 +130,32 @@ fn completion(record: &str) -> Option<Finished> {
     })
 }
 
-/// The columns of `sacct -P` or `sacct -p`, in whatever order its header gives them.
-pub struct Table {
-    titles: Vec<String>,
+/// Slurm's words for a start or an end that has not come.
+fn is_no_time(text: &str) -> bool {
+    ["", "Unknown", "None"].iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
-impl Table {
-    const REQUIRED: [&[&str]; 4] = [&["Submit"], &["Start"], &["End"], Self::CPUS];
-    const CPUS: &[&str] = &["AllocCPUS", "NCPUS", "ReqCPUS"];
-
-    pub fn recognises(header: &str) -> bool {
-        header.contains('|') && header.split('|').any(|title| ["JobID", "JobIDRaw", "Submit"].contains(&title))
-    }
-
-    pub fn new(header: &str) -> anyhow::Result<Self> {
-        let table = Self { titles: header.split('|').map(String::from).collect() };
-        for titles in Self::REQUIRED {
-            anyhow::ensure!(
-                table.column(titles).is_some(),
-                "it has no column {}; export it with `sacct -aXP -o JobID,User,Group,Partition,Submit,Start,End,AllocCPUS,Timelimit`",
-                titles[0]
-            );
-        }
-        Ok(table)
-    }
-
-    fn column(&self, titles: &[&str]) -> Option<usize> {
-        titles.iter().find_map(|wanted| self.titles.iter().position(|title| title == wanted))
-    }
-
-    /// `None` for a job step, a job that never started or has not ended, and a broken row.
-    pub fn take(&self, line: &str) -> Option<Finished> {
-        let mut cells: Vec<&str> = line.split('|').collect();
-        // Bars too many are in the job's name.
-        let surplus = cells.len().checked_sub(self.titles.len())?;
-        if surplus > 0 {
-            let name = self.column(&["JobName"])?;
-            cells.drain(name + 1..=name + surplus);
-        }
-        let cell = |titles: &[&str]| self.column(titles).map_or("", |column| cells[column]);
-        let id = cell(&["JobID", "JobIDRaw"]);
-        let (job, task) = id.split_once(['_', '+']).unwrap_or((id, ""));
-        let limit = cell(&["Timelimit", "TimelimitRaw"]);
-        (!id.contains('.')).then_some(Finished {
-            job: JobId(job.parse().unwrap_or(0)),
-            task: task.parse().ok(),
-            name: cell(&["JobName"]).into(),
-            user: cell(&["User", "UID"]).into(),
-            group: cell(&["Group", "GID"]).into(),
-            partition: cell(&["Partition"]).into(),
-            nodes: cell(&["NodeList"]).into(),
-            submitted: time(cell(&["Submit"]))?,
-            started: time(cell(&["Start"]))?,
-            ended: time(cell(&["End"]))?,
-            slots: text::amount(cell(Self::CPUS), 1.0)? as u32,
-            time_limit: text::duration(limit).map(Span::from_seconds),
-            ending: ending(cell(&["State"])),
-        })
-    }
-}
-
-/// Slurm's usual form, or seconds as with `SLURM_TIME_FORMAT=%s`.
+/// Slurm's usual form, and those of `SLURM_TIME_FORMAT` or a spreadsheet that can mean only one time.
+/// One with an offset is given in UTC.
 fn time(text: &str) -> Option<NaiveDateTime> {
-    text.parse().ok().or_else(|| Some(chrono::DateTime::from_timestamp(text.parse().ok()?, 0)?.naive_utc()))
+    /// From 1973 to 2286. A smaller number is likelier a spreadsheet's count of days.
+    const SECONDS: Range<f64> = 1e8..1e10;
+    const DATES: [&str; 5] = ["%Y-%m-%dT", "%Y-%m-%d ", "%Y/%m/%d ", "%Y-%m-%d-", "%d.%m.%Y "];
+    const OTHERS: [&str; 3] = ["%c", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S"];
+    if let Some(time) = text.parse().ok().filter(|time: &NaiveDateTime| time.year() >= 1970) {
+        return Some(time);
+    }
+    if let Some(seconds) = text::number(text).filter(|seconds| SECONDS.contains(seconds)) {
+        return Some(DateTime::from_timestamp(seconds as i64, 0)?.naive_utc());
+    }
+    let read = |format: &str| NaiveDateTime::parse_from_str(text, format).ok();
+    let of_date = |date| ["%H:%M:%S%.f", "%H:%M"].iter().find_map(|clock| read(&format!("{date}{clock}")));
+    let zoned = || text.parse::<DateTime<FixedOffset>>().ok().map(|time| time.naive_utc());
+    // A year of two digits could as well be the day.
+    DATES
+        .iter()
+        .find_map(of_date)
+        .or_else(zoned)
+        .or_else(|| OTHERS.into_iter().find_map(read))
+        .filter(|it| it.year() >= 1970)
 }

@@ -29,7 +29,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
-pub use self::accounting::{CompletionLog, Finished, Table};
+pub use self::accounting::{CompletionLog, Finished, NoJob, Table};
 use self::client::Client;
 pub use self::inspect::{check, survey};
 use self::marks::{CLOSED, RECORD_FEATURE, RECORD_NODE, Role};

@@ -64,6 +64,11 @@ impl EndedJob {
         })
     }
 
+    /// For the record of an end. Its last field shows that it is whole.
+    pub fn never_started(line: &str) -> bool {
+        line.contains(" Exit_status=") && (line.contains(" start=0 ") || !line.contains(" exec_host="))
+    }
+
     fn exit(self) -> Exit {
         let ending = match self.exit_status {
             0 => Ending::Succeeded,

@@ -9,54 +9,90 @@ use crate::sim::JobSpec;
 
 const SWF_FIELDS: usize = 18;
 
+/// What a row gives, and what is wrong with it if that is known.
+pub type Row = Result<Arrival, (Unusable, Option<String>)>;
+
 pub enum Format {
     Swf,
     GridEngine,
     SlurmLog(slurm::CompletionLog),
-    /// With its header line.
-    Sacct(slurm::Table, String),
+    Sacct(slurm::Table),
     Torque,
 }
 
 impl Format {
     /// The kind of log that has such a line.
-    pub fn of(line: &str) -> Result<Option<Self>> {
+    pub fn of(whole_line: &str) -> Result<Option<Self>> {
+        let line = whole_line.trim();
         Ok(if swf_fields(line).is_some() {
             Some(Self::Swf)
-        } else if gridengine::Record::parse(line).is_some() {
+        } else if gridengine::Record::parse(line).is_some() || gridengine::Record::is_slave_task(line) {
             Some(Self::GridEngine)
         } else if slurm::CompletionLog::recognises(line) {
             Some(Self::SlurmLog(slurm::CompletionLog::default()))
-        } else if slurm::Table::recognises(line) {
-            Some(Self::Sacct(slurm::Table::new(line)?, line.to_owned()))
+        } else if torque_event(line).is_some() {
+            Some(Self::Torque)
         } else {
-            torque_event(line).map(|_| Self::Torque)
+            slurm::Table::new(whole_line).transpose()?.map(Self::Sacct)
         })
     }
 
-    /// `None` for a line that is not meant to be a job. `epoch` is where the times of an SWF file start.
-    pub fn take(&mut self, line: &str, epoch: Time) -> Option<Result<Arrival, Unusable>> {
+    /// The rows that end with this line. `epoch` is where the times of an SWF file start.
+    pub fn take(&mut self, number: u64, line: &str, epoch: Time) -> [Option<Row>; 2] {
+        if let Self::Sacct(table) = self {
+            return table.take(number, line).map(|row| of_sacct(row?));
+        }
+        [None, self.take_record(line.trim(), epoch).map(|row| row.map_err(|why| (why, None)))]
+    }
+
+    /// At the end of the file.
+    pub fn finish(&mut self) -> Option<Row> {
+        let Self::Sacct(table) = self else { return None };
+        of_sacct(table.finish()?)
+    }
+
+    /// `None` for a line that is not meant to be a job.
+    fn take_record(&mut self, line: &str, epoch: Time) -> Option<Result<Arrival, Unusable>> {
         let job = match self {
             Self::Swf => return Some(swf(line, epoch)),
-            Self::GridEngine => gridengine::Record::parse(line).and_then(of_grid_engine),
+            Self::GridEngine => match gridengine::Record::parse(line) {
+                None if gridengine::Record::is_slave_task(line) => return None,
+                Some(record) if record.started.is_none() => return Some(Err(Unusable::NeverStarted)),
+                record => record.and_then(of_grid_engine),
+            },
             Self::SlurmLog(log) => match log.take(line) {
                 None if !slurm::CompletionLog::ends_record(line) => return None,
+                None if slurm::CompletionLog::never_started(line) => return Some(Err(Unusable::NeverStarted)),
                 finished => finished.map(of_slurm),
             },
-            Self::Sacct(_, header) if line == header => return None,
-            Self::Sacct(table, _) => table.take(line).map(of_slurm),
-            Self::Torque if torque_event(line).is_some_and(|event| event != "E") => return None,
-            Self::Torque => torque::EndedJob::parse(line).map(of_torque),
+            Self::Torque if torque_event(line).is_none_or(|event| event == "E") => {
+                match torque::EndedJob::parse(line) {
+                    None if torque::EndedJob::never_started(line) => return Some(Err(Unusable::NeverStarted)),
+                    job => job.map(of_torque),
+                }
+            }
+            Self::Torque | Self::Sacct(_) => return None,
         };
         Some(job.ok_or(Unusable::Unreadable))
     }
+}
+
+/// `None` for a job's step.
+fn of_sacct(row: Result<slurm::Finished, slurm::NoJob>) -> Option<Row> {
+    Some(match row {
+        Ok(job) => Ok(of_slurm(job)),
+        Err(slurm::NoJob::Step) => return None,
+        Err(slurm::NoJob::NeverStarted) => Err((Unusable::NeverStarted, None)),
+        Err(slurm::NoJob::NotEnded) => Err((Unusable::NotEnded, None)),
+        Err(slurm::NoJob::Damaged(fault)) => Err((Unusable::Unreadable, Some(fault))),
+    })
 }
 
 /// For a file of no known kind, from its first line.
 pub fn what_it_is(line: &str) -> String {
     if line.starts_with("=====") || line.starts_with("qname ") {
         "it is the output of qacct, so give the accounting file itself".into()
-    } else if line.starts_with("JobID ") {
+    } else if line.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("JobID ")) {
         "it is the output of sacct without -P".into()
     } else if line.contains(['\0', char::REPLACEMENT_CHARACTER]) {
         "it is not text, so unpack it or save it as UTF-8".into()

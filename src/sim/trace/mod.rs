@@ -1,5 +1,6 @@
 //! Workload logs: when each job arrived, what it asked for, and how long it really ran.
 
+mod extent;
 mod formats;
 #[cfg(test)]
 mod tests;
@@ -9,17 +10,17 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use flate2::bufread::MultiGzDecoder;
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::JobSpec;
 use crate::model::{Span, Time};
-use formats::Format;
+use extent::{Extent, LONGEST_LINE};
+use formats::{Format, Row};
 
-const MOST_JOBS: usize = 10_000_000;
-const LONGEST_LINE: u64 = 1 << 20;
+const BUFFER_BYTES: usize = 128 << 10;
 /// A log shows its kind within this many lines, comments aside.
 const MOST_STRANGE_LINES: u64 = 100;
 const LONGEST_RUN: Span = Span::hours(24 * 366);
@@ -37,8 +38,12 @@ pub struct Arrival {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, displaydoc::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Unusable {
-    /// damaged, or not the record of a job that ran
+    /// damaged
     Unreadable,
+    /// cancelled before the start, or still waiting
+    NeverStarted,
+    /// still running
+    NotEnded,
     /// without a run time
     NoRunTime,
     /// without processors
@@ -54,19 +59,29 @@ pub struct Trace {
     /// In the order of arrival.
     pub jobs: Vec<Arrival>,
     pub unusable: BTreeMap<Unusable, u64>,
+    /// Where the first damaged row is, and what is wrong with it.
+    pub(super) first_damage: Option<String>,
 }
 
 impl Trace {
     /// A directory stands for the files in it, as Torque keeps one for each day.
     pub fn load(paths: &[PathBuf]) -> Result<Self> {
-        let mut trace = Self::default();
-        for path in paths {
-            for file in files_of(path).with_context(|| format!("cannot read {}", path.display()))? {
-                let mut read = || trace.read(BufReader::new(File::open(&file)?));
-                read().with_context(|| format!("cannot read {}", file.display()))?;
+        let of_path = |path: &PathBuf| files_of(path).with_context(|| format!("cannot read {}", path.display()));
+        let files: Vec<PathBuf> = paths.iter().map(of_path).flatten_ok().try_collect()?;
+        // A pipe can be read only once, so it meets the limits as it is parsed.
+        let mut extent = Extent::default();
+        for file in files.iter().filter(|file| file.is_file()) {
+            unpack_file(file, |text| extent.measure(text))?;
+        }
+        let (mut trace, mut extent) = (Self::default(), Extent::default());
+        for file in &files {
+            let was_damaged = trace.first_damage.is_some();
+            unpack_file(file, |text| trace.read(text, &mut extent))?;
+            if let Some(damage) = trace.first_damage.as_mut().filter(|_| !was_damaged) {
+                *damage = format!("{}, {damage}", file.display());
             }
         }
-        trace.jobs.sort_by_key(|job| job.at);
+        trace.jobs.sort_by_cached_key(|job| job.at);
         Ok(trace)
     }
 
@@ -78,32 +93,38 @@ impl Trace {
 
     /// `3 without a run time, 1 without processors`.
     pub fn unusable_rows(&self) -> String {
-        self.unusable.iter().map(|(why, rows)| format!("{rows} {why}")).join(", ")
-    }
-
-    fn read(&mut self, mut source: impl BufRead) -> Result<()> {
-        match source.fill_buf()?.starts_with(GZIP) {
-            true => self.read_lines(BufReader::new(MultiGzDecoder::new(source))).context("it is a gzip file"),
-            false => self.read_lines(source),
+        let counts = self.unusable.iter().map(|(why, rows)| format!("{rows} {why}")).join(", ");
+        match &self.first_damage {
+            Some(damage) => format!("{counts}. The first damage is in {damage}"),
+            None => counts,
         }
     }
 
-    fn read_lines(&mut self, mut source: impl BufRead) -> Result<()> {
+    fn read(&mut self, source: &mut dyn BufRead, extent: &mut Extent) -> Result<()> {
         let (mut format, mut bytes) = (None, Vec::new());
-        let (mut strange, mut epoch) = (0, Time::default());
+        let (mut number, mut strange, mut epoch) = (0, 0, Time::default());
         let mut first_strange = String::new();
-        while (&mut source).take(LONGEST_LINE).read_until(b'\n', &mut bytes)? > 0 && strange < MOST_STRANGE_LINES {
-            ensure!((bytes.len() as u64) < LONGEST_LINE, "it has a line of over 1 MiB, so it is no workload log");
+        while source.take(LONGEST_LINE).read_until(b'\n', &mut bytes)? > 0 && strange < MOST_STRANGE_LINES {
+            extent.add(&bytes)?;
+            number += 1;
             let text = String::from_utf8_lossy(&bytes);
-            let line = text.trim_start_matches('\u{feff}').trim();
+            // A tab at either end may stand for an empty cell.
+            let whole_line = text.trim_start_matches('\u{feff}').trim_matches([' ', '\r', '\n']);
+            let line = whole_line.trim();
             if line.is_empty() || line.starts_with([';', '#']) {
                 epoch = formats::swf_epoch(line).unwrap_or(epoch);
             } else {
                 if format.is_none() {
-                    format = Format::of(line)?;
+                    format = Format::of(whole_line)?;
                 }
                 match &mut format {
-                    Some(format) => format.take(line, epoch).map_or(Ok(()), |row| self.add(row))?,
+                    Some(format) => {
+                        format
+                            .take(number, whole_line, epoch)
+                            .into_iter()
+                            .flatten()
+                            .try_for_each(|row| self.add(row, number))?;
+                    }
                     None => {
                         strange += 1;
                         if first_strange.is_empty() {
@@ -117,25 +138,35 @@ impl Trace {
         if strange > 0 && format.is_none() {
             bail!(
                 "{}; replay reads the Standard Workload Format, Grid Engine's accounting file, Slurm's job \
-                 completion log or `sacct -P`, and Torque's accounting log",
+                 completion log or `sacct -P` with its header, and Torque's accounting log",
                 formats::what_it_is(&first_strange)
             );
         }
         self.leave_out(Unusable::Unreadable, strange);
-        Ok(())
+        format.as_mut().and_then(Format::finish).map_or(Ok(()), |row| self.add(row, number))
     }
 
-    fn add(&mut self, row: Result<Arrival, Unusable>) -> Result<()> {
+    fn add(&mut self, row: Row, line: u64) -> Result<()> {
         match row {
-            Err(why) => self.leave_out(why, 1),
+            Err((why, fault)) => {
+                if why == Unusable::Unreadable && self.first_damage.is_none() {
+                    self.first_damage = Some(fault.unwrap_or_else(|| format!("line {line}")));
+                }
+                self.leave_out(why, 1);
+            }
             Ok(job) if job.spec.run_time == Span::ZERO => self.leave_out(Unusable::NoRunTime, 1),
             Ok(job) if job.spec.slots == 0 => self.leave_out(Unusable::NoSlots, 1),
             Ok(job) if job.spec.run_time > LONGEST_RUN || !(Time::default()..LAST_DATE).contains(&job.at) => {
                 self.leave_out(Unusable::ImpossibleTime, 1);
             }
-            Ok(job) => self.jobs.push(job),
+            Ok(job) => {
+                let held = self.jobs.len();
+                self.jobs
+                    .try_reserve(1)
+                    .map_err(|_| anyhow!("memory runs out after {held} jobs; replay a part of it"))?;
+                self.jobs.push(job);
+            }
         }
-        ensure!(self.jobs.len() <= MOST_JOBS, "it holds more than {MOST_JOBS} jobs; replay a part of it");
         Ok(())
     }
 
@@ -144,6 +175,18 @@ impl Trace {
             *self.unusable.entry(why).or_default() += rows;
         }
     }
+}
+
+fn unpack_file(path: &Path, read: impl FnOnce(&mut dyn BufRead) -> Result<()>) -> Result<()> {
+    let open = || unpack(BufReader::with_capacity(BUFFER_BYTES, File::open(path)?), read);
+    open().with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn unpack(mut source: impl BufRead, read: impl FnOnce(&mut dyn BufRead) -> Result<()>) -> Result<()> {
+    if !source.fill_buf()?.starts_with(GZIP) {
+        return read(&mut source);
+    }
+    read(&mut BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(source))).context("it is a gzip file")
 }
 
 fn files_of(path: &Path) -> Result<Vec<PathBuf>> {

@@ -16,7 +16,7 @@ const SWF: &str = "; UnixStartTime: 1000
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Trace> {
     let mut trace = Trace::default();
-    trace.read(bytes.as_ref()).map(|()| trace)
+    unpack(bytes.as_ref(), |text| trace.read(text, &mut Extent::default())).map(|()| trace)
 }
 
 /// Each job as `arrival user queue slots run-time limit`.
@@ -40,8 +40,8 @@ fn swf_rows_become_jobs_and_the_unusable_are_counted() {
     assert_eq!(jobs(&trace), ["1010 7 2 4 1m 1h", "1020 7 2 8 30s -"]);
     assert_eq!(
         trace.unusable_rows(),
-        "1 damaged, or not the record of a job that ran, 1 without a run time, 1 without processors, \
-         1 with an impossible date or run time"
+        "1 damaged, 1 without a run time, 1 without processors, 1 with an impossible date or run time. \
+         The first damage is in line 6"
     );
 }
 
@@ -68,7 +68,7 @@ fn grid_engines_accounting_is_read() {
     };
     let trace = read(format!("# Version: 8.1.9\n{}{}", row(1_700_000_100), row(0))).unwrap();
     assert_eq!(jobs(&trace), ["1700000000 alice all.q 4 1m 30s 10m"]);
-    assert_eq!(trace.unusable, [(Unusable::Unreadable, 1)].into());
+    assert_eq!(trace.unusable, [(Unusable::NeverStarted, 1)].into());
 }
 
 #[test]
@@ -108,11 +108,121 @@ fn a_file_of_another_kind_is_named_for_what_it_is() {
         (b"JobID|User\n1|bob\n", "no column Submit"),
         (b"BZh91AY&SY\0\xff\n", "not text"),
         (b"1 2 3\n", "3 numbers, not 18"),
-        (b"id,submit,cores\n", "starts with `id,submit,cores`"),
+        (b"id,arrival,cores\n", "starts with `id,arrival,cores`"),
     ];
     for (bytes, cause) in cases {
         let error = format!("{:#}", read(bytes).unwrap_err());
         assert!(error.contains(cause), "{error}");
     }
-    assert!(Trace::default().read(BufReader::new(std::io::repeat(b'x'))).is_err());
+}
+
+#[test]
+fn a_trace_past_a_limit_is_refused_with_the_limit() {
+    let refusal = |path: &Path| format!("{:#}", Trace::load(&[path.into(), path.into()]).unwrap_err());
+    assert!(refusal(Path::new("/dev/zero")).contains("a line of over 1 MiB"));
+    // Its first line would be refused too, so the lines of both files were counted before any was parsed.
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let lines = gzip(&"\n".repeat(100_000));
+    fs::write(&file, [gzip("JobID|User\n"), lines.repeat(50)].concat()).unwrap();
+    assert!(refusal(file.path()).contains("more than 10000000 lines"));
+}
+
+#[test]
+fn jobs_that_never_ran_or_still_run_are_not_called_damaged() {
+    let table = "JobID|Submit|Start|End|AllocCPUS|State
+1|2026-01-01T00:00:00|None|2026-01-01T00:03:00|0|CANCELLED by 1000
+2|2026-01-01T00:00:00|2026-01-01T00:03:00|2026-01-01T00:03:00|2|CANCELLED by 1000
+3_[1-4]|2026-01-01T00:00:00|Unknown|Unknown|0|PENDING
+4|2026-01-01T00:00:00|2026-01-01T00:01:00|Unknown|2|RUNNING
+5|2026-01-01T00:00:00|2026-01-01T00:01:00|2026-01-01T00:03:00|2|CANCELLED by 1000
+5.batch|2026-01-01T00:01:00|2026-01-01T00:01:00|2026-01-01T00:03:00|2|CANCELLED
+";
+    let trace = read(table).unwrap();
+    assert_eq!(jobs(&trace), ["1767225600   2 2m -"]);
+    assert_eq!(trace.unusable_rows(), "3 cancelled before the start, or still waiting, 1 still running");
+
+    let log = "JobId=7 UserId=bob(1001) GroupId=staff(50) Name=a JobState=CANCELLED Partition=batch TimeLimit=10 \
+        StartTime=2026-01-01T00:03:00 EndTime=2026-01-01T00:03:00 NodeList=(null) NodeCnt=0 ProcCnt=0 WorkDir=/home/bob \
+        SubmitTime=2026-01-01T00:00:00 DerivedExitCode=0:0 ExitCode=0:0\n";
+    let torque = "01/01/2026 00:20:00;E;3.head;user=eve queue=batch ctime=100 start=0 end=900 Exit_status=271\n";
+    for text in [log, torque] {
+        assert_eq!(read(text).unwrap().unusable, [(Unusable::NeverStarted, 1)].into());
+    }
+}
+
+const TITLES: [&str; 13] = [
+    "JobID",
+    "JobName",
+    "User",
+    "Partition",
+    "Submit",
+    "Start",
+    "Constraints",
+    "End",
+    "AllocCPUS",
+    "AllocTRES",
+    "SubmitLine",
+    "Timelimit",
+    "WorkDir",
+];
+
+fn sacct_row<'a>([name, constraints, command, directory]: [&'a str; 4]) -> [&'a str; 13] {
+    let [submit, start, end] = ["2026-01-01T00:00:00", "2026-01-01T00:01:00", "2026-01-01T00:03:00"];
+    ["7", name, "bob", "batch", submit, start, constraints, end, "2", "cpu=2,mem=1G", command, "00:10:00", directory]
+}
+
+#[track_caller]
+fn assert_is_bobs_job(text: &str, times: usize) {
+    let trace = read(text).unwrap();
+    assert_eq!(
+        (jobs(&trace), trace.unusable_rows()),
+        (vec!["1767225600 bob batch 2 2m 10m".into(); times], "".into()),
+        "{text}"
+    );
+}
+
+#[test]
+fn sacct_is_read_with_any_delimiter_whatever_its_text_holds() {
+    for delimiter in ["|", ",", "\t", ";", "^|^"] {
+        let texts = [
+            ["a", "", "sbatch a.sh", "/home/bob"],
+            ["a|b", "intel|amd|arm", "sbatch --wrap \"seq 9|sort|wc -l\"", "/home/a|b"],
+            ["\"a", "[a|b]", "sbatch --wrap 'a|b\nc\n\nd|e'", "/home/a\nb"],
+        ];
+        let rows = texts.map(|texts| sacct_row(texts).join("|").replace('|', delimiter)).join("\n");
+        assert_is_bobs_job(&format!("{}\n{rows}\n", TITLES.join(delimiter)), 3);
+        assert_is_bobs_job(&format!("{}\n{rows}\n", TITLES.join(delimiter).to_uppercase()), 3);
+    }
+}
+
+#[test]
+fn sacct_is_read_as_a_spreadsheet_saves_it() {
+    let quoted = |cells: [&str; 13]| cells.map(|cell| format!("\"{}\"", cell.replace('"', "\"\""))).join(",");
+    let row = quoted(sacct_row(["a,b", "", "sbatch --wrap \"a,b\"", ""]));
+    assert_is_bobs_job(&format!("{}\r\n{row}\r\n,,,,,,,,,,,,\r\n", quoted(TITLES)), 1);
+    assert_is_bobs_job(&format!("{}\n{}\n", TITLES.join("\t"), sacct_row(["", "", "", ""]).join("\t")), 1);
+}
+
+#[test]
+fn a_time_is_read_in_any_form_that_can_mean_only_one() {
+    let table = |submit: &str| {
+        format!("{}\n{}\n", TITLES.join("|"), sacct_row(["a"; 4]).join("|").replace("2026-01-01T00:00:00", submit))
+    };
+    let clear = "2026-01-01 00:00:00;2026-01-01 0:00;2026/01/01 00:00:00;01.01.2026 00:00;2026-01-01T00:00:00.000;\
+                 2026-01-01T00:00:00Z;2026-01-01 01:00:00+01:00;1767225600;Thu Jan  1 00:00:00 2026;20260101000000";
+    clear.split(';').for_each(|submit| assert_is_bobs_job(&table(submit), 1));
+    for submit in ["01/02/2026 00:00:00", "26-01-02 00:00:00", "46023.5", "Ystday 12:00", "2026-01-01"] {
+        let error = read(table(submit)).unwrap().ensure_has_jobs().unwrap_err().to_string();
+        assert!(error.contains(&format!("line 2: the column Submit holds `{submit}`")), "{error}");
+    }
+}
+
+#[test]
+fn a_row_of_sacct_that_is_cut_short_or_ambiguous_is_left_out_and_spoils_no_other() {
+    let times = "2026-01-01T00:00:00|2026-01-01T00:01:00|2026-01-01T00:03:00";
+    let header = "JobID|Submit|Start|End|Constraints|NCPUS|SubmitLine";
+    let trace = read(format!("{header}\n1|{times}|a|8|2|b\n2|2026-01\n3|{times}|a|b|2|c\n4|{times}\n")).unwrap();
+    assert_eq!(jobs(&trace), ["1767225600   2 2m -"]);
+    let told = trace.unusable_rows();
+    assert!(told.starts_with("3 damaged. The first damage is in line 2: the text around the column NCPUS"), "{told}");
 }

@@ -59,14 +59,16 @@ fn the_completion_log_and_sacct_give_each_job_that_ran() {
     assert_eq!((jobs[0].started - jobs[0].submitted).num_seconds(), 1);
 
     let text = String::from_utf8(recorded("22.05/sacct.txt")).unwrap();
-    let table = Table::new(text.lines().next().unwrap()).unwrap();
-    let jobs = text.lines().skip(1).filter_map(|line| table.take(line)).collect_vec();
+    let mut table = Table::new(text.lines().next().unwrap()).unwrap().unwrap();
+    let jobs = text.lines().skip(1).flat_map(|line| table.take(0, line)).flatten().flatten().collect_vec();
     assert_eq!(
         jobs.iter().map(|job| (job.job.0, job.task, &*job.user, job.slots)).collect_vec(),
         [(1, None, "nobody", 2), (2, Some(1), "nobody", 1), (2, Some(2), "nobody", 1)]
     );
     assert_eq!(((jobs[0].ended - jobs[0].started).num_seconds(), jobs[0].time_limit), (2, Some(Span::minutes(90))));
-    assert!(Table::new("JobID|JobName|State").is_err_and(|error| error.to_string().contains("no column Submit")));
+    assert!(
+        Table::new("JobID|JobName|State").unwrap().is_err_and(|error| error.to_string().contains("no column Submit"))
+    );
 }
 
 #[test]
@@ -75,11 +77,12 @@ fn no_text_makes_a_parser_panic() {
     let words = words.split(' ').map(|word| word.replace('\t', " ")).collect_vec();
     let mut rng = fastrand::Rng::with_seed(1);
     let mut text = |most| (0..rng.usize(1..=most)).map(|_| rng.choice(&words).unwrap().as_str()).collect::<String>();
-    let (mut log, table) = (CompletionLog::default(), Table::new("JobName|Submit|Start|End|NCPUS").unwrap());
+    let (mut log, mut table) =
+        (CompletionLog::default(), Table::new("JobName|Submit|Start|End|NCPUS").unwrap().unwrap());
     for _ in 0..10_000 {
         let line = text(12);
         let _ = (text::hosts(&line), text::array_tasks(&line), text::duration(&line), constraint(&line));
-        let _ = (Gres::list(&line).count(), log.take(&line), table.take(&line));
+        let _ = (Gres::list(&line).count(), log.take(&line), table.take(0, &line));
 
         let mut fields = FIELDS.map(|_| text(1));
         fields[12].clear();
