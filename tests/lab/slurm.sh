@@ -26,10 +26,15 @@ configure_scheduler() {
     local gpu
     for gpu in {0..7}; do mknod -m 666 "$slurm/dev/gpu$gpu" c 1 3; done
     write_slurm_conf
-    # On a black hole every task fails, and the node's state stays normal.
+    # For TaskProlog: on a black hole every task fails, and the node's state stays normal.
     install -m 755 /dev/stdin /etc/slurm/task-prolog <<EOF
 #!/bin/sh
 [ ! -e "$LAB_DIR/nodes/\$(hostname)/black-hole" ]
+EOF
+    # For RebootProgram.
+    install -m 755 /dev/stdin /etc/slurm/reboot <<EOF
+#!/bin/sh
+hostname >"$LAB_DIR/run/reboots"
 EOF
     head -c 128 /dev/urandom | install -m 600 /dev/stdin "$slurm/munge/key"
     munged --key-file="$slurm/munge/key" --socket="$slurm/munge/socket" --pid-file="$slurm/munge/pid" \
@@ -37,11 +42,13 @@ EOF
     start_master
 }
 
+# docs/testing.md lists every difference from the package's sample.
 write_slurm_conf() {
-    cat >/etc/slurm/slurm.conf <<EOF
-ClusterName=lab
+    zcat /usr/share/doc/slurmctld/examples/slurm.conf.simple.gz |
+        sed '/^#/d; /^NodeName=/d; s/^PartitionName=debug/PartitionName=batch/' >/etc/slurm/slurm.conf
+    # The lab's names, and paths of its own, because its hosts share one file system.
+    amend_slurm_conf "ClusterName=lab
 SlurmctldHost=head(${head_address:?})
-SlurmUser=slurm
 AuthInfo=socket=$slurm/munge/socket
 StateSaveLocation=$slurm/state
 SlurmctldPidFile=$slurm/state/slurmctld.pid
@@ -49,23 +56,12 @@ SlurmctldLogFile=$slurm/state/slurmctld.log
 SlurmdSpoolDir=$slurm/spool/%n
 SlurmdPidFile=$slurm/spool/%n.pid
 SlurmdLogFile=$LAB_DIR/log/slurmd.%n
-JobCompType=jobcomp/filetxt
-JobCompLoc=$slurm/state/jobcomp.txt
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-TaskProlog=/etc/slurm/task-prolog
-MailProg=/bin/true
-SelectType=select/cons_tres
-SelectTypeParameters=CR_Core_Memory
-SchedulerParameters=sched_interval=1,bf_interval=2,batch_sched_delay=0
-SlurmdTimeout=30
-DefMemPerCPU=100
-GresTypes=gpu
-SlurmdParameters=config_overrides
-MaxNodeCount=1000
-TreeWidth=65533
-PartitionName=batch Nodes=ALL Default=YES
-EOF
+JobCompLoc=$slurm/state/jobcomp.txt"
+    # What docs/slurm.md asks for.
+    amend_slurm_conf $'MaxNodeCount=1000\nSlurmdParameters=config_overrides\nGresTypes=gpu'
+    [[ ${LAB_NEW_SLURM:-} == 1 ]] || amend_slurm_conf TreeWidth=65533
+    [[ ${LAB_STOCK_TIMERS:-} == 1 ]] ||
+        amend_slurm_conf $'SchedulerParameters=sched_interval=1,bf_interval=2,batch_sched_delay=0\nSlurmdTimeout=30'
     amend_slurm_conf "${LAB_SLURM_CONF:-}"
 }
 
@@ -87,15 +83,12 @@ start_master() {
     await slurmctld scontrol ping
 }
 
+reconfigure_master() { scontrol reconfigure; }
+
 master_pid() { cat "$slurm/state/slurmctld.pid"; }
 
-prepare_node() { # NAME GPUS [INSTANCE]
+prepare_node() { # NAME GPUS
     rm -rf "${slurm:?}/spool/$1"
-    if [[ ${3:-} ]]; then # where cloud-init leaves the id
-        cd / || exit
-        enter "$1" mount -t tmpfs tmpfs /run
-        echo "$3" | enter "$1" install -D /dev/stdin /run/cloud-init/.instance-id
-    fi
     if (($2)) && ! grep -qs "^NodeName=$1 " /etc/slurm/gres.conf; then
         echo "NodeName=$1 Name=gpu File=$slurm/dev/gpu[0-$(($2 - 1))]" >>/etc/slurm/gres.conf
     fi
@@ -135,11 +128,10 @@ StorageType=accounting_storage/mysql
 StorageHost=127.0.0.1
 StorageLoc=slurm
 EOF
-    cat >>/etc/slurm/slurm.conf <<EOF
-AccountingStorageType=accounting_storage/slurmdbd
+    amend_slurm_conf "AccountingStorageType=accounting_storage/slurmdbd
 AccountingStoragePass=$slurm/munge/socket
-AccountingStorageEnforce=limits
-EOF
+AccountingStorageEnforce=limits"
+    rm "$slurm/state/clustername" # from 24.11 it holds an id, which must be the database's
     slurmdbd
     await slurmdbd sacctmgr show qos
     sacctmgr -i add cluster lab >>"$LAB_DIR/log/lab"

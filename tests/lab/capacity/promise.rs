@@ -1,5 +1,6 @@
 //! A VO that is told of N free slots submits N + 1 jobs, and N start.
 
+use crate::harness::slurm_conf::DEFAULT_MEMORY;
 use crate::harness::{Lab, Scheduler, wait_until};
 
 const CONFIG: &str = "
@@ -78,7 +79,7 @@ fn grid_engine_starts_just_as_many_jobs_as_were_promised() {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn slurm_starts_just_as_many_jobs_as_were_promised() {
-    let lab = Lab::slurm();
+    let lab = Lab::slurm_with(DEFAULT_MEMORY);
     lab.control("add-database");
     lab.run("sacctmgr -i add qos batch; sacctmgr -i add account atlas,cms");
     lab.run("sacctmgr -i add user alice account=atlas; sacctmgr -i add user bob account=cms");

@@ -29,6 +29,8 @@ def parser() -> ArgumentParser:
     end.add_argument("instance")
     end.add_argument("--reason", default="Client.UserInitiatedShutdown")
 
+    verbs.add_parser("forget-ended", help="drop terminated instances, as EC2 does after an hour")
+
     interrupt = verbs.add_parser("interrupt", help="give a spot instance notice, then end it")
     interrupt.add_argument("instance")
     interrupt.add_argument("--after", type=float, default=120, metavar="SECONDS")

@@ -23,6 +23,8 @@ class Control:
                 "address": instance.private_ip,
                 "subnet": instance.subnet_id,
                 "lifecycle": instance.lifecycle or "on-demand",
+                "launched": self._region.launched[instance.id],
+                "ended": self._region.ended.get(instance.id),
                 "tags": {tag["key"]: tag["value"] for tag in instance.get_tags()},
             }
             for instance in self._region.backend.all_instances()
@@ -52,6 +54,9 @@ class Control:
 
     def end(self, instance: str, reason: str) -> None:
         self._region.end(instance, reason)
+
+    def forget_ended(self) -> None:
+        self._region.forget_ended()
 
     def interrupt(self, instance: str, after: float) -> None:
         if self._region.backend.get_instance(instance).lifecycle != "spot":

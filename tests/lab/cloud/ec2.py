@@ -74,7 +74,7 @@ class Ec2(EC2Response):
             self.lab.start(instance, self.call)
         return reply
 
-    def describe_instances(self) -> ActionResult:
+    def describe_instances(self) -> str:
         for name in self._get_param("InstanceIds", []):
             if not self.lab.is_listed(name):
                 raise Ec2Error(
@@ -84,7 +84,12 @@ class Ec2(EC2Response):
         reservations = [copy.copy(reservation) for reservation in page["Reservations"]]
         for reservation in reservations:
             reservation.instances = [i for i in reservation.instances if self.lab.is_listed(i.id)]
-        return ActionResult({**page, "Reservations": [r for r in reservations if r.instances]})
+        items = "".join(self._item(each) for each in reservations if each.instances)
+        token = f"<nextToken>{page['NextToken']}</nextToken>" if page["NextToken"] else ""
+        return (
+            f"<DescribeInstancesResponse><reservationSet>{items}</reservationSet>{token}"
+            "</DescribeInstancesResponse>"
+        )
 
     def get_console_output(self) -> ActionResult:
         instance = self.ec2_backend.get_instance(self._get_param("InstanceId"))
@@ -122,6 +127,15 @@ class Ec2(EC2Response):
         return ActionResult(
             {"SpotInstanceRequests": [r for r in requests if request_matches(r, filters)]}
         )
+
+    def _item(self, reservation: Any) -> str:
+        """Its XML, which takes moto 2 ms for each instance, and so is kept while nothing changes."""
+        key = repr([(each.id, each.state, each.get_tags()) for each in reservation.instances])
+        if key not in self.lab.listings:
+            reply = str(self.serialized(ActionResult({"Reservations": [reservation]}))[2])
+            item = reply.partition("<reservationSet>")[2].rpartition("</reservationSet>")[0]
+            self.lab.listings[key] = item
+        return self.lab.listings[key]
 
     def _repeats_launch(self) -> bool:
         """A launch that has already happened cannot be refused for lack of capacity."""

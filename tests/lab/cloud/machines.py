@@ -1,6 +1,7 @@
 """Keeps a lab host running for each running instance."""
 
 import base64
+import os
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from .shapes import Shape
+
+REBOOT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Machines:
     def __init__(self, lab_command: str, directory: Path) -> None:
         self._lab_command = lab_command
         self._directory = directory
-        self._powered: set[str] = set()
+        self._powered: dict[str, tuple[Any, Boot]] = {}
         # One worker, so that a host is never unplugged halfway through its boot.
         self._worker = ThreadPoolExecutor(max_workers=1)
         directory.mkdir()
@@ -37,6 +40,14 @@ class Machines:
     def power_off(self, instance: Any) -> None:
         self._worker.submit(self._unplug, instance)
 
+    def serve_reboots(self, pipe: Path) -> None:
+        """Reboots each host whose name is written to the pipe, which the nodes can reach too."""
+        os.mkfifo(pipe)
+        # Open for writing too, so that it does not end when a writer leaves.
+        with open(os.open(pipe, os.O_RDWR)) as names:
+            for name in names:
+                self._worker.submit(self._reboot, name.strip())
+
     def console_output(self, instance_id: str) -> bytes:
         console = self._console(instance_id)
         return console.read_bytes() if console.exists() else b""
@@ -44,13 +55,13 @@ class Machines:
     def _console(self, instance_id: str) -> Path:
         return self._directory / f"{instance_id}.console"
 
-    def _boot(self, instance: Any, boot: Boot) -> None:
+    def _boot(self, instance: Any, boot: Boot, which: str = "first") -> None:
         if instance.state != "running":
             return
         user_data = self._directory / f"{instance.id}.user-data"
         user_data.write_bytes(base64.b64decode(str(instance.user_data or "")) or b"#!/bin/sh\n")
         user_data.chmod(0o700)
-        self._powered.add(instance.id)
+        self._powered[instance.id] = (instance, boot)
         self._lab(
             "_boot-instance",
             instance.private_dns_name,
@@ -58,14 +69,22 @@ class Machines:
             boot.shape.cpus,
             boot.shape.memory_mib,
             boot.shape.gpus,
+            boot.shape.threads_per_core,
             user_data,
             self._console(instance.id),
+            which,
             "black-hole" if boot.black_hole else "",
         )
 
+    def _reboot(self, name: str) -> None:
+        for instance, boot in list(self._powered.values()):
+            if host_name(instance) == name:
+                self._unplug(instance)
+                job = (self._boot, instance, boot, "again")
+                threading.Timer(REBOOT_SECONDS, self._worker.submit, job).start()
+
     def _unplug(self, instance: Any) -> None:
-        if instance.id in self._powered:
-            self._powered.remove(instance.id)
+        if self._powered.pop(instance.id, None):
             self._lab("kill-node", host_name(instance))
 
     def _lab(self, *arguments: object) -> None:

@@ -24,12 +24,15 @@ def main() -> None:
     from .proxy import Proxy
     from .region import Region
 
-    region = Region(Machines(sys.argv[1], lab_dir / "instances"), dns)
+    machines = Machines(sys.argv[1], lab_dir / "instances")
+    reboots = lab_dir / "run/reboots"
+    threading.Thread(target=machines.serve_reboots, args=[reboots], daemon=True).start()
+    region = Region(machines, dns)
     ids = region.create_network()
     gc.freeze()
     gc.enable()
 
-    proxy = Proxy(urlsplit(os.environ["AWS_ENDPOINT_URL"]).port or 80, region)
+    proxy = Proxy(urlsplit(os.environ["AWS_ENDPOINT_URL"]).port or 80, region, lab_dir / "hooks")
     # The file's appearance says that the cloud is up.
     draft = lab_dir / "cloud.json.new"
     draft.write_text(json.dumps(ids, indent=2) + "\n")

@@ -1,10 +1,12 @@
 """The HTTP endpoint, and the faults that happen on the way to and from EC2."""
 
 import json
+import subprocess
 import time
 import traceback
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 from .control import Control
@@ -17,9 +19,10 @@ from .region import Region
 class Proxy(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, port: int, region: Region) -> None:
+    def __init__(self, port: int, region: Region, hooks: Path) -> None:
         super().__init__(("127.0.0.1", port), Handler)
         self.region = region
+        self.hooks = hooks
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -55,6 +58,9 @@ class Handler(BaseHTTPRequestHandler):
                 region.launches.append(query)
             delay = region.faults.amount("delay", call)
         time.sleep(delay)
+        # A test's own program, to look at the cluster or to act at just this moment.
+        if (hook := self.server.hooks / call.action).is_file():
+            subprocess.run([hook, *(f"{name}={value}" for name, value in query.items())], check=False)
         with region.lock:
             try:
                 status, reply = Ec2(region, query).answer(self.headers.get("Authorization", ""))

@@ -2,13 +2,14 @@
 
 import threading
 import time
+from collections import deque
 from dataclasses import replace
 from typing import Any
 
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.ec2.models import ec2_backends
 from moto.ec2.models.amis import Ami
-from moto.ec2.models.instances import StateReason
+from moto.ec2.models.instances import Instance, StateReason
 
 from .dns import NameServer
 from .faults import Call, Faults
@@ -21,6 +22,19 @@ NAME = "us-east-1"
 ZONES = [f"{NAME}a", f"{NAME}b"]
 IMAGE = "ami-0123456789abcdef0"
 OTHER_IMAGE = "ami-0fedcba9876543210"
+# A subnet has 251 addresses, so a long run must use them again.
+ADDRESSES_HELD_BACK = 150
+
+
+def tags_of(instance: Any) -> list[dict[str, str]]:
+    """In place of moto's search through every tag of the region."""
+    return [
+        {"resource_id": instance.id, "resource_type": "instance", "key": key, "value": value}
+        for key, value in instance.ec2_backend.tags[instance.id].items()
+    ]
+
+
+setattr(Instance, "get_tags", tags_of)  # noqa: B010
 
 
 class Region:
@@ -35,6 +49,10 @@ class Region:
         self.calls: list[str] = []
         self.launches: list[dict[str, str]] = []
         self.reuses_addresses = False
+        self.launched: dict[str, float] = {}
+        self.ended: dict[str, float] = {}
+        self.listings: dict[str, str] = {}
+        self._held_back: deque[Any] = deque()
         self._listed_from: dict[str, float] = {}
         self._running: list[Any] = []
 
@@ -59,6 +77,7 @@ class Region:
 
     def start(self, instance: Any, call: Call) -> None:
         self._running.append(instance)
+        self.launched[instance.id] = time.time()
         self._listed_from[instance.id] = time.monotonic() + self.faults.amount("hide", call)
         self.dns.publish(instance.private_dns_name, instance.private_ip)
         if self.faults.take("no-boot", call):
@@ -85,5 +104,19 @@ class Region:
         for instance in [each for each in self._running if each.state != "running"]:
             self._running.remove(instance)
             self.machines.power_off(instance)
-            if self.reuses_addresses and instance.state == "terminated":
-                self.backend.get_subnet(instance.subnet_id).del_subnet_ip(instance.private_ip)
+            self.ended[instance.id] = time.time()
+            if instance.state == "terminated":
+                self._release_address(instance)
+
+    def forget_ended(self) -> None:
+        for reservation in list(self.backend.reservations.values()):
+            if all(instance.state == "terminated" for instance in reservation.instances):
+                del self.backend.reservations[reservation.id]
+
+    def _release_address(self, instance: Any) -> None:
+        if not self.reuses_addresses:
+            self._held_back.append(instance)
+            if len(self._held_back) <= ADDRESSES_HELD_BACK:
+                return
+            instance = self._held_back.popleft()
+        self.backend.get_subnet(instance.subnet_id).del_subnet_ip(instance.private_ip)

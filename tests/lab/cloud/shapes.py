@@ -12,6 +12,7 @@ class Shape:
     cpus: int
     memory_mib: int
     gpus: int
+    threads_per_core: int
 
 
 def shape_of(instance_type: str) -> Shape:
@@ -23,4 +24,5 @@ def shape_of(instance_type: str) -> Shape:
         cpus=info["VCpuInfo"]["DefaultVCpus"],
         memory_mib=info["MemoryInfo"]["SizeInMiB"],
         gpus=sum(gpu["Count"] for gpu in info.get("GpuInfo", {}).get("Gpus", [])),
+        threads_per_core=info["VCpuInfo"].get("DefaultThreadsPerCore", 1),
     )

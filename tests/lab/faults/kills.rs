@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::harness::slurm_conf::DEFAULT_MEMORY;
 use crate::harness::{BINARY, Lab};
 
 const PATIENCE: Duration = Duration::from_secs(400);
@@ -60,5 +61,5 @@ fn killed_again_and_again_it_takes_grid_engine_through_a_whole_cycle() {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn killed_again_and_again_it_takes_slurm_through_a_whole_cycle() {
-    converges(&Lab::slurm(), "-a 1-10");
+    converges(&Lab::slurm_with(DEFAULT_MEMORY), "-a 1-10");
 }

@@ -15,6 +15,9 @@ pub struct Instance {
     pub host: String,
     pub subnet: String,
     pub lifecycle: String,
+    /// Seconds since 1970.
+    pub launched: f64,
+    pub ended: Option<f64>,
     pub tags: BTreeMap<String, String>,
 }
 
@@ -28,6 +31,8 @@ impl Instance {
             host: text("host"),
             subnet: text("subnet"),
             lifecycle: text("lifecycle"),
+            launched: json["launched"].as_f64().unwrap(),
+            ended: json["ended"].as_f64(),
             tags: serde_json::from_value(json["tags"].clone()).unwrap(),
         }
     }

@@ -9,6 +9,7 @@ mod lab;
 mod nodes;
 mod page;
 mod process;
+pub mod slurm_conf;
 
 pub use cloud::Instance;
 pub use gridtide::BINARY;

@@ -1,5 +1,6 @@
 //! A node that swallows jobs, one that vanishes, and one that someone else has drained.
 
+use crate::harness::slurm_conf::{BLACK_HOLES, COMPLETION_LOG, DEFAULT_MEMORY};
 use crate::harness::{Job, Lab, each, wait_until};
 
 /// The state and the reason of a node, as in `drained: repairs`.
@@ -16,7 +17,7 @@ fn wait_for_state(lab: &Lab, job: &Job, state: &str) {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn a_black_hole_is_quarantined_and_its_neighbour_is_not() {
-    let lab = Lab::slurm();
+    let lab = Lab::slurm_with(&[BLACK_HOLES, DEFAULT_MEMORY, COMPLETION_LOG].concat());
     lab.install("pools: [{min_nodes: 2, max_nodes: 2}]");
     let _daemon = lab.daemon("run");
     let nodes = lab.wait_for_nodes(2);
@@ -42,7 +43,7 @@ fn a_black_hole_is_quarantined_and_its_neighbour_is_not() {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn a_lost_nodes_jobs_are_requeued_or_ended_and_its_name_is_used_again() {
-    let lab = Lab::slurm();
+    let lab = Lab::slurm_with(DEFAULT_MEMORY);
     lab.install("pools: [{max_nodes: 1}]");
     let _daemon = lab.daemon("run");
     let (rerun, once) = (lab.submit("--requeue"), lab.submit("--no-requeue"));
@@ -67,7 +68,7 @@ fn a_lost_nodes_jobs_are_requeued_or_ended_and_its_name_is_used_again() {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn a_drain_by_someone_else_is_neither_undone_nor_overwritten() {
-    let lab = Lab::slurm();
+    let lab = Lab::slurm_with(DEFAULT_MEMORY);
     lab.install("");
     let _daemon = lab.daemon("run");
     let (first, drain) = (lab.submit(""), "State=DRAIN Reason='new disk'");

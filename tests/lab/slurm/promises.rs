@@ -1,5 +1,6 @@
 //! The stories that every scheduler shares.
 
+use crate::harness::slurm_conf::{COMPLETION_LOG, DEFAULT_MEMORY};
 use crate::harness::{Lab, shell_wait};
 use crate::stories::{dependents, dry_run, outage, pipeline, race, second_installation, second_read, teardown};
 
@@ -14,7 +15,7 @@ fn add_client(lab: &Lab) -> &'static str {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn a_pipeline_runs_from_zero_and_back() {
-    let lab = Lab::slurm();
+    let lab = Lab::slurm_with(&[DEFAULT_MEMORY, COMPLETION_LOG].concat());
     lab.inject("slow-boot 3");
     pipeline::runs_under_the_daemon(&lab, add_client(&lab));
     assert_eq!(lab.journal("register").len(), 4, "a node is registered when it has joined, and not before");
@@ -23,7 +24,7 @@ fn a_pipeline_runs_from_zero_and_back() {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn single_ticks_do_the_same_although_they_register_nodes_late() {
-    let lab = Lab::slurm();
+    let lab = Lab::slurm_with(&[DEFAULT_MEMORY, COMPLETION_LOG].concat());
     let has_joined = |id: &str| lab.run("sinfo -h -N -t drained -o %f").contains(id);
     pipeline::runs_under_single_ticks(&lab, add_client(&lab), has_joined);
 }
@@ -31,7 +32,7 @@ fn single_ticks_do_the_same_although_they_register_nodes_late() {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn no_job_is_lost_in_a_race_with_a_hundred_removals() {
-    race::loses_no_job(&Lab::slurm());
+    race::loses_no_job(&Lab::slurm_with(COMPLETION_LOG));
 }
 
 #[test]

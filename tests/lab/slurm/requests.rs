@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::harness::slurm_conf::DEFAULT_MEMORY;
 use crate::harness::{Job, Lab, each};
 
 const SHAPES: &str = "pools: [{max_nodes: 8, instance_types: [
@@ -45,7 +46,7 @@ fn causes(lab: &Lab, job: &Job) -> Vec<String> {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn each_form_of_request_buys_the_cheapest_nodes_that_run_it() {
-    let lab = Lab::slurm();
+    let lab = Lab::slurm_with(DEFAULT_MEMORY);
     lab.run("scontrol create PartitionName=empty");
     lab.install(SHAPES);
     for impossible in ["-c 9", "--mem 100G", "--gres gpu:2", "-C nope", "--gres gpu:1 --mem 20G"] {

@@ -98,7 +98,7 @@ impl Bench for Site {
 #[ignore = "needs the lab: run tests/run"]
 fn slurm_keeps_the_contract_on_the_lab() {
     // So that a command gives up on a stopped controller sooner.
-    contract::check(&mut Site::up("MessageTimeout=4", "batch"));
+    contract::check(&mut Site::up("MessageTimeout=4\nDefMemPerCPU=100", "batch"));
 }
 
 #[test]
