@@ -11,6 +11,7 @@ mod judge;
 mod site;
 mod slurm;
 mod smoke;
+mod soak;
 mod ssh;
 mod stories;
 mod watch;

@@ -11,7 +11,8 @@ from typing import Any
 
 from .shapes import Shape
 
-REBOOT_SECONDS = 5
+# As on a real machine. After less than 20 s, Slurm would not miss a job that has just started.
+REBOOT_SECONDS = 25
 
 
 @dataclass(frozen=True)

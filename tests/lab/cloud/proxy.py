@@ -60,7 +60,7 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep(delay)
         # A test's own program, to look at the cluster or to act at just this moment.
         if (hook := self.server.hooks / call.action).is_file():
-            subprocess.run([hook, *(f"{name}={value}" for name, value in query.items())], check=False)
+            subprocess.run([hook, *map("=".join, query.items())], check=False)
         with region.lock:
             try:
                 status, reply = Ec2(region, query).answer(self.headers.get("Authorization", ""))

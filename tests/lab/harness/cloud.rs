@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Lab;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Instance {
     pub id: String,
     pub instance_type: String,

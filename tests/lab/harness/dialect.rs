@@ -13,7 +13,7 @@ const SLURM_CONFIGURATION: &str = "scontrol --future show node |
     sed 's/+NOT_RESPONDING//' | grep -oE '(NodeName|State|Reason|Comment|Extra|AvailableFeatures)=[^ ]*' || :";
 
 impl Scheduler {
-    fn pick<T>(self, gridengine: T, slurm: T) -> T {
+    pub fn pick<T>(self, gridengine: T, slurm: T) -> T {
         match self {
             Self::GridEngine => gridengine,
             Self::Slurm => slurm,

@@ -1,3 +1,4 @@
+use crate::harness::slurm_conf::DEFAULT_MEMORY;
 use crate::harness::{Lab, block, wait_until};
 
 const PAGE: &str = "bursting.md";
@@ -51,7 +52,7 @@ fn grid_engine_bursts_only_for_its_users_and_projects() {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn slurm_bursts_only_through_a_partition_that_is_as_strict_as_the_pool() {
-    let lab = Lab::slurm();
+    let lab = Lab::slurm_with(DEFAULT_MEMORY);
     let (settings, pools) = (block(PAGE, "Slurm", "ini", 0), block(PAGE, "Slurm", "yaml", 0));
     lab.follow_slurm_conf("PartitionName=batch Nodes=ALL Default=YES\nPartitionName=cloud Nodes=ALL\n");
     lab.install(&pools);

@@ -1,0 +1,126 @@
+//! What happened, as the cloud, the scheduler and the jobs themselves wrote it down. Times are seconds since 1970.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::week::{Job, Trouble};
+use crate::harness::{Instance, Lab, short_name};
+
+/// Runs in the cloud as each call arrives, under the call's name. It may kill the daemon that waits for the reply.
+pub fn hook(list_hosts: &str) -> String {
+    format!(
+        r#"cd "$LAB_DIR"; action=${{0##*/}} at=$EPOCHREALTIME
+        if rm "kill-at-$action" 2>/dev/null; then kill -KILL "$(<daemon.pid)"; fi
+        [[ $action != TerminateInstances ]] || hosts=$(timeout 3 {list_hosts} 2>/dev/null)
+        echo "$action" "$at" $(printf '%s\n' "$@" | sed -nE 's/^(InstanceId.*|ResourceId.*|Tag\..*Key)=//p') $hosts >>calls"#
+    )
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub action: String,
+    pub at: f64,
+    /// The instances and tags that it names. For a termination, also the hosts that the scheduler then had.
+    pub words: Vec<String>,
+}
+
+impl Call {
+    pub fn names(&self, word: &str) -> bool {
+        self.words.iter().any(|it| it == word)
+    }
+}
+
+/// One start of a task, such as `j7.1`.
+#[derive(Debug)]
+pub struct Attempt {
+    pub task: String,
+    pub hosts: Vec<String>,
+    pub start: f64,
+    pub end: Option<f64>,
+}
+
+/// A line of the scheduler's accounting.
+#[derive(Debug)]
+pub struct Ending {
+    pub task: String,
+    pub at: f64,
+    pub succeeded: bool,
+    pub hosts: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Incident {
+    pub kind: Trouble,
+    /// A host, a job's name, or nothing.
+    pub target: String,
+    pub from: f64,
+    pub to: f64,
+}
+
+#[derive(Debug, Default)]
+pub struct Records {
+    /// Slurm saves its state every five seconds, and a kill loses the rest.
+    pub master_forgets: bool,
+    pub interval: f64,
+    pub jobs: BTreeMap<String, (f64, Job)>,
+    pub incidents: Vec<Incident>,
+    /// Each time at which the daemon had read both the scheduler and the cloud.
+    pub ticks: Vec<f64>,
+    pub ended: f64,
+    pub instances: Vec<Instance>,
+    /// Instances that are not gridtide's.
+    pub strangers: Vec<Instance>,
+    pub calls: Vec<Call>,
+    pub attempts: Vec<Attempt>,
+    pub endings: Vec<Ending>,
+    /// When the daemon ended, and with which status.
+    pub exits: Vec<(f64, u8)>,
+    pub journal: Vec<Value>,
+}
+
+impl Records {
+    /// Adds all that was written down elsewhere.
+    pub fn collect(&mut self, lab: &Lab) {
+        (self.strangers, self.instances) = lab.instances().into_iter().partition(|it| it.tags.contains_key("stranger"));
+        let number = |text: &str| text.parse::<f64>().unwrap();
+        let hosts = |names: &[&str]| names.iter().map(|name| short_name(name)).collect::<Vec<_>>();
+        for row in rows(&lab.read("calls")) {
+            self.calls.push(Call { action: row[0].into(), at: number(row[1]), words: hosts(&row[2..]) });
+        }
+        for row in rows(&lab.read("ledger")) {
+            let (task, start) = (row[1].to_owned(), number(row[2]));
+            match self.attempts.iter_mut().find(|it| it.task == task && it.start == start) {
+                Some(attempt) => attempt.end = Some(number(row[3])),
+                None => self.attempts.push(Attempt { task, hosts: hosts(&row[3..]), start, end: None }),
+            }
+        }
+        for row in rows(&lab.run(lab.scheduler.accounting())) {
+            let (task, succeeded) = (row[0].into(), row[2] == "1");
+            self.endings.push(Ending { task, at: number(row[1]), succeeded, hosts: hosts(&row[3..]) });
+        }
+        self.exits = rows(&lab.read("exits")).map(|row| (number(row[0]), row[1].parse().unwrap())).collect();
+        self.journal = lab.read("state/journal.jsonl").lines().flat_map(serde_json::from_str).collect();
+    }
+
+    pub fn job_of(&self, task: &str) -> &Job {
+        &self.jobs[task.split('.').next().unwrap()].1
+    }
+
+    pub fn incidents(&self, kind: Trouble) -> impl Iterator<Item = &Incident> {
+        self.incidents.iter().filter(move |incident| incident.kind == kind)
+    }
+
+    pub fn outages(&self) -> impl Iterator<Item = &Incident> {
+        self.incidents(Trouble::RestartMaster).chain(self.incidents(Trouble::KillMaster))
+    }
+
+    /// Whether the master may have forgotten what happened then. The margin is for a busy machine.
+    pub fn forgotten(&self, at: f64) -> bool {
+        self.master_forgets && self.incidents(Trouble::KillMaster).any(|kill| (kill.from - 8.0..kill.to).contains(&at))
+    }
+}
+
+fn rows(text: &str) -> impl Iterator<Item = Vec<&str>> {
+    text.lines().map(|line| line.split_whitespace().collect())
+}

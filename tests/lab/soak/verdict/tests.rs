@@ -1,0 +1,76 @@
+//! Each check can fail.
+
+use serde_json::json;
+
+use super::super::records::{Ending, Incident};
+use super::super::week::{Job, Size};
+use super::*;
+
+fn instance(id: &str, ended: Option<f64>) -> Instance {
+    Instance { id: id.into(), host: format!("host-{id}"), launched: 0.0, ended, ..Instance::default() }
+}
+
+fn incident(kind: Trouble, target: &str, from: f64, to: f64) -> Incident {
+    Incident { kind, target: target.into(), from, to }
+}
+
+/// One node of 8 slots runs one job from 10 to 40, and is terminated at 50.
+fn quiet_week() -> Records {
+    let job = Job {
+        name: "j0".into(),
+        user: "alice",
+        size: Size::OneHost(8),
+        tasks: 1,
+        throttle: None,
+        seconds: 30,
+        limit_minutes: None,
+        rerunnable: true,
+    };
+    let (hosts, reason) = (vec!["host-a".to_owned()], json!({"code": "code", "message": "a sentence"}));
+    Records {
+        jobs: [("j0".into(), (0.0, job))].into(),
+        ticks: vec![0.0, 50.0],
+        ended: 55.0,
+        instances: vec![instance("a", Some(50.0))],
+        strangers: vec![instance("b", None)],
+        calls: vec![Call { action: "TerminateInstances".into(), at: 50.0, words: vec!["a".into()] }],
+        attempts: vec![Attempt { task: "j0.1".into(), hosts: hosts.clone(), start: 10.0, end: Some(40.0) }],
+        endings: vec![Ending { task: "j0.1".into(), at: 40.0, succeeded: true, hosts }],
+        journal: vec![
+            json!({"action": "launch", "instances": ["a"], "reason": reason}),
+            json!({"action": "remove", "instance": "a", "reason": reason}),
+        ],
+        ..Records::default()
+    }
+}
+
+#[test]
+fn each_planted_fault_breaks_its_promise() {
+    assert_eq!(judge(&quiet_week()), []);
+    type Fault = fn(&mut Records);
+    let faults: [(Promise, Fault); 14] = [
+        (Promise::NoJobIsLost, |week| week.calls[0].at = 39.0),
+        (Promise::NoJobIsLost, |week| week.calls[0].words.push("host-a".into())),
+        (Promise::NoJobIsLost, |week| week.attempts[0].end = None),
+        (Promise::NotKnowingIsNeverIdle, |week| week.incidents.push(incident(Trouble::KillMaster, "", 41.0, 52.0))),
+        (Promise::OnlyItsOwn, |week| week.calls[0].words.push("b".into())),
+        (Promise::Converges, |week| week.instances[0].ended = None),
+        (Promise::Converges, |week| week.exits.push((20.0, 101))),
+        (Promise::CapsHold, |week| week.instances.extend((0..5).map(|_| instance("a", Some(1.0))))),
+        (Promise::GivesReasons, |week| week.journal[0]["reason"]["message"] = "".into()),
+        (Promise::GivesReasons, |week| week.journal.truncate(1)),
+        (Promise::EveryJobEnds, |week| {
+            week.endings[0].succeeded = false;
+            week.incidents.push(incident(Trouble::Vanish, "host-a", 20.0, 20.0));
+        }),
+        (Promise::TicksRecover, |week| week.ended = 111.0),
+        (Promise::BillIsModest, |week| week.attempts[0].end = Some(19.0)),
+        (Promise::BillIsModest, |week| week.incidents.push(incident(Trouble::MaintenanceNow, "", -20.0, 5.0))),
+    ];
+    for (number, (promise, plant)) in faults.into_iter().enumerate() {
+        let mut week = quiet_week();
+        plant(&mut week);
+        let breaches = judge(&week);
+        assert!(breaches.iter().any(|breach| breach.0 == promise), "fault {number}: {breaches:?}");
+    }
+}
