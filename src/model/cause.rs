@@ -77,6 +77,10 @@ pub enum Cause {
     SharedResource { resource: Name },
     /// queue {queue} is {state}
     QueueClosed { queue: Name, state: SeatState },
+    /// reservation {name} holds every node, new ones too, until {until}
+    Reserved { name: Name, until: Time },
+    /// it might not end before reservation {name} takes every node, from {from} until {until}; with a shorter time limit it can start sooner
+    RunsIntoReservation { name: Name, from: Time, until: Time },
     /// only hosts that are busy or closed can run it, and no pool has a shape that can
     WaitsForHost,
     /// no pool serves a queue that it may use
@@ -129,6 +133,8 @@ impl Cause {
                 | Self::Limit { .. }
                 | Self::SharedResource { .. }
                 | Self::QueueClosed { .. }
+                | Self::Reserved { .. }
+                | Self::RunsIntoReservation { .. }
                 | Self::Suspended { .. }
         )
     }
@@ -187,6 +193,10 @@ pub enum Misfit {
     NotEmpty,
     /// queue {queue} is {state}
     QueueClosed { queue: Name, state: SeatState },
+    /// reservation {name} holds it until {until}
+    Reserved { name: Name, until: Time },
+    /// reservation {name} takes it from {from} until {until}, and the job might not have ended by then
+    RunsIntoReservation { name: Name, from: Time, until: Time },
     /// the host is unreachable
     Unreachable,
     /// gridtide has closed the host

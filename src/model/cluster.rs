@@ -10,8 +10,8 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
-    Census, Host, Job, LimitSet, Name, Offer, Owner, OwnerId, Quantity, Request, RequestId, Reservation, Resource,
-    ResourceId, Run, Stock, Terms, TermsId,
+    Census, Condition, Host, Job, LimitSet, Name, Offer, Owner, OwnerId, Quantity, Request, RequestId, Reservation,
+    Resource, ResourceId, Run, Stock, Terms, TermsId,
 };
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct Cluster {
     /// The name of every queue that runs jobs.
     pub queues: Vec<Name>,
     pub hosts: Vec<Host>,
+    /// By host name. Most hosts have none.
+    #[serde(default)]
+    pub conditions: BTreeMap<Name, Condition>,
     /// What an empty node would offer in its pool's queues, for each shape that was asked about.
     pub prospects: Vec<Offer>,
     pub reservations: Vec<Reservation>,
@@ -60,6 +63,8 @@ pub struct Habits {
     pub reserved_hosts_stay_open: bool,
     /// A job no longer shows a predecessor that has finished.
     pub forgets_met_dependencies: bool,
+    /// A waiting job fails once a host that it names has been deleted.
+    pub fails_jobs_of_deleted_hosts: bool,
 }
 
 impl Cluster {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Access, InstanceId, Label, Name, ResourceId, Stock, Time};
+use super::{Access, InstanceId, JobId, Label, Name, ResourceId, Span, Stock, Time};
 
 /// An execute host. Placeholders never appear as hosts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,21 @@ pub enum Gate {
     Ajar,
     /// No job can land.
     Closed,
+}
+
+/// What the scheduler says of a host beyond the state of its seats.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    /// It is kept free for a waiting job that needs more hosts.
+    Planned(JobId),
+    /// It takes no jobs, in the words of whoever decided so.
+    Disabled(Name),
+    /// It has less than it declared. The text gives the figures and the fix.
+    Rejected(Name),
+    Rebooting,
+    /// It answers again after a reboot or a silence, and takes no jobs until it is resumed.
+    Returned,
 }
 
 /// What a host, or a new node of some shape, offers.
@@ -67,6 +82,29 @@ pub struct Traits {
     pub labels: Vec<Label>,
     /// A job must pass all. Those of the whole cluster are included.
     pub access: Vec<Access>,
+    /// The earliest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub windows: Vec<Window>,
+}
+
+/// A reservation of whatever nodes a cluster or a queue has, such as a maintenance window. It takes in
+/// each node that joins, so another node is no way around it, and it needs no node in particular.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Window {
+    pub name: Name,
+    pub start: Time,
+    pub end: Time,
+    /// Whose jobs run in it without asking for it.
+    pub attracts: Option<Access>,
+    /// For now the scheduler refuses to delete its hosts.
+    pub blocks_deletion: bool,
+    /// How long from now until a job could start here.
+    pub boot_time: Span,
+}
+
+impl Window {
+    /// What a scheduler assumes of a job or a reservation without an end.
+    pub const LONGEST: Span = Span::hours(365 * 24);
 }
 
 /// One queue on one host.

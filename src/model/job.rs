@@ -126,6 +126,8 @@ pub struct Terms {
     pub labels: Vec<(ResourceId, Pattern)>,
     /// It shares its hosts with no other job.
     pub exclusive: bool,
+    /// The reservation that it asks for.
+    pub reservation: Option<Name>,
 }
 
 impl Terms {

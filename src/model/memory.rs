@@ -102,6 +102,8 @@ pub struct NodeMemory {
     pub unreachable_since: Option<Time>,
     /// How long the cloud has not known its instance.
     pub unknown_for: Span,
+    /// How often it has been put back in service after a reboot or a silence.
+    pub resumed: u32,
     pub retired: bool,
     /// Its failure or interruption has been dealt with.
     pub mourned: bool,
@@ -185,6 +187,9 @@ pub struct Trouble {
     pub kind: TroubleKind,
     pub waves: u32,
     pub last: Time,
+    /// Why the scheduler rejected the latest node, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejection: Option<Name>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, displaydoc::Display)]

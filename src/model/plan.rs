@@ -56,6 +56,10 @@ pub enum Action {
     Open {
         host: Name,
     },
+    /// Put a host that the scheduler had given up on back in service.
+    Resume {
+        host: Name,
+    },
     SetUp {
         changes: Vec<String>,
     },
@@ -121,6 +125,7 @@ impl Action {
             | Self::Evict { host }
             | Self::Release { host, .. }
             | Self::Open { host }
+            | Self::Resume { host }
             | Self::Register { host, .. } => Some(host),
             Self::Remove(removal) => removal.host.as_ref(),
             _ => None,
@@ -136,6 +141,7 @@ impl fmt::Display for Action {
             Self::Evict { host } => write!(f, "requeue or end the jobs of {host}"),
             Self::Release { host, .. } => write!(f, "release {host}"),
             Self::Open { host } => write!(f, "reopen {host}"),
+            Self::Resume { host } => write!(f, "put {host} back in service"),
             Self::SetUp { changes } => write!(f, "set up the scheduler ({})", changes.join("; ")),
             Self::Register { host, instance } => write!(f, "register {host} ({instance})"),
             Self::SaveConsole { instance } => write!(f, "save the console output of {instance}"),
@@ -161,6 +167,8 @@ pub enum Stage {
     Joining,
     Ready,
     Draining,
+    /// An administrator or the scheduler has taken it out of service.
+    Disabled,
     Quarantined,
     Unreachable,
     /// The instance is gone, and its host is to follow.

@@ -38,6 +38,10 @@ pub enum Reason {
     BootTimeout { timeout: Span },
     /// its queues were disabled as it joined, such as by a health check
     JoinedDisabled,
+    /// the scheduler rejects it: {why}
+    Rejected { why: Name },
+    /// it answers again after a reboot or a silence, and nothing else is wrong with it
+    Returned,
     /// its host was deleted from the scheduler and did not come back
     Orphan,
     /// the cloud says that its instance is gone ({detail})
@@ -84,6 +88,12 @@ pub enum Reason {
     Occupied,
     /// reservation {name} holds slots on it
     Reservation { name: Name },
+    /// the scheduler is keeping it free for waiting job {job}
+    Planned { job: JobId },
+    /// it is out of service in the scheduler ({why}), so it does not count towards min_nodes
+    Disabled { why: Name },
+    /// it is down for a reboot
+    Rebooting,
     /// waiting job {job} names it
     NamedByJob { job: JobId },
     /// a DRMAA or qsub -sync client is connected from it, which keeps it until {until}
@@ -146,6 +156,12 @@ pub enum Reason {
     ManyOrphans { orphans: u32, nodes: u32 },
     /// pool {pool} is halted, because {why}; mend it, then run `gridtide resume {pool}`
     PoolHalted { pool: Name, why: Name },
+    /// the scheduler rejected a node of pool {pool}: {why}
+    NodeRejected { pool: Name, why: Name },
+    /// idle nodes stay and are paid for, because the scheduler refuses to delete the nodes of reservation {name}, which ends at {until}
+    KeptByReservation { name: Name, until: Time },
+    /// job {job} names {host}, whose instance is gone; give the job another host or cancel it, and then {host} is deleted
+    NamesLostHost { host: Name, job: JobId },
     /// the cloud refuses launches for pool {pool}: {said}
     LaunchRefused { pool: Name, said: Name },
     /// pool {pool} launches nothing, because the scheduler would not keep other work off its nodes: {detail}
@@ -180,6 +196,7 @@ impl Reason {
             | Self::HostSuspect { host, .. }
             | Self::BusyAndUnreachable { host, .. }
             | Self::NameTaken { host, .. }
+            | Self::NamesLostHost { host, .. }
             | Self::NotOurs { host, .. } => Some(host),
             _ => None,
         }
@@ -188,7 +205,9 @@ impl Reason {
     /// The pool that an alert is about.
     pub fn pool(&self) -> Option<&Name> {
         match self {
-            Self::PoolHalted { pool, .. } | Self::LaunchRefused { pool, .. } => Some(pool),
+            Self::PoolHalted { pool, .. } | Self::LaunchRefused { pool, .. } | Self::NodeRejected { pool, .. } => {
+                Some(pool)
+            }
             _ => None,
         }
     }
@@ -199,6 +218,8 @@ impl Reason {
             Self::PoolHalted { pool: subject, .. }
             | Self::LaunchRefused { pool: subject, .. }
             | Self::NotEnforced { pool: subject, .. }
+            | Self::NodeRejected { pool: subject, .. }
+            | Self::KeptByReservation { name: subject, .. }
             | Self::RolloutBlocked { pool: subject, .. }
             | Self::TrialBlocked { pool: subject, .. }
             | Self::BudgetReached { limit: subject } => {

@@ -58,6 +58,11 @@ pub fn prospects<'a>(snapshot: &'a Snapshot, memory: &Memory) -> Cow<'a, [Offer]
         {
             correct(cluster, &mut prospects.to_mut()[index], reported);
         }
+        if !prospects[index].traits.windows.is_empty() {
+            for window in &mut Arc::make_mut(&mut prospects.to_mut()[index].traits).windows {
+                window.boot_time = super::pools::boot_time(memory, &shape.pool);
+            }
+        }
     }
     prospects
 }

@@ -240,6 +240,7 @@ impl Planned<'_> {
             | Cause::WaitsForStatic { until }
             | Cause::BackingOff { until, .. }
             | Cause::StartTime { at: Some(until) } => Some(*until + boot?),
+            Cause::Reserved { until, .. } | Cause::RunsIntoReservation { until, .. } => Some(*until),
             Cause::StateLost => Some(now + self.memory.amnesia + boot?),
             Cause::LaunchesPerTick => Some(now + self.config.interval + boot?),
             _ => None,

@@ -144,6 +144,9 @@ impl<'a> Fitter<'a> {
         self.admit(need, site, seat, leader)?;
         self.compare(need, site, seat, leader)?;
         let berth = self.count(need, site, index, leader)?;
+        if let Some(misfit) = super::windows::obstacle(need, site.offer, self.now) {
+            return Err(misfit);
+        }
         if seat.state != SeatState::Open {
             return Err(Misfit::QueueClosed { queue: seat.queue.clone(), state: seat.state });
         }
@@ -295,8 +298,9 @@ impl<'a> Fitter<'a> {
     fn beside_reservations(&self, need: Need<'_>, site: Site<'_>, seat: &Seat, free: f64) -> f64 {
         let end = need.ask(ResourceId::TIME).map(|ask| self.now + Span::from_seconds(ask.amount));
         let changes = site.reservations.iter().map(|&(reservation, slots)| {
-            let welcome = reservation.automatic
-                && (reservation.access.admits(need.owner) || reservation.queues.contains(&seat.queue));
+            let welcome = need.terms.reservation.as_ref() == Some(&reservation.name)
+                || reservation.automatic
+                    && (reservation.access.admits(need.owner) || reservation.queues.contains(&seat.queue));
             match reservation.start <= self.now {
                 true if welcome => f64::from(slots),
                 false if !welcome && end.is_none_or(|end| end > reservation.start) => -f64::from(slots),
@@ -345,6 +349,7 @@ pub fn nearness(misfit: &Misfit) -> f64 {
         }
         Misfit::TooLittlePerSlot { needed, offered, .. } => 7.0 + offered.amount / needed.amount,
         Misfit::NotEmpty => 8.0,
+        Misfit::Reserved { .. } | Misfit::RunsIntoReservation { .. } => 9.5,
         Misfit::QueueClosed { .. } | Misfit::Unreachable | Misfit::Closed => 9.0,
     }
 }

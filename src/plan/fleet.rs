@@ -11,8 +11,8 @@ use super::holds::Ties;
 use super::{backoff, outlets, spend};
 use crate::config::{Pool, default_boot_timeout};
 use crate::model::{
-    Action, Gate, Goal, Host, Instance, InstanceId, InstanceState, JobId, Market, Name, Order, Reason, Snapshot, Span,
-    Stage, Staleness, Tags, Time, WishKind,
+    Action, Condition, Gate, Goal, Host, Instance, InstanceId, InstanceState, JobId, Market, Name, Order, Reason, Seat,
+    SeatState, Snapshot, Span, Stage, Staleness, Tags, Time, WishKind,
 };
 
 /// The least time that a node gets to join while gridtide is watching.
@@ -47,6 +47,9 @@ pub struct Node<'a> {
     pub joined_just_now: bool,
     pub first_seen: bool,
     pub busy: bool,
+    /// Somebody else has taken it out of service, whether or not gridtide has closed it too.
+    pub disabled: bool,
+    pub condition: Option<&'a Condition>,
     /// Why it must go, however much it is needed.
     pub doom: Option<Reason>,
     pub outdated: Option<Staleness>,
@@ -120,7 +123,7 @@ impl<'a> Node<'a> {
 
     /// Jobs can run on it, at once or after it is opened.
     pub fn is_usable(&self) -> bool {
-        matches!(self.stage, Stage::Ready | Stage::Draining) && self.doom.is_none()
+        matches!(self.stage, Stage::Ready | Stage::Draining) && self.doom.is_none() && !self.disabled
     }
 
     /// It shows how the nodes that are launched now will fare.
@@ -255,6 +258,9 @@ fn node<'a>(
 
     let reachable = host.is_some_and(|host| host.reachable);
     let busy = host.is_some_and(|host| ties.is_busy(host));
+    let condition = host.and_then(|host| snapshot.cluster.conditions.get(&host.name));
+    let rejection = if let Some(Condition::Rejected(why)) = condition { Some(why) } else { None };
+    let disabled = rejection.is_some() || (reachable && host.is_some_and(|host| is_disabled(snapshot, host, shape)));
     let joined_just_now = !memory.joined && reachable;
     memory.watched_boot |= !memory.joined && !reachable && !busy;
     memory.joined |= reachable || busy;
@@ -268,7 +274,8 @@ fn node<'a>(
     if worked {
         memory.idle_since = None;
     }
-    timers.track(&mut memory.idle_since, memory.joined && !busy);
+    let planned = matches!(condition, Some(Condition::Planned(_)));
+    timers.track(&mut memory.idle_since, memory.joined && !busy && !planned);
     let silent = host.filter(|_| memory.joined).or(lodging).is_some_and(|entry| !entry.reachable);
     let silent_since = timers.track(&mut memory.unreachable_since, silent);
     let lost_since = || silent_since.filter(|&since| timers.passed(since + config.lost_nodes.grace));
@@ -278,11 +285,13 @@ fn node<'a>(
     let stage = match host {
         _ if instance.state != InstanceState::Alive => Stage::Gone,
         None => Stage::Launching,
+        Some(_) if rejection.is_some() => Stage::Disabled,
         Some(_) if !memory.joined => Stage::Joining,
         Some(_) if !reachable => Stage::Unreachable,
         Some(host) if host.half_registered && !busy && !memory.retired => Stage::Joining,
-        Some(host) if host.gate == Gate::Open => Stage::Ready,
-        Some(_) => Stage::Draining,
+        Some(host) if host.gate != Gate::Open => Stage::Draining,
+        Some(_) if disabled => Stage::Disabled,
+        Some(_) => Stage::Ready,
     };
     let timeout = pool.map_or_else(default_boot_timeout, |pool| pool.boot_timeout);
     let booting = matches!(stage, Stage::Launching | Stage::Joining);
@@ -302,6 +311,8 @@ fn node<'a>(
         wished
     } else if snapshot.cluster.breaches.contains_key(&instance.tags.pool) {
         Some(Reason::Unguarded)
+    } else if let Some(why) = rejection {
+        Some(Reason::Rejected { why: why.clone() })
     } else if !unknown && deadline.is_some_and(|deadline| timers.passed(deadline)) {
         Some(if orphaned { Reason::Orphan } else { Reason::BootTimeout { timeout } })
     } else {
@@ -322,6 +333,8 @@ fn node<'a>(
         joined_just_now,
         first_seen,
         busy,
+        disabled,
+        condition,
         doom,
         outdated,
         needs_successor: false,
@@ -331,6 +344,18 @@ fn node<'a>(
         cores,
         price,
     }
+}
+
+/// Whether it is shut out of every queue in which a new node of its shape would serve. A queue that is
+/// disabled altogether says nothing about one node, and another would do no better.
+fn is_disabled(snapshot: &Snapshot, host: &Host, shape: Option<usize>) -> bool {
+    let is_out = |seat: &Seat| matches!(seat.state, SeatState::Disabled | SeatState::Error);
+    let prospect = shape.and_then(|shape| snapshot.cluster.prospects.get(shape));
+    let would_serve = |seat: &&Seat| {
+        prospect.is_none_or(|offer| offer.seats.iter().any(|new| new.queue == seat.queue && !is_out(new)))
+    };
+    let mut seats = host.offer.seats.iter().filter(would_serve).peekable();
+    seats.peek().is_some() && seats.all(is_out)
 }
 
 fn wished_away(tick: &Context<'_>, instance: &Instance) -> Option<Reason> {

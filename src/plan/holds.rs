@@ -9,8 +9,9 @@ use super::context::{Context, Timers, latest_wish};
 use super::unseen_jobs::Oldest;
 use crate::config::Config;
 use crate::model::{
-    Cluster, Exit, Gate, Host, InstanceId, JobId, Manner, Memory, Name, NodeMemory, OwnerId, PastJob, Predecessor,
-    Reason, Removal, Reservation, Run, RunState, Span, Time, Wish, WishKind, names_agree, wildcard_matches,
+    Cluster, Condition, Exit, Gate, Host, InstanceId, JobId, Manner, Memory, Name, NodeMemory, OwnerId, PastJob,
+    Predecessor, Reason, Removal, Reservation, Run, RunState, Span, Time, Wish, WishKind, names_agree,
+    wildcard_matches,
 };
 
 /// How many past jobs a node remembers for dependents that are yet to be submitted.
@@ -102,6 +103,11 @@ impl<'a> Ties<'a> {
         self.reservations.get(host.name.as_str()).map_or(&[], |reservations| reservations)
     }
 
+    /// A waiting job that asks for it by name.
+    pub fn named_by(&self, host: &Host) -> Option<JobId> {
+        self.named_by.get(host.name.as_str()).copied()
+    }
+
     pub fn is_busy(&self, host: &Host) -> bool {
         host.occupied || !self.runs(host).is_empty()
     }
@@ -132,7 +138,12 @@ impl<'a> Ties<'a> {
         if let Some(run) = runs.iter().find(|run| run.state != RunState::Running) {
             holds.push(Reason::SuspendedJob { job: run.job });
         }
-        holds.extend(self.reservations(host).iter().map(|(it, _)| Reason::Reservation { name: it.name.clone() }));
+        let lets_go = |name: &Name| host.offer.traits.windows.iter().any(|it| it.name == *name && !it.blocks_deletion);
+        let holding = self.reservations(host).iter().filter(|(it, _)| !lets_go(&it.name));
+        holds.extend(holding.map(|(it, _)| Reason::Reservation { name: it.name.clone() }));
+        if let Some(&Condition::Planned(job)) = self.cluster.conditions.get(&host.name) {
+            holds.push(Reason::Planned { job });
+        }
         if holds.is_empty() && host.occupied {
             holds.push(Reason::Occupied);
         }
@@ -157,9 +168,7 @@ impl<'a> Ties<'a> {
         now: Time,
     ) -> Vec<Reason> {
         let mut holds = self.in_scheduler(host);
-        if let Some(&job) = self.named_by.get(host.name.as_str()) {
-            holds.push(Reason::NamedByJob { job });
-        }
+        holds.extend(self.named_by(host).map(|job| Reason::NamedByJob { job }));
         if !host.clients.is_empty() {
             let until = memory.idle_since.unwrap_or(now) + config.scale_down.client_hold;
             holds.extend((!timers.passed(until)).then_some(Reason::Client { until }));

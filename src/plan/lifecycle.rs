@@ -7,9 +7,11 @@ use super::context::Context;
 use super::fleet::{Fleet, Node};
 use super::supply::Claims;
 use super::thrift::Advice;
-use super::{holds, pools};
+use super::{holds, pools, windows};
 use crate::config::Billing;
-use crate::model::{Action, Gate, Host, Manner, Name, Reason, Removal, Span, Stage, Time, WishKind, names_agree};
+use crate::model::{
+    Action, Condition, Gate, Host, JobId, Manner, Name, Reason, Removal, Span, Stage, Time, WishKind, names_agree,
+};
 
 const DEFAULT_IDLE_AFTER: Span = Span::minutes(1);
 /// The longest that a veto stands before the site's command is asked again.
@@ -18,6 +20,8 @@ const VETO_STANDS: Span = Span::minutes(1);
 const END_OF_HOUR: Span = Span::minutes(5);
 /// How long a call to the cloud may still take effect after its caller has gone.
 const LONGEST_IN_FLIGHT: Span = Span::minutes(1);
+/// A node that has come back more often than this ends jobs too often, so it is replaced.
+const MOST_RESUMES: u32 = 5;
 
 pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims, advice: &[Advice]) {
     let mut serving: FxHashMap<&Name, u32> = FxHashMap::default();
@@ -51,7 +55,11 @@ pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims, advic
                 let awaited = claims.of(index).map(|claim| Reason::Awaited { job: claim.job });
                 step.serve(host, awaited.or_else(|| stand_by(node, &mut ending)), &mut serving)
             }
-            (None, _) => step.wait_for_return(),
+            (None, Some(host)) if node.disabled => step.serve_out(host, &mut serving),
+            (None, _) => {
+                step.resume();
+                step.wait_for_return()
+            }
         };
     }
     super::summary::report_nodes(tick, fleet, reasons);
@@ -117,7 +125,7 @@ impl<'f> NodeStep<'_, '_, 'f> {
         if holds.is_empty() {
             let min_nodes = node.pool.map_or(0, |pool| pools::min_nodes(self.tick, pool));
             holds.extend(
-                (*serving.entry(pool).or_default() <= min_nodes)
+                (!node.disabled && *serving.entry(pool).or_default() <= min_nodes)
                     .then_some(Reason::MinNodes { min_nodes })
                     .or_else(|| self.too_early(idle_since))
                     .or_else(|| super::pace::hold(self.tick, node.instance.launched)),
@@ -143,9 +151,29 @@ impl<'f> NodeStep<'_, '_, 'f> {
             self.remove_unless_vetoed(Manner::Optional, Reason::Idle { idle_for: self.tick.now() - idle_since });
         match reasons.first() {
             Some(veto @ Reason::Veto { .. }) if reasons.len() == 1 => self.open(host, veto.clone()),
-            _ => *serving.entry(pool).or_default() -= 1,
+            _ => *serving.entry(pool).or_default() -= u32::from(!node.disabled),
         }
         reasons
+    }
+
+    /// A disabled node is no capacity, so it stays only as long as any idle or busy node would.
+    fn serve_out(&mut self, host: &Host, serving: &mut FxHashMap<&'f Name, u32>) -> Vec<Reason> {
+        let why = match self.node.condition {
+            Some(Condition::Disabled(why)) => why.clone(),
+            _ => "its queues are disabled or in error state there".into(),
+        };
+        let mut reasons = self.serve(host, None, serving);
+        reasons.push(Reason::Disabled { why });
+        reasons
+    }
+
+    fn resume(&mut self) {
+        let Some(host) = self.node.host.filter(|_| self.node.condition == Some(&Condition::Returned)) else { return };
+        let memory = self.tick.memory.nodes.entry(self.node.id().clone()).or_default();
+        if memory.resumed < MOST_RESUMES {
+            memory.resumed += 1;
+            self.tick.act(Action::Resume { host: host.name.clone() }, Reason::Returned);
+        }
     }
 
     fn idle_after(&self) -> Span {
@@ -153,6 +181,9 @@ impl<'f> NodeStep<'_, '_, 'f> {
     }
 
     fn too_early(&self, idle_since: Time) -> Option<Reason> {
+        if self.node.host.is_some_and(|host| windows::is_last_chance(self.tick, host)) {
+            return None;
+        }
         let until = self.advice.idle_until.unwrap_or(idle_since + self.idle_after());
         if !self.tick.timers.passed(until) {
             return Some(Reason::IdleUntil { until });
@@ -167,7 +198,8 @@ impl<'f> NodeStep<'_, '_, 'f> {
     fn wait_for_return(&mut self) -> Vec<Reason> {
         let since = self.tick.memory.nodes.get(self.node.id()).and_then(|memory| memory.unreachable_since);
         let grace = since.map(|since| Reason::Grace { until: since + self.tick.config.lost_nodes.grace });
-        grace.into_iter().chain(self.holds()).collect()
+        let rebooting = (self.node.condition == Some(&Condition::Rebooting)).then_some(Reason::Rebooting);
+        chain!(grace, rebooting, self.holds()).collect()
     }
 
     /// A doomed node takes no new work, and goes once nothing holds it.
@@ -194,7 +226,8 @@ impl<'f> NodeStep<'_, '_, 'f> {
                 Reason::Drained { .. } | Reason::Emptying | Reason::MakingRoom { .. } | Reason::Outdated { .. }
             );
             let bound = |hold: &&Reason| match hold {
-                Reason::NamedByJob { .. } | Reason::Reservation { .. } => true,
+                Reason::NamedByJob { .. } => true,
+                Reason::Reservation { name } => !host.offer.traits.windows.iter().any(|window| window.name == *name),
                 Reason::SuspendedJob { .. } => {
                     self.tick.cluster().habits.resumes_only_on_open_hosts
                         && !holds.iter().any(|other| matches!(other, Reason::RunningJob { .. }))
@@ -236,9 +269,9 @@ impl<'f> NodeStep<'_, '_, 'f> {
         let (node, tick) = (self.node, &self.tick);
         match doom {
             Reason::Quarantined { until } => (!tick.timers.passed(*until)).then(|| doom.clone()),
-            Reason::BootTimeout { .. } => {
+            Reason::BootTimeout { .. } | Reason::Rejected { .. } => {
                 let pool = node.pool.filter(|pool| !inspected.contains(&pool.name))?;
-                let until = node.deadline? + pool.keep_failed_boot?;
+                let until = node.deadline.unwrap_or(node.instance.launched) + pool.keep_failed_boot?;
                 (!tick.timers.passed(until)).then(|| {
                     inspected.push(pool.name.clone());
                     Reason::KeptForInspection { until }
@@ -255,6 +288,11 @@ impl<'f> NodeStep<'_, '_, 'f> {
         let mut holds = node.host.map(|host| self.fleet.ties.in_scheduler(host)).unwrap_or_default();
         if stopped {
             holds.extend(self.wished());
+        }
+        if let Some((host, job)) = node.host.filter(|_| !stopped).and_then(|host| Some((host, self.would_fail(host)?)))
+        {
+            holds.push(Reason::NamedByJob { job });
+            self.tick.alert(Reason::NamesLostHost { host: host.name.clone(), job });
         }
         match node.host {
             None if !stopped => drop(self.tick.memory.nodes.remove(node.id())),
@@ -274,6 +312,13 @@ impl<'f> NodeStep<'_, '_, 'f> {
         }
         holds.insert(0, doom.clone());
         holds
+    }
+
+    /// The waiting job that deleting a dead host would end. A newer node of that name will run it instead.
+    fn would_fail(&self, host: &Host) -> Option<JobId> {
+        let job = self.fleet.ties.named_by(host).filter(|_| self.tick.cluster().habits.fails_jobs_of_deleted_hosts)?;
+        let wants_name = |other: &Node<'_>| other.namesake.is_some_and(|taken| taken.name == host.name);
+        (!self.fleet.nodes.iter().any(wants_name)).then_some(job)
     }
 
     /// A newer instance with the same name may have taken jobs under the dead one's entry.

@@ -33,6 +33,7 @@ mod thrift;
 mod trial;
 mod unseen_jobs;
 mod wake;
+mod windows;
 mod wishes;
 
 pub use backoff::{note_refusal, refused_just_now};
@@ -72,6 +73,7 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
     let advice = thrift.advise(&tick, &fleet, &demand.claims);
     lifecycle::advance(&mut tick, &fleet, &demand.claims, &advice);
     stalls::watch(&mut tick, &fleet, &demand);
+    windows::review(&mut tick, &fleet);
     wishes::forget_spent(&mut tick, &fleet);
     trial::narrow(&mut tick, &fleet);
 

@@ -45,6 +45,9 @@ pub fn embargo(tick: &Context<'_>, pool: &Name) -> Option<Cause> {
     if tick.cluster().breaches.contains_key(pool) {
         return Some(Cause::NotEnforced { pool: pool.clone() });
     }
+    if let Some(cause) = super::windows::holding_pool(tick, pool) {
+        return Some(cause);
+    }
     if tick.memory.amnesia > Span::ZERO {
         return Some(Cause::StateLost);
     }

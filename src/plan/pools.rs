@@ -8,8 +8,7 @@ use super::context::Context;
 use super::fleet::{Fleet, Node};
 use crate::config::{Config, Pool};
 use crate::model::{
-    Action, Ending, Memory, Name, Offer, PoolMemory, Reason, Refusal, SeatState, Span, Stage, Time, Trouble,
-    TroubleKind,
+    Action, Ending, Memory, Name, PoolMemory, Reason, Refusal, Span, Stage, Time, Trouble, TroubleKind,
 };
 
 const ASSUMED_BOOT_TIME: Span = Span::minutes(3);
@@ -72,6 +71,9 @@ pub fn review(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
         if tick.resumed_since(Some(&pool.name), trouble.last) {
             continue;
         }
+        if let Some(why) = &trouble.rejection {
+            tick.alert(Reason::NodeRejected { pool: pool.name.clone(), why: why.clone() });
+        }
         if rests_until(&trouble).is_none() {
             tick.alert(Reason::PoolHalted { pool: pool.name.clone(), why: trouble.kind.to_string().into() });
         }
@@ -79,22 +81,15 @@ pub fn review(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     }
 }
 
-/// In a pool whose queues are disabled altogether, that says nothing about one node.
-fn is_disabled_alone(tick: &Context<'_>, node: &Node<'_>) -> bool {
-    let is_disabled = |offer: &Offer| offer.seats.iter().all(|seat| seat.state == SeatState::Disabled);
-    node.host.is_some_and(|host| !node.busy && is_disabled(&host.offer))
-        && node.shape.is_some_and(|shape| !is_disabled(&tick.cluster().prospects[shape]))
-}
-
 /// What a node's fate says against its image, unless that is known already.
 fn failure(tick: &Context<'_>, node: &Node<'_>) -> Option<(TroubleKind, Reason)> {
     let memory = tick.memory.nodes.get(node.id()).filter(|memory| !memory.mourned)?;
     let died = node.stage == Stage::Gone && !memory.retired;
     match &node.doom {
-        None if !memory.served && node.stage == Stage::Ready && is_disabled_alone(tick, node) => {
+        None if !memory.served && node.stage == Stage::Disabled && !node.busy => {
             Some((TroubleKind::Boot, Reason::JoinedDisabled))
         }
-        Some(doom @ Reason::BootTimeout { .. }) => Some((TroubleKind::Boot, doom.clone())),
+        Some(doom @ (Reason::BootTimeout { .. } | Reason::Rejected { .. })) => Some((TroubleKind::Boot, doom.clone())),
         Some(doom) if died && memory.watched_boot && !memory.joined => Some((TroubleKind::Boot, doom.clone())),
         Some(doom) if memory.joined && !node.unknown && (died || matches!(doom, Reason::Unreachable { .. })) => {
             let ended = memory.unreachable_since.unwrap_or(tick.now());
@@ -113,7 +108,7 @@ fn note_join(tick: &mut Context<'_>, node: &Node<'_>) {
     // No boot outlasts its time-out, unless the clock has jumped or gridtide was away.
     let took = tick.now() - node.instance.launched;
     let timed = memory.watched_boot && node.joined_just_now && node.pool.is_some_and(|pool| took <= pool.boot_timeout);
-    let serves = node.busy || (matches!(node.stage, Stage::Ready | Stage::Draining) && !is_disabled_alone(tick, node));
+    let serves = node.busy || (matches!(node.stage, Stage::Ready | Stage::Draining) && !node.disabled);
     tick.memory.nodes.entry(node.id().clone()).or_default().served = serves;
     let Some(pool) = tick.memory.pools.get_mut(&node.instance.tags.pool) else { return };
     if timed {
@@ -161,6 +156,7 @@ pub fn note_failure(tick: &mut Context<'_>, node: &Node<'_>, kind: TroubleKind) 
         && pool.trouble.as_ref().is_none_or(|trouble| trouble.last < launched)
     {
         let waves = pool.trouble.as_ref().map_or(1, |trouble| trouble.waves + 1);
-        pool.trouble = Some(Trouble { kind, waves, last: now });
+        let rejection = if let Some(Reason::Rejected { why }) = &node.doom { Some(why.clone()) } else { None };
+        pool.trouble = Some(Trouble { kind, waves, last: now, rejection });
     }
 }

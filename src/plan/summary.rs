@@ -52,7 +52,7 @@ fn urgency(action: &Action) -> u8 {
         Action::Quarantine { .. } => 0,
         Action::Close { .. } => 1,
         Action::Evict { .. } => 2,
-        Action::Release { .. } | Action::Open { .. } => 3,
+        Action::Release { .. } | Action::Open { .. } | Action::Resume { .. } => 3,
         Action::SetUp { .. } => 4,
         Action::Register { .. } => 5,
         Action::Resend { .. } => 6,

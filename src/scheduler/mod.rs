@@ -19,11 +19,11 @@ use anyhow::Result;
 pub use self::probe::Probe;
 pub use census::take_census;
 pub use check::check;
-pub use survey::{Survey, ping, survey};
+pub use survey::{Survey, ping, setup_advice, survey};
 
 use crate::config::{Config, SchedulerKind};
-use crate::head::Head;
-use crate::model::{Cluster, Exit, Installation, InstanceId, JobId, Name, Owner, Shape};
+use crate::head::{Command, Head};
+use crate::model::{Cluster, Exit, Installation, InstanceId, JobId, Name, Owner, Shape, Span};
 
 /// A node as the scheduler is to know it.
 #[derive(Debug, Clone, Copy)]
@@ -79,6 +79,11 @@ pub trait Scheduler {
     /// Takes a host's seats out of their error state.
     fn clear_errors(&mut self, host: &Name) -> Result<()>;
 
+    /// Puts a host back in service if it still shows as [`Returned`](crate::model::Condition::Returned).
+    fn resume(&mut self, _host: &Name) -> Result<()> {
+        Ok(())
+    }
+
     /// Fills in the census of a reading: enrols `members` as a job of theirs would show them, adds
     /// the limits that bind them, and says what each queue gives a job that asks for nothing.
     fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
@@ -90,6 +95,12 @@ pub trait Scheduler {
     fn nudge(&mut self, _jobs: &[JobId]) -> Result<()> {
         Ok(())
     }
+}
+
+/// A command that means the local cluster, whatever the caller's environment says.
+fn command(kind: SchedulerKind, program: &str, timeout: Span) -> Command {
+    let command = Command::new(program, timeout);
+    if kind == SchedulerKind::Slurm { slurm::without_meddling(command) } else { command }
 }
 
 /// The adapter for the configured scheduler. Nothing is run until it is used.

@@ -52,7 +52,7 @@ impl<'a> Probe<'a> {
     }
 
     pub fn cancel(&self, job: JobId) -> Result<()> {
-        Command::new(self.dialect.cancel, self.config.scheduler.timeout)
+        super::command(self.config.scheduler.kind, self.dialect.cancel, self.config.scheduler.timeout)
             .args([job.to_string()])
             .text(self.head)
             .map(drop)
@@ -61,5 +61,5 @@ impl<'a> Probe<'a> {
 
 fn as_user<'w>(config: &Config, user: Option<&'w str>, words: impl IntoIterator<Item = &'w str>) -> Command {
     let mut line = user.into_iter().flat_map(|user| ["runuser", "-u", user, "--"]).chain(words);
-    Command::new(line.next().unwrap_or_default(), config.scheduler.timeout).args(line)
+    super::command(config.scheduler.kind, line.next().unwrap_or_default(), config.scheduler.timeout).args(line)
 }

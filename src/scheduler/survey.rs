@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{gridengine, slurm, torque};
 use crate::config::{Config, PolicyEngine, SchedulerKind};
-use crate::head::{Command, Head};
+use crate::head::Head;
 use crate::model::{Name, Span};
 
 /// What only the dialect knows. The queues and hosts come from an ordinary reading.
@@ -37,6 +37,14 @@ pub fn survey(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Survey> {
     }
 }
 
+/// All that must change in the scheduler's own configuration for these pools, as one instruction.
+pub fn setup_advice(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Option<String>> {
+    match config.scheduler.kind {
+        SchedulerKind::Slurm => slurm::setup_advice(config, head),
+        SchedulerKind::Gridengine | SchedulerKind::Torque => Ok(None),
+    }
+}
+
 /// Fails, in the command's own words, unless a scheduler of this kind answers.
 pub fn ping(kind: SchedulerKind, head: &dyn Head, timeout: Span) -> Result<()> {
     let (program, args): (_, &[_]) = match kind {
@@ -44,5 +52,5 @@ pub fn ping(kind: SchedulerKind, head: &dyn Head, timeout: Span) -> Result<()> {
         SchedulerKind::Slurm => ("scontrol", &["show", "config"]),
         SchedulerKind::Torque => ("qmgr", &["-c", "print server"]),
     };
-    Command::new(program, timeout).args(args).text(head).map(drop)
+    super::command(kind, program, timeout).args(args).text(head).map(drop)
 }

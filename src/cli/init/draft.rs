@@ -32,10 +32,9 @@ impl Draft<'_> {
         self.render_with(["FILL_IN"; 3], Some(USER_DATA))
     }
 
-    /// Whether the file will be valid once its gaps are filled. `path` is for messages.
-    pub fn validate(&self, path: &Path) -> Result<()> {
-        Config::parse(&self.render_with(["us-east-1", "ami-0", "subnet-0"], None)?, path)?;
-        Ok(())
+    /// What the file will say once its gaps are filled, if that is valid. `path` is for messages.
+    pub fn validate(&self, path: &Path) -> Result<Config> {
+        Ok(Config::parse(&self.render_with(["us-east-1", "ami-0", "subnet-0"], None)?, path)?)
     }
 
     /// The keys that are left to fill in.

@@ -115,7 +115,8 @@ impl Args {
         let ssh = self.ssh.as_deref().map(SshSettings::to);
         let head = head::reach(ssh.as_ref(), PATIENCE)?;
         let draft = self.draft(&head, ssh)?;
-        draft.validate(&path)?;
+        let config = Arc::new(draft.validate(&path)?);
+        let advice = scheduler::setup_advice(&config, &head).context("cannot read the scheduler")?;
 
         let mut files = vec![(path.with_file_name(USER_DATA), print::user_data(draft.kind).to_owned())];
         files.extend(self.ssh.is_none().then(|| (path.with_file_name(ENVIRONMENT), service_environment())));
@@ -127,7 +128,7 @@ impl Args {
         for (path, text) in &files {
             Local.replace(path, text.as_bytes()).context("run it as root, or name another file with -c")?;
         }
-        say(next_steps(&draft, &files.iter().rev().map(|(path, _)| path.as_path()).collect_vec(), global))
+        say(next_steps(&draft, &files.iter().rev().map(|(path, _)| path.as_path()).collect_vec(), advice, global))
     }
 
     fn draft(&self, head: &Arc<dyn Head>, ssh: Option<SshSettings>) -> Result<Draft<'_>> {
@@ -191,14 +192,15 @@ fn service_environment() -> String {
     format!("# The environment of gridtide.service, taken from the shell that ran `gridtide init`.\n{lines}")
 }
 
-fn next_steps(draft: &Draft<'_>, files: &[&Path], global: &Global) -> String {
+fn next_steps(draft: &Draft<'_>, files: &[&Path], advice: Option<String>, global: &Global) -> String {
     let option = global.config.as_ref().map(|path| format!(" -c {}", path.display())).unwrap_or_default();
     let gaps = match draft.gaps().join(", ") {
         none if none.is_empty() => none,
         gaps => format!("  replace FILL_IN in {}: {gaps}\n", files[0].display()),
     };
+    let advice = advice.map(|advice| format!("First {advice}\n\n")).unwrap_or_default();
     format!(
-        "Found {}, and wrote {}.\nThe pool serves {}, with at most {} nodes.\n\nNext:\n{gaps}  gridtide{option} check\n  gridtide{option} plan\n  gridtide{option} run",
+        "Found {}, and wrote {}.\nThe pool serves {}, with at most {} nodes.\n\n{advice}Next:\n{gaps}  gridtide{option} check\n  gridtide{option} plan\n  gridtide{option} run",
         draft.survey.product,
         files.iter().map(|path| path.display()).join(", "),
         draft.queues.join(", "),

@@ -91,6 +91,7 @@ impl<'a> Applier<'a> {
             }),
             Action::Close { host } => ports.scheduler.close(host),
             Action::Open { host } => ports.scheduler.open(host),
+            Action::Resume { host } => ports.scheduler.resume(host),
             Action::Evict { host } => ports.scheduler.evict(host, self.controller.config.lost_nodes.rerun_all),
             Action::Nudge { jobs } => ports.scheduler.nudge(jobs),
             Action::ForgetWish { wish } => ports.store.forget(wish),

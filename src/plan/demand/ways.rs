@@ -172,6 +172,10 @@ impl<'a> Kind<'a> {
             };
             match (nearest, self.ways.iter().find(|way| !way.berths.is_empty())) {
                 (Some((_, Misfit::QueueClosed { queue, state })), None) => Cause::QueueClosed { queue, state },
+                (Some((_, Misfit::Reserved { name, until })), None) => Cause::Reserved { name, until },
+                (Some((_, Misfit::RunsIntoReservation { name, from, until })), None) => {
+                    Cause::RunsIntoReservation { name, from, until }
+                }
                 _ if self.ways.iter().any(on_hosts) => Cause::WaitsForHost,
                 (_, Some(way)) => {
                     Cause::TooWide { slots: way.layout.slots, most: self.widest(way, snapshot, config, fleet, fitter) }

@@ -18,7 +18,8 @@ fn lacking(tick: &Context<'_>, pool: &Pool, fleet: &Fleet<'_>) -> u64 {
     if min_nodes == 0 {
         return 0;
     }
-    let staying = fleet.nodes.iter().filter(|node| node.in_pool(&pool.name) && node.doom.is_none()).count() as u64;
+    let counts = |node: &&Node<'_>| node.in_pool(&pool.name) && node.doom.is_none() && !node.disabled;
+    let staying = fleet.nodes.iter().filter(counts).count() as u64;
     let unlisted = fleet.unlisted.iter().filter(|order| order.pool == pool.name).map(|order| u64::from(order.count));
     u64::from(min_nodes).saturating_sub(staying + unlisted.sum::<u64>())
 }

@@ -3,6 +3,7 @@
 mod jobs;
 mod outcome;
 mod resources;
+mod windows;
 mod world;
 
 mod buying;
@@ -12,6 +13,7 @@ mod explaining;
 mod fitting;
 mod gangs;
 mod limits;
+mod node_conditions;
 mod odd_nodes;
 mod properties;
 mod rollouts;

@@ -118,7 +118,7 @@ fn tiles(plan: &Plan) -> [Value; 3] {
 fn look(stage: Stage) -> (u8, Tone) {
     match stage {
         Stage::Quarantined | Stage::Unreachable => (0, Tone::Red),
-        Stage::Draining => (1, Tone::Orange),
+        Stage::Draining | Stage::Disabled => (1, Tone::Orange),
         Stage::Gone => (1, Tone::Grey),
         Stage::Launching | Stage::Joining => (2, Tone::Blue),
         Stage::Ready => (3, Tone::Green),

@@ -169,7 +169,12 @@ impl<'a> Offers<'a> {
             guards.flat_map(|guard| self.settings.access(&format!("host {}", guard.name()), |key| guard.get(key)));
         let of_pools =
             self.fences.iter().filter(|(group, _)| member.groups.contains(group)).map(|(_, list)| list.clone());
-        let traits = Traits { groups: member.groups.clone(), labels, access: access.chain(of_pools).collect() };
+        let traits = Traits {
+            groups: member.groups.clone(),
+            labels,
+            access: access.chain(of_pools).collect(),
+            ..Traits::default()
+        };
         self.traits.get(&traits).cloned().unwrap_or_else(|| {
             let traits = Arc::new(traits);
             self.traits.insert(traits.clone());

@@ -4,13 +4,20 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::node::Node;
 use crate::head::{Command, Head};
 use crate::model::Span;
 
-/// Each of these silently filters, multiplies or reformats the rows.
+/// Each of these silently filters, multiplies or reformats the rows, or sends the command to another cluster.
 const MEDDLING_VARIABLES: &str = "SQUEUE_ACCOUNT SQUEUE_ARRAY SQUEUE_ARRAY_UNIQUE SQUEUE_FEDERATION SQUEUE_FORMAT \
     SQUEUE_FORMAT2 SQUEUE_LICENSES SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_PRIORITY SQUEUE_QOS SQUEUE_SIB SQUEUE_SIBLING \
-    SQUEUE_SORT SQUEUE_STATES SQUEUE_USERS SCONTROL_FEDERATION SCONTROL_SIB SCONTROL_SIBLING";
+    SQUEUE_SORT SQUEUE_STATES SQUEUE_USERS SCONTROL_FEDERATION SCONTROL_SIB SCONTROL_SIBLING SLURM_CLUSTERS \
+    SBATCH_CLUSTERS SLURM_TOPO_LEN SCANCEL_ACCOUNT SCANCEL_INTERACTIVE SCANCEL_NAME SCANCEL_PARTITION SCANCEL_QOS \
+    SCANCEL_STATE SCANCEL_USER SCANCEL_WCKEY";
+
+pub fn without_meddling(command: Command) -> Command {
+    MEDDLING_VARIABLES.split(' ').fold(command, Command::without_env)
+}
 
 pub struct Client {
     pub head: Arc<dyn Head>,
@@ -19,8 +26,9 @@ pub struct Client {
 
 impl Client {
     pub fn command(&self, program: &str) -> Command {
-        let command = Command::new(program, self.timeout).env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0");
-        MEDDLING_VARIABLES.split(' ').fold(command, Command::without_env)
+        without_meddling(
+            Command::new(program, self.timeout).env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0"),
+        )
     }
 
     pub fn text(&self, program: &str, args: &[&str]) -> Result<String> {
@@ -53,7 +61,8 @@ impl Client {
         self.scontrol(&[&["update", &format!("NodeName={name}")], settings].concat())
     }
 
-    pub fn delete_nodes(&self, names: &str) -> Result<()> {
-        self.scontrol_unless(&["delete", &format!("NodeName={names}")], &["Invalid node name"]).map(drop)
+    /// In the order of slurmctld's table.
+    pub fn nodes(&self) -> Result<Vec<Node>> {
+        Node::parse_all(&self.show("node")?)
     }
 }

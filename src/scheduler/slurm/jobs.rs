@@ -189,7 +189,7 @@ impl<'a> Jobs<'a> {
             figures.span_nodes();
         }
         let (terms, asks, block) = match figures.read(excluded, self.site, self.resources) {
-            Ok((terms, asks)) => (terms, asks, figures.in_reservation.then_some(Block::Reservation)),
+            Ok((terms, asks)) => (terms, asks, figures.reservation.map(|_| Block::Reservation)),
             Err(part) => {
                 let terms = Terms { named_hosts: figures.named_nodes().unwrap_or_default(), ..Terms::default() };
                 (terms, Asks::new(), Some(Block::Unreadable(part.into())))

@@ -12,18 +12,27 @@ const VERSION: u32 = 1;
 pub const RECORD_NODE: &str = "gridtide";
 pub const RECORD_FEATURE: &str = "gridtide.1.record";
 pub const PLACEHOLDER_FEATURE: &str = "gridtide.1.placeholder";
+pub const PADDING_FEATURE: &str = "gridtide.1.padding";
 
 /// The reason of a node that gridtide has drained. A node that was out of service already keeps
 /// its reason, and has this as its `Extra`.
 pub const CLOSED: &str = "gridtide.1: closed";
+/// From 23.11, Slurm without a database keeps a reason after an undrain, and does not write its own over it.
+/// With this in the place of `CLOSED`, a node that Slurm drains later is not taken for one that gridtide closed.
+pub const REOPENED: &str = "gridtide.1: open";
 
 /// What a node is to gridtide. It stands in a feature, which a node has from its first instant.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Role {
     Static,
-    Rented { installation: Name, instance: InstanceId },
+    Rented {
+        installation: Name,
+        instance: InstanceId,
+    },
     Placeholder,
     Record,
+    /// It only fills a place in slurmctld's table of nodes.
+    Padding,
 }
 
 impl Role {
@@ -32,6 +41,7 @@ impl Role {
         Ok(match unwrap(feature)? {
             Some("placeholder") => Some(Self::Placeholder),
             Some("record") => Some(Self::Record),
+            Some("padding") => Some(Self::Padding),
             mark => mark.and_then(|mark| mark.split_once('.')).map(|(installation, instance)| Self::Rented {
                 installation: installation.into(),
                 instance: InstanceId(instance.into()),

@@ -3,8 +3,13 @@
 //! A node joins by itself, drained, with a feature that names its instance. Registering undrains it.
 
 mod accounting;
+mod advice;
+mod backfill;
 mod census;
 mod client;
+mod conditions;
+mod conf_file;
+mod deletion;
 mod exits;
 mod fence;
 mod inspect;
@@ -16,13 +21,16 @@ mod observe;
 mod offers;
 mod partition;
 mod placeholders;
+mod release;
 mod request;
+mod reservations;
 mod resources;
 mod rows;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod text;
+mod topology;
 
 use std::sync::Arc;
 
@@ -30,10 +38,13 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 pub use self::accounting::{CompletionLog, Finished, NoJob, Table};
+use self::backfill::Backfill;
 use self::client::Client;
-pub use self::inspect::{check, survey};
-use self::marks::{CLOSED, RECORD_FEATURE, RECORD_NODE, Role};
+pub(super) use self::client::without_meddling;
+pub use self::inspect::{check, setup_advice, survey};
+use self::marks::{CLOSED, RECORD_FEATURE, RECORD_NODE, REOPENED, Role};
 use self::node::Node;
+use self::observe::Purpose;
 use self::placeholders::{Changes, Wanted};
 use super::probe::{self, Dialect};
 use super::{Enrolment, Scheduler};
@@ -107,12 +118,14 @@ impl Slurm {
 
 impl Scheduler for Slurm {
     fn observe(&mut self, shapes: &[Shape]) -> Result<Cluster> {
-        self.read(Some(shapes))
+        self.read(Purpose::Tick(shapes))
     }
 
     /// Slurm sends its client every job whatever the filter, so there is nothing to save by one.
     fn recheck(&mut self, _: &[Name], _: bool) -> Result<Cluster> {
-        self.read(None)
+        let settings = self.fresh_settings()?;
+        let backfill = Backfill::read(&self.client, &settings)?;
+        self.read(Purpose::Removal(backfill))
     }
 
     fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
@@ -129,8 +142,8 @@ impl Scheduler for Slurm {
 
     fn set_up(&mut self, installation: &Installation, shapes: &[Shape]) -> Result<()> {
         let settings = self.fresh_settings()?;
-        if let Some(obstacle) = settings.obstacle {
-            bail!(obstacle);
+        if let Some(obstacle) = &settings.obstacle {
+            bail!("{obstacle}");
         }
         let wanted = Wanted::for_shapes(&self.config, shapes)?;
         let nodes = self.nodes()?;
@@ -152,18 +165,32 @@ impl Scheduler for Slurm {
             let comment = format!("Comment={}", marks::installation_comment(installation)?);
             self.client.update_node(RECORD_NODE, &[&comment])?;
         }
-        Changes::between(&nodes, &wanted).apply(&self.client, room)?;
+        if self.has_idle_padding(&settings, &nodes, &wanted) {
+            deletion::delete_padding(&self.client)?;
+            room += deletion::padding(&nodes).count();
+        }
+        let needed = self.placeholders_in_use(&nodes, &wanted)?;
+        Changes::between(&nodes, &wanted).sparing(&needed).apply(&self.client, room)?;
+        if let Some(place) = topology::place(&self.client, &settings)? {
+            // One at a time, because an update stops at the first name that has gone.
+            topology::unplaced(&self.nodes()?).try_for_each(|name| self.client.update_node(name, &[&place]))?;
+        }
         // `scontrol create` exits 0 when it fails.
-        let undone = Changes::between(&self.nodes()?, &wanted).chores().join(" and ");
+        let undone = Changes::between(&self.nodes()?, &wanted).sparing(&needed).chores().join(" and ");
         ensure!(undone.is_empty(), "Slurm did not {undone}; slurmctld's log says why");
         Ok(())
     }
 
     fn tear_down(&mut self) -> Result<()> {
         let nodes = self.nodes()?;
+        if let Some(name) = self.placeholders_in_use(&nodes, &[])?.iter().min() {
+            bail!("a reservation or a waiting job holds the placeholder {name}; end that, and try again");
+        }
         Changes::between(&nodes, &[]).apply(&self.client, 0)?;
+        deletion::delete_padding(&self.client)?;
         if nodes.iter().any(|node| node.role == Role::Record) {
-            self.client.delete_nodes(RECORD_NODE)?;
+            deletion::ensure_may_empty(&self.client)?;
+            deletion::delete(&self.client, RECORD_NODE)?;
         }
         Ok(())
     }
@@ -178,6 +205,11 @@ impl Scheduler for Slurm {
         let Some(node) = self.node(enrolment.host)? else { return Ok(()) };
         match &node.role {
             Role::Rented { instance, .. } if instance == enrolment.instance && node.is_joining() => {
+                // In two steps, because Slurm would undrain it even if it refused the place.
+                let settings = self.settings()?;
+                if let Some(place) = topology::place(&self.client, &settings)? {
+                    self.client.update_node(&node.name, &[&place])?;
+                }
                 self.client.update_node(&node.name, &["State=UNDRAIN"])
             }
             Role::Rented { .. } => Ok(()),
@@ -198,7 +230,13 @@ impl Scheduler for Slurm {
 
     fn open(&mut self, host: &Name) -> Result<()> {
         let Some(node) = self.node(host)? else { return Ok(()) };
-        let undo = [(node.drained_by_us(), "State=UNDRAIN"), (node.noted_as_closed(), "Extra=")];
+        // Slurm refuses to undrain a node that it rejects.
+        let (undrain, reopened) = (node.drained_by_us() && !node.is("INVALID_REG"), format!("Reason={REOPENED}"));
+        let undo = [
+            (undrain, "State=UNDRAIN"),
+            (undrain || node.has_stale_mark(), &reopened),
+            (node.noted_as_closed(), "Extra="),
+        ];
         let undo = undo.into_iter().filter_map(|(done, setting)| done.then_some(setting)).collect_vec();
         if undo.is_empty() { Ok(()) } else { self.client.update_node(host, &undo) }
     }
@@ -212,7 +250,7 @@ impl Scheduler for Slurm {
         if let Some(job) = self.jobs_on(host)?.first() {
             bail!("job {job} is still on {host}");
         }
-        self.client.delete_nodes(host)
+        deletion::delete(&self.client, host)
     }
 
     /// Setting a node down makes Slurm requeue or end its jobs.
@@ -235,7 +273,14 @@ impl Scheduler for Slurm {
             Some(node) if node.noted_as_closed() => {
                 self.client.update_node(host, &["State=DRAIN", &format!("Reason={CLOSED}")])
             }
-            Some(_) => self.client.update_node(host, &["State=UNDRAIN"]),
+            Some(_) => self.client.update_node(host, &["State=UNDRAIN", &format!("Reason={REOPENED}")]),
+        }
+    }
+
+    fn resume(&mut self, host: &Name) -> Result<()> {
+        match self.node(host)?.filter(Node::has_returned) {
+            None => Ok(()),
+            Some(_) => self.client.update_node(host, &["State=RESUME", &format!("Reason={REOPENED}")]),
         }
     }
 

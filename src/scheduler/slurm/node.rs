@@ -2,23 +2,41 @@
 
 use anyhow::{Context, Result};
 
-use super::marks::{CLOSED, Role};
+use super::marks::{CLOSED, REOPENED, Role};
 use super::text::{Gres, MIB, Record};
 use crate::model::{Gate, Name, SeatState, Span, Time};
 
-/// The reasons that Slurm gives when it loses touch with a node.
-const SILENCES: [&str; 2] = ["Not responding", "Node unexpectedly rebooted"];
+const NOT_RESPONDING: &str = "Not responding";
+/// What Slurm writes when a node is away or reboots. It joins several with ` : `.
+const ABSENCES: [&str; 6] = [
+    NOT_RESPONDING,
+    "Node unexpectedly rebooted",
+    "reboot requested",
+    "Reboot ASAP",
+    "reboot issued",
+    "reboot timed out",
+];
 /// The reasons that Slurm gives when it drains a node for a fault.
-const FAULTS: [&str; 8] = [
+const FAULTS: [&str; 11] = [
     "Prolog error",
     "Epilog error",
     "Prolog/Epilog failure",
+    "Job env setup error",
     "Kill task failed",
     "batch job complete failure",
     "Duplicate jobid",
+    "SlurmdSpoolDir is full",
+    "Bad core count",
     "Low ",
     "gres/",
 ];
+/// With one of these flags a node is switched off, or on its way down or up.
+const AWAY: [&str; 4] = ["REBOOT_ISSUED", "POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"];
+/// With one of these it is up, and yet no room for jobs.
+const WITHHELD: [&str; 4] = ["INVALID_REG", "REBOOT_REQUESTED", "POWER_DOWN", "BLOCKED"];
+/// Later versions add these after the free text.
+const TRAILING_FIELDS: [&str; 6] =
+    [" InstanceId=", " InstanceType=", " ReservationName=", " TLSCertTokenSet=", " Topology=", " Parameters="];
 /// An undrain flags a node as not responding until the next ping, and sets its `LastBusyTime`.
 const PING_AFTER_UNDRAIN: Span = Span::seconds(15);
 
@@ -35,6 +53,12 @@ pub struct Node {
     state: Name,
     last_busy: Time,
     pub reason: String,
+    /// When the reason was set.
+    pub stopped_at: Time,
+    /// As its kernel reports it, in MiB.
+    pub free_memory: Option<f64>,
+    /// On a switch or in a block, and not by topology.conf.
+    pub has_place: bool,
     pub comment: String,
     pub extra: String,
 }
@@ -56,9 +80,13 @@ impl Node {
     }
 
     fn parse(record: Record<'_>) -> Result<Self> {
+        let has_place = record.get("Topology").is_some();
         let (record, extra) = free_text(record, " Extra=");
         let (record, comment) = free_text(record, " Comment=");
         let (record, reason) = free_text(record, " Reason=");
+        // It ends with who set it, and when.
+        let (reason, signature) = reason.rsplit_once(" [").unwrap_or((reason, ""));
+        let stopped_at = signature.rsplit_once('@').and_then(|(_, time)| time.strip_suffix(']')?.parse().ok());
         let name = record.require("NodeName")?;
         let number = |key| record.number(key).with_context(|| format!("node {name} has no readable {key}"));
         let (mut role, mut features) = (Role::Static, Vec::new());
@@ -84,8 +112,10 @@ impl Node {
             used_gres: record.get("GresUsed").unwrap_or_default().into(),
             state: record.require("State")?.into(),
             last_busy: Time::from_unix(record.number("LastBusyTime").unwrap_or(0.0) as i64),
-            // It ends with who set it, and when.
-            reason: reason.rsplit_once(" [").map_or(reason, |(words, _)| words).into(),
+            reason: reason.into(),
+            stopped_at: Time::from_unix(stopped_at.unwrap_or(0)),
+            free_memory: record.number("FreeMem"),
+            has_place,
             comment: comment.into(),
             extra: extra.into(),
         })
@@ -97,21 +127,49 @@ impl Node {
 
     /// It has joined drained, and waits to be registered. Nobody else can drain without a reason.
     pub fn is_joining(&self) -> bool {
-        self.is("DRAIN") && matches!(self.role, Role::Rented { .. }) && self.reason.is_empty()
+        let rented = matches!(self.role, Role::Rented { .. });
+        rented && self.is("DRAIN") && self.reason.is_empty() && !self.is("INVALID_REG")
     }
 
     pub fn drained_by_us(&self) -> bool {
         self.is("DRAIN") && self.reason.starts_with(CLOSED)
     }
 
+    /// It is back in service, and Slurm still shows the reason under which gridtide had closed it.
+    pub fn has_stale_mark(&self) -> bool {
+        matches!(self.role, Role::Rented { .. }) && self.reason == CLOSED && !self.is("DRAIN") && !self.is("DOWN")
+    }
+
     /// An administrator, a health check or Slurm itself has taken it out of service and said why.
     pub fn stopped_by_others(&self) -> bool {
         let ours = self.reason.is_empty() || self.reason.starts_with(CLOSED);
-        (self.is("DRAIN") || self.is("FAIL") || self.is("DOWN")) && !ours && !self.reason.starts_with(SILENCES[0])
+        (self.is("DRAIN") || self.is("FAIL") || self.is("DOWN")) && !ours && !self.reason.starts_with(NOT_RESPONDING)
     }
 
     pub fn has_fault(&self) -> bool {
-        self.is("INVALID_REG") || (self.is("DRAIN") && FAULTS.iter().any(|fault| self.reason.starts_with(fault)))
+        let named = FAULTS.iter().any(|fault| self.reason.starts_with(fault));
+        let unnamed = self.reason == REOPENED && !self.awaits_reboot() && !self.is("POWER_DOWN");
+        self.is("DRAIN") && !self.is("INVALID_REG") && (named || unnamed)
+    }
+
+    pub fn awaits_reboot(&self) -> bool {
+        self.is("REBOOT_REQUESTED") || self.is("REBOOT_ISSUED")
+    }
+
+    /// It is down only because it was away, and it answers again. With `ReturnToService=0` it would stay down.
+    pub fn has_returned(&self) -> bool {
+        let flagged =
+            ["NOT_RESPONDING", "DRAIN", "FAIL"].iter().chain(&AWAY).chain(&WITHHELD).any(|flag| self.is(flag));
+        self.is_lost() && !flagged && !self.noted_as_closed()
+    }
+
+    /// Why it takes no jobs, for people.
+    pub fn excuse(&self) -> &str {
+        match WITHHELD.into_iter().find(|flag| self.is(flag)) {
+            Some(flag) if !self.stopped_by_others() => flag,
+            _ if self.reason.starts_with(REOPENED) => "Slurm did not record why, but slurmctld's log says",
+            _ => &self.reason,
+        }
     }
 
     pub fn noted_as_closed(&self) -> bool {
@@ -123,6 +181,7 @@ impl Node {
             _ if self.drained_by_us() => Gate::Closed,
             true if self.stopped_by_others() => Gate::Closed,
             true => Gate::Ajar,
+            false if self.has_stale_mark() => Gate::Ajar,
             false => Gate::Open,
         }
     }
@@ -130,21 +189,22 @@ impl Node {
     pub fn seat_state(&self) -> SeatState {
         if self.has_fault() {
             SeatState::Error
-        } else if self.stopped_by_others() && !self.is_lost() {
+        } else if (self.stopped_by_others() && !self.is_lost()) || WITHHELD.iter().any(|flag| self.is(flag)) {
             SeatState::Disabled
         } else {
             SeatState::Open
         }
     }
 
+    /// It is down, and no person has said why.
     fn is_lost(&self) -> bool {
-        let silent = SILENCES.iter().any(|silence| self.reason.starts_with(silence));
-        self.is("DOWN") && (silent || !self.stopped_by_others())
+        let impersonal = |part| ["", CLOSED, REOPENED].iter().chain(&ABSENCES).any(|known| *known == part);
+        self.is("DOWN") && self.reason.split(" : ").all(impersonal)
     }
 
     pub fn reachable(&self, now: Time) -> bool {
         let unanswered = self.is("NOT_RESPONDING") && now - self.last_busy > PING_AFTER_UNDRAIN;
-        !(unanswered || self.is_lost() || self.is("UNKNOWN"))
+        !(unanswered || self.is_lost() || self.is("UNKNOWN") || AWAY.iter().any(|flag| self.is(flag)))
     }
 
     /// A suspended job shows only in the memory and the generic resources that it keeps.
@@ -157,7 +217,6 @@ impl Node {
 /// Splits off the text that follows `key`.
 fn free_text<'a>(record: Record<'a>, key: &str) -> (Record<'a>, &'a str) {
     let (before, text) = record.0.split_once(key).unwrap_or((record.0, ""));
-    // Later versions add fields after the free text.
-    let end = [" InstanceId=", " InstanceType=", " ReservationName="].iter().filter_map(|key| text.find(key)).min();
+    let end = TRAILING_FIELDS.iter().filter_map(|key| text.find(key)).min();
     (Record(before), text[..end.unwrap_or(text.len())].trim())
 }

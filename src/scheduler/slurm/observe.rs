@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::backfill::Backfill;
 use super::jobs::{self, Exclusions, Jobs};
 use super::limits::Database;
 use super::marks::{self, Role};
@@ -14,15 +15,22 @@ use super::offers::Offers;
 use super::partition::{self, Members, Partition};
 use super::placeholders::{Changes, Wanted};
 use super::request::Site;
+use super::reservations::{self, Booking};
 use super::resources::Resources;
 use super::settings::Settings;
 use super::text::{Gres, Record};
-use super::{Slurm, fence, rows};
-use crate::model::{Cluster, Installation, Name, Shape, Time};
+use super::{Slurm, conditions, deletion, fence, rows, text, topology};
+use crate::model::{Cluster, Gate, Installation, Name, Shape, Time};
 
 const CACHED_FOR: Duration = Duration::from_secs(60);
 /// How many jobs `scontrol` is asked about in one tick.
 const MOST_LOOK_UPS: usize = 16;
+
+pub enum Purpose<'a> {
+    Tick(&'a [Shape]),
+    /// The reading holds only what a removal depends on.
+    Removal(Option<Backfill>),
+}
 
 /// What is kept from one reading to the next.
 #[derive(Default)]
@@ -44,7 +52,7 @@ impl Slurm {
     }
 
     pub(super) fn fresh_settings(&mut self) -> Result<Settings> {
-        let settings = Settings::parse(&self.client.text("scontrol", &["show", "config"])?)?;
+        let settings = Settings::read(&self.client)?;
         self.memory.settings = Some((Instant::now(), settings.clone()));
         self.memory.database = None;
         self.memory.members.clear();
@@ -52,14 +60,13 @@ impl Slurm {
     }
 
     pub(super) fn nodes(&self) -> Result<Vec<Node>> {
-        Node::parse_all(&self.client.show("node")?)
+        self.client.nodes()
     }
 
-    /// Without `shapes`, it holds only what a removal depends on.
-    ///
     /// Nodes are read before jobs: once a node is seen drained, all jobs that it will ever get are
     /// in the listing that follows.
-    pub(super) fn read(&mut self, shapes: Option<&[Shape]>) -> Result<Cluster> {
+    pub(super) fn read(&mut self, purpose: Purpose<'_>) -> Result<Cluster> {
+        let shapes = if let Purpose::Tick(shapes) = purpose { Some(shapes) } else { None };
         let settings = self.settings()?;
         let nodes = self.nodes()?;
         let (partitions, reservations) = (self.client.show("partition")?, self.client.show("reservation")?);
@@ -71,17 +78,31 @@ impl Slurm {
         let hosts = nodes.iter().filter(|node| matches!(node.role, Role::Static | Role::Rented { .. }));
         let hosts = hosts.filter(|node| !node.is("FUTURE")).collect_vec();
         let cpus: FxHashMap<&str, f64> = hosts.iter().map(|node| (&*node.name, node.size.cpus)).collect();
-        cluster.reservations =
-            partition::parse_reservations(&reservations, &self.memory.members, &|host| cpus.get(host).copied())?;
+        let bookings = Booking::parse_all(&reservations, &self.memory.members, &|host| cpus.get(host).copied())?;
+        cluster.reservations = bookings.iter().map(|booking| booking.reservation.clone()).collect();
         cluster.installation = installation(&nodes)?;
         cluster.queues = partitions.iter().map(|partition| partition.name.clone()).collect();
         let config = self.config.clone();
         let mut offers = Offers::new(&partitions, &config.pools, &mut resources);
         cluster.hosts = offers.hosts(&hosts, &cluster, now());
+        for (host, node) in cluster.hosts.iter_mut().zip(&hosts) {
+            reservations::add_windows(&mut host.offer, &node.partitions, &bookings, now());
+            if let (Purpose::Removal(backfill), Gate::Closed) = (&purpose, host.gate) {
+                // The flag that makes Slurm refuse a deletion outlasts its reservation by some seconds.
+                let lagging = node.is("RESERVED") && !bookings.iter().any(|booking| booking.blocks_deletion(now()));
+                if lagging || backfill.as_ref().is_some_and(|backfill| backfill.may_remember(node, &nodes)) {
+                    host.gate = Gate::Ajar;
+                }
+            }
+        }
+        cluster.conditions = conditions::read(&self.client, &settings, &nodes, &cluster)?;
 
         if let Some(shapes) = shapes {
-            cluster.shared = offers.licences(&self.client.show("licenses")?);
-            self.look_ahead(shapes, &settings, &nodes, &mut offers, &mut cluster)?;
+            let licences = self.client.show("licenses")?;
+            cluster.shared = offers.licences(&licences);
+            self.look_ahead(shapes, &settings, &nodes, &bookings, &mut offers, &mut cluster)?;
+            reservations::admit_jobs(&mut cluster, &bookings, now());
+            reservations::share_licences(&mut cluster, &bookings, &licences, &mut resources, now());
             if settings.enforces_limits {
                 self.add_limits(&settings, &partitions, &mut resources, &mut cluster);
             }
@@ -89,6 +110,7 @@ impl Slurm {
         cluster.resources = resources.list;
         cluster.habits.nodes_join_themselves = true;
         cluster.habits.forgets_met_dependencies = true;
+        cluster.habits.fails_jobs_of_deleted_hosts = true;
         Ok(cluster)
     }
 
@@ -172,23 +194,32 @@ impl Slurm {
         shapes: &[Shape],
         settings: &Settings,
         nodes: &[Node],
+        bookings: &[Booking],
         offers: &mut Offers<'_>,
         cluster: &mut Cluster,
     ) -> Result<()> {
         let wanted = Wanted::for_shapes(&self.config, shapes)?;
-        let changes = Changes::between(nodes, &wanted);
+        let changes = Changes::between(nodes, &wanted).sparing(&self.placeholders_in_use(nodes, &wanted)?);
+        cluster
+            .chores
+            .extend(self.has_idle_padding(settings, nodes, &wanted).then(|| "delete the padding nodes".into()));
         cluster.chores.extend(cluster.installation.is_none().then(|| "write the installation's mark".into()));
         cluster.chores.extend(changes.chores());
 
         let mut warnings = settings.warnings.clone();
         warnings.extend(settings.obstacle.clone());
         let faulty = nodes.iter().filter(|node| node.role != Role::Static && node.has_fault());
-        warnings.extend(faulty.map(|node| format!("Slurm has drained {}: {}", node.name, node.reason)));
+        warnings.extend(faulty.map(|node| format!("Slurm has drained {}: {}", node.name, node.excuse())));
         let needed = self.nodes_needed(nodes, &wanted);
         if needed > settings.max_nodes {
             warnings.push(format!("MaxNodeCount is {}, but nodes and placeholders can come to {needed}; raise it in slurm.conf and restart slurmctld", settings.max_nodes));
         }
-        let full = nodes.len() >= settings.max_nodes;
+        let full = nodes.len() - deletion::padding(nodes).count() >= settings.max_nodes;
+        let place = topology::place(&self.client, settings);
+        warnings.extend(place.as_ref().err().map(|error| format!("{error:#}")));
+        if matches!(place, Ok(Some(_))) && topology::unplaced(nodes).next().is_some() {
+            cluster.chores.push("give nodes and placeholders their place in the topology".into());
+        }
         for (shape, wanted) in shapes.iter().zip(&wanted) {
             let mut queues = self.config.pool(&shape.pool).map(|pool| pool.queues.clone()).unwrap_or_default();
             let (pool, example) = (&shape.pool, wanted.example(nodes));
@@ -203,7 +234,7 @@ impl Slurm {
                     let feature = marks::pool_feature(pool);
                     format!("nodes of pool {pool} would not be in the partition {queue}; in slurm.conf, add `NodeSet={feature} Feature={feature}` and list {feature} in the partition's Nodes")
                 } else {
-                    return settings.obstacle.is_none() && !full;
+                    return settings.obstacle.is_none() && place.is_ok() && !full;
                 };
                 warnings.push(fault);
                 false
@@ -216,7 +247,9 @@ impl Slurm {
                     ));
                 }
             }
-            cluster.prospects.push(offers.empty(example.map_or(&wanted.size, |node| &node.size), &queues));
+            let mut offer = offers.empty(example.map_or(&wanted.size, |node| &node.size), &queues);
+            reservations::add_windows(&mut offer, &[joined, &queues].concat(), bookings, now());
+            cluster.prospects.push(offer);
         }
         cluster.warnings.extend(warnings.into_iter().unique());
         Ok(())
@@ -229,7 +262,34 @@ impl Slurm {
         let to_come =
             self.config.pools.iter().map(|pool| pool.max_nodes as usize).sum::<usize>().saturating_sub(rented);
         let has_record = nodes.iter().any(|node| node.role == Role::Record);
-        nodes.len() + usize::from(!has_record) + changes.to_create() - changes.to_delete() + to_come
+        let kept = nodes.len() - deletion::padding(nodes).count() - changes.to_delete();
+        kept + usize::from(!has_record) + changes.to_create() + to_come
+    }
+
+    /// Padding goes once no real node comes after it in the table, or if it would keep nodes from joining.
+    pub(super) fn has_idle_padding(&self, settings: &Settings, nodes: &[Node], wanted: &[Wanted]) -> bool {
+        let padding = deletion::padding(nodes).count();
+        let shields =
+            settings.crashes_on_planned_nodes() && nodes.iter().any(|it| it.is("DYNAMIC_NORM") && !it.is("FUTURE"));
+        padding > 0
+            && !deletion::padding(nodes).any(|node| node.is("RESERVED"))
+            && (!shields || self.nodes_needed(nodes, wanted) + padding > settings.max_nodes)
+    }
+
+    /// The placeholders that must not go yet: Slurm would refuse, a reservation would lose them for good, or a
+    /// waiting job that names one would end as `NODE_FAIL`.
+    pub(super) fn placeholders_in_use(&self, nodes: &[Node], wanted: &[Wanted]) -> Result<FxHashSet<Name>> {
+        if Changes::between(nodes, wanted).to_delete() == 0 {
+            return Ok(FxHashSet::default());
+        }
+        let mut named: FxHashSet<Name> = reservations::listed_nodes(&self.client.show("reservation")?).collect();
+        rows::each(&self.client, &["--states=PENDING"], &["ReqNodes"], |list| {
+            named.extend(text::hosts(list).unwrap_or_default());
+            Ok(())
+        })?;
+        let in_use =
+            |node: &&Node| node.role == Role::Placeholder && (node.is("RESERVED") || named.contains(&node.name));
+        Ok(nodes.iter().filter(in_use).map(|node| node.name.clone()).collect())
     }
 
     /// Slurm goes on without its database, and so does gridtide.

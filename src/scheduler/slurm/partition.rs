@@ -1,13 +1,13 @@
-//! Partitions and reservations.
+//! Partitions, and whom their lists of groups and accounts stand for.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::resources::NODES;
 use super::text::{self, MIB, Record};
-use crate::model::{Access, Name, Principal, QueueRules, Reservation, ReservedSlots, ResourceId, Time, UNLIMITED};
+use crate::model::{Access, Name, Principal, QueueRules, ResourceId, UNLIMITED};
 
 /// The users whom each Unix group lists. Slurm lets them in although it is not their primary group.
 pub type Members = FxHashMap<Name, Vec<Name>>;
@@ -72,7 +72,7 @@ pub fn parse_members(text: &str) -> impl Iterator<Item = (Name, Vec<Name>)> {
 }
 
 /// Whom an entry in a list of that kind stands for.
-fn principals(kind: &str, name: &str, members: &Members) -> Vec<Principal> {
+pub fn principals(kind: &str, name: &str, members: &Members) -> Vec<Principal> {
     match kind {
         "Groups" => {
             let users = members.get(name).into_iter().flatten().cloned().map(Principal::User);
@@ -82,50 +82,4 @@ fn principals(kind: &str, name: &str, members: &Members) -> Vec<Principal> {
         "Qos" => vec![Principal::Qos(name.into())],
         _ => vec![Principal::User(name.into())],
     }
-}
-
-/// `cpus_of` gives the size of a host, and `None` for a placeholder.
-pub fn parse_reservations(
-    text: &str,
-    members: &Members,
-    cpus_of: &dyn Fn(&str) -> Option<f64>,
-) -> Result<Vec<Reservation>> {
-    let parse = |record: Record<'_>| {
-        // A name may hold spaces.
-        let name = record.from("ReservationName").and_then(|rest| rest.split(" StartTime=").next()).unwrap_or_default();
-        let unreadable = |part| format!("cannot read the {part} of reservation {name}");
-        let time = |key| record.number(key).map(|seconds| Time::from_unix(seconds as i64));
-        let names = text::hosts(record.get("Nodes").unwrap_or_default()).with_context(|| unreadable("nodes"))?;
-        let hosts: Vec<(Name, f64)> =
-            names.into_iter().filter_map(|host| cpus_of(&host).map(|cpus| (host, cpus))).collect();
-        // Of a reservation of some cores, this listing gives the total.
-        let cpus = record.get("TRES").and_then(|list| text::number(text::tres(list, "cpu")?));
-        let share = cpus.map_or(1.0, |cpus| (cpus / hosts.iter().map(|(_, cpus)| cpus).sum::<f64>()).min(1.0));
-        Ok(Reservation {
-            name: name.into(),
-            start: time("StartTime").with_context(|| unreadable("start"))?,
-            end: time("EndTime"),
-            access: reservation_access(name, record, members),
-            queues: Vec::new(),
-            automatic: record.list("Flags").any(|flag| flag == "MAGNETIC"),
-            hosts: hosts
-                .into_iter()
-                .map(|(host, cpus)| ReservedSlots { host, slots: (cpus * share).round() as u32 })
-                .collect(),
-        })
-    };
-    Record::all(text, "ReservationName").map(parse).collect()
-}
-
-fn reservation_access(name: &str, record: Record<'_>, members: &Members) -> Access {
-    let (mut allow, mut deny) = (Vec::new(), Vec::new());
-    // Slurm demands a place on each list that is given, so the narrowest comes last and stands.
-    for kind in ["Accounts", "Groups", "Users"] {
-        let (denied, allowed): (Vec<_>, Vec<_>) = record.list(kind).partition(|entry| entry.starts_with('-'));
-        deny.extend(denied.iter().flat_map(|entry| principals(kind, &entry[1..], members)));
-        if !allowed.is_empty() {
-            allow = allowed.iter().flat_map(|entry| principals(kind, entry, members)).collect();
-        }
-    }
-    Access { name: format!("reservation {name}").into(), allow: (!allow.is_empty()).then_some(allow), deny }
 }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::client::Client;
+use super::deletion;
 use super::marks::{PLACEHOLDER_FEATURE, Role, pool_feature};
 use super::node::{Node, Size};
 use super::text::MIB;
@@ -95,13 +96,20 @@ impl<'a> Changes<'a> {
         let needed: FxHashSet<Name> = wanted.iter().flat_map(Wanted::names).collect();
         let missing =
             wanted.iter().map(|shape| (shape, shape.names().filter(|name| !present.contains(name)).collect_vec()));
-        let woken =
-            nodes.iter().filter(|node| matches!(node.role, Role::Placeholder | Role::Record) && !node.is("FUTURE"));
+        let woken = nodes
+            .iter()
+            .filter(|node| matches!(node.role, Role::Placeholder | Role::Record | Role::Padding) && !node.is("FUTURE"));
         Self {
             missing: missing.filter(|(_, names)| !names.is_empty()).collect(),
             surplus: placeholders().map(|node| node.name.clone()).filter(|name| !needed.contains(name)).collect(),
             woken: woken.map(|node| node.name.clone()).collect(),
         }
+    }
+
+    /// Leaves the surplus placeholders that something still needs.
+    pub fn sparing(mut self, needed: &FxHashSet<Name>) -> Self {
+        self.surplus.retain(|name| !needed.contains(name));
+        self
     }
 
     pub fn to_create(&self) -> usize {
@@ -126,8 +134,9 @@ impl<'a> Changes<'a> {
              or lower max_job_nodes",
             self.to_create()
         );
+        // An update stops at a name that has gone meanwhile. What is left undone is a chore of the next tick.
         batches(&self.woken).try_for_each(|names| client.update_node(&names, &["State=FUTURE"]))?;
-        let delete = || batches(&self.surplus).try_for_each(|names| client.delete_nodes(&names));
+        let delete = || batches(&self.surplus).try_for_each(|names| deletion::delete(client, &names));
         // Slurm holds a waiting job at any instant at which no node could run it, so the old go last.
         let crowded = self.to_create() > room;
         if crowded {

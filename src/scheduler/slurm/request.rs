@@ -72,7 +72,7 @@ pub struct Figures<'a> {
     memory_per_gpu: Option<f64>,
     licences: &'a str,
     constraint: &'a str,
-    pub in_reservation: bool,
+    pub reservation: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -111,7 +111,7 @@ impl<'a> Figures<'a> {
             memory_per_gpu: per_gpu(memory_per_gpu).map(|mib| mib * MIB),
             licences,
             constraint,
-            in_reservation: given(reservation).is_some(),
+            reservation: given(reservation),
         }
     }
 
@@ -161,6 +161,7 @@ impl<'a> Figures<'a> {
             named_hosts,
             labels: constraint.map(|pattern| (FEATURES, pattern)).into_iter().collect(),
             exclusive: self.sharing == site.exclusive || whole_memory,
+            reservation: self.reservation.map(Name::from),
             ..Terms::default()
         };
         Ok((terms, asks))

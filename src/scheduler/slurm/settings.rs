@@ -1,16 +1,34 @@
 //! What gridtide needs to know of slurm.conf.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 
+use super::client::Client;
+use super::release::{self, Release};
 use super::text::{MIB, given, number};
-use crate::model::Name;
+use super::topology::Topology;
+use crate::model::{Name, Span, Time};
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     pub cluster: Name,
     /// Such as `(22, 5)`.
     pub version: (u32, u32),
+    pub release: Release,
+    /// Of slurm.conf.
+    pub path: PathBuf,
+    /// The last start or reconfigure.
+    pub loaded: Time,
     pub max_nodes: usize,
+    pub has_database: bool,
+    /// `SlurmdParameters=config_overrides`
+    pub believes_sizes: bool,
+    pub backfills: bool,
+    pub crashes_with_gang: bool,
+    /// From a change to the backfill pass that sees it.
+    pub longest_backfill_gap: Span,
+    pub topology: Topology,
     /// Jobs use memory up, instead of only being compared with it.
     pub tracks_memory: bool,
     pub default_memory_per_cpu: Option<f64>,
@@ -31,23 +49,32 @@ pub fn setting<'a>(text: &'a str, key: &str) -> &'a str {
 }
 
 impl Settings {
+    pub fn read(client: &Client) -> Result<Self> {
+        Self::parse(&client.text("scontrol", &["show", "config"])?)
+    }
+
     /// Reads `scontrol show config`.
     pub fn parse(text: &str) -> Result<Self> {
         let get = |key: &str| setting(text, key);
         let has = |key: &str, word: &str| get(key).to_lowercase().contains(word);
-        let mut numbers = get("SLURM_VERSION").split('.').map(|number| number.parse().ok());
-        let version = numbers.next().flatten().zip(numbers.next().flatten());
-        let version = version.context("`scontrol show config` does not give Slurm's version")?;
+        let release =
+            Release::parse(get("SLURM_VERSION")).context("`scontrol show config` does not give Slurm's version")?;
+        let version = (release.0, release.1);
+        let topology = Topology::of(text, version);
+        let crashes_with_gang = version < (23, 2) && has("PreemptMode", "gang");
 
         let obstacle = if version < (22, 5) {
             Some(format!("Slurm {} has no dynamic nodes; upgrade to 22.05 or later", get("SLURM_VERSION")))
         } else if !has("SelectType", "cons_tres") {
             Some("dynamic nodes need SelectType=select/cons_tres in slurm.conf".into())
-        } else if version < (23, 2) && has("PreemptMode", "gang") {
+        } else if crashes_with_gang {
             Some("with PreemptMode=gang, dynamic nodes crash slurmctld 22.05; remove it or upgrade Slurm".into())
         } else {
-            None
+            topology.obstacle(release)
         };
+        let loaded = text.lines().find_map(|line| line.strip_prefix("Configuration data as of ")?.trim().parse().ok());
+        let interval = super::text::tres(get("SchedulerParameters"), "bf_interval").and_then(number).unwrap_or(30.0);
+        let put_off = has("SchedulerParameters", "max_rpc_c") || !get("CompleteWait").starts_with('0');
         let mut warnings = Vec::new();
         if version < (23, 11) && number(get("TreeWidth")) < number(get("MaxNodeCount")) {
             warnings
@@ -56,6 +83,15 @@ impl Settings {
         Ok(Self {
             cluster: get("ClusterName").into(),
             version,
+            release,
+            path: get("SLURM_CONF").into(),
+            loaded: Time::from_unix(loaded.unwrap_or(0)),
+            has_database: has("AccountingStorageType", "slurmdbd"),
+            believes_sizes: has("SlurmdParameters", "config_overrides"),
+            backfills: has("SchedulerType", "backfill"),
+            longest_backfill_gap: Span::from_seconds(2.0 * interval + if put_off { 600.0 } else { 20.0 }),
+            crashes_with_gang,
+            topology,
             max_nodes: get("MaxNodeCount").parse().unwrap_or(usize::MAX),
             tracks_memory: has("SelectTypeParameters", "memory"),
             default_memory_per_cpu: number(get("DefMemPerCPU")).map(|mib| mib * MIB),
@@ -66,6 +102,10 @@ impl Settings {
             obstacle,
             warnings,
         })
+    }
+
+    pub fn crashes_on_planned_nodes(&self) -> bool {
+        self.backfills && self.release < release::PLANNED_FIXED
     }
 
     /// The field of `squeue` that shows exclusive use, and its value then.

@@ -33,7 +33,8 @@ fn a_drain_by_someone_else_is_neither_overwritten_nor_undone() {
     replay.slurm().open(&host).unwrap();
     replay.slurm().clear_errors(&host).unwrap();
     replay.slurm().deregister(&host).unwrap();
-    assert_eq!(replay.take_changes(), ["update NodeName=disabled Extra=", "delete NodeName=disabled"]);
+    let padding = "create NodeName=gridtide-pad-[1-1] Features=gridtide.1.padding State=FUTURE";
+    assert_eq!(replay.take_changes(), ["update NodeName=disabled Extra=", padding, "delete NodeName=disabled"]);
 
     // Its administrator puts it back.
     replay.edit("IDLE+DRAIN", "IDLE");

@@ -1,9 +1,12 @@
 //! Tests on what a real Slurm printed. `tests/recorded/slurm/record` says what was going on.
 
+mod advice;
 mod changing;
 mod live;
+mod nodes;
 mod parsers;
 mod reading;
+mod reservations;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -119,6 +122,8 @@ impl Replay {
             }
             ("scontrol", ["show", what]) => self.file(what),
             ("sacctmgr", ["show", what, ..]) => self.file(&format!("sacctmgr-{what}")),
+            ("sdiag", _) => self.file("sdiag"),
+            ("scontrol", ["show", "topology", _]) => String::new(),
             ("getent", _) => "alice:x:42001:carol\n".into(),
             ("squeue", _) => self.squeue(&command.args),
             _ => {

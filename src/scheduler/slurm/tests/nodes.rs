@@ -1,0 +1,176 @@
+//! Nodes' odd states, and when one may be deleted.
+
+use std::sync::Arc;
+
+use super::super::client::Client;
+use super::super::deletion;
+use super::{Replay, recorded};
+use crate::head::{Answer, Command, Scripted};
+use crate::model::{Condition, Gate, JobId, SeatState, Span};
+
+/// The recording, with the node `faulty` in another state.
+fn with_node(state: &str, reason: &str) -> Arc<Replay> {
+    let line = String::from_utf8(recorded("22.05/node.txt")).unwrap();
+    let line = line.lines().find(|line| line.starts_with("NodeName=faulty ")).unwrap().to_owned();
+    let changed = line.replace("IDLE+DRAIN", state).replace("Prolog error", reason);
+    Replay::new().edit(line.leak(), changed)
+}
+
+#[test]
+fn every_state_is_read_for_what_it_is() {
+    use SeatState::{Disabled, Error, Open};
+    let disabled = |why: &str| Some(Condition::Disabled(why.into()));
+    let unknown = "Slurm did not record why, but slurmctld's log says";
+    for (state, reason, reachable, seats, condition) in [
+        ("IDLE+DRAIN", "new disk", true, Disabled, disabled("new disk")),
+        ("IDLE+DRAIN", "SlurmdSpoolDir is full", true, Error, disabled("SlurmdSpoolDir is full")),
+        ("IDLE+DRAIN", "gridtide.1: open", true, Error, disabled(unknown)),
+        ("IDLE", "gridtide.1: open", true, Open, None),
+        ("IDLE+BLOCKED", "", true, Disabled, disabled("BLOCKED")),
+        ("IDLE+POWERED_DOWN", "", false, Open, None),
+        ("IDLE+POWERING_DOWN", "", false, Open, None),
+        ("MIXED+REBOOT_REQUESTED", "reboot requested", true, Disabled, disabled("REBOOT_REQUESTED")),
+        ("MIXED+DRAIN+REBOOT_REQUESTED", "Reboot ASAP", true, Disabled, disabled("Reboot ASAP")),
+        ("DOWN+REBOOT_ISSUED", "reboot requested : reboot issued", false, Open, Some(Condition::Rebooting)),
+        ("DOWN+REBOOT_ISSUED", "kernel : reboot issued", false, Disabled, Some(Condition::Rebooting)),
+        ("DOWN", "Node unexpectedly rebooted", false, Open, Some(Condition::Returned)),
+        ("DOWN", "reboot requested : reboot issued : reboot timed out", false, Open, Some(Condition::Returned)),
+        ("DOWN", "gridtide.1: open", false, Open, Some(Condition::Returned)),
+        ("DOWN+NOT_RESPONDING", "Not responding", false, Open, None),
+        ("DOWN+DRAIN", "Node unexpectedly rebooted", false, Open, None),
+        ("DOWN", "new disk : Not responding", true, Disabled, disabled("new disk : Not responding")),
+        ("DOWN", "reboot issued : reboot complete", true, Disabled, disabled("reboot issued : reboot complete")),
+    ] {
+        let replay = with_node(state, reason);
+        let cluster = replay.observe().unwrap();
+        let host = cluster.host("faulty").unwrap();
+        let read = (host.reachable, host.offer.seats[0].state, cluster.conditions.get("faulty"), host.gate);
+        assert_eq!(read, (reachable, seats, condition.as_ref(), Gate::Open), "{state}: {reason}");
+        replay.slurm().resume(&host.name).unwrap();
+        assert_eq!(
+            replay.take_changes().len(),
+            usize::from(condition == Some(Condition::Returned)),
+            "{state}: {reason}"
+        );
+    }
+}
+
+#[test]
+fn a_mark_that_outlasts_an_undrain_is_replaced() {
+    let replay = with_node("IDLE", "gridtide.1: closed");
+    assert_eq!(replay.observe().unwrap().host("faulty").unwrap().gate, Gate::Ajar);
+    replay.slurm().open(&"faulty".into()).unwrap();
+    replay.slurm().open(&"closed".into()).unwrap();
+    assert_eq!(
+        replay.take_changes(),
+        [
+            "update NodeName=faulty Reason=gridtide.1: open",
+            "update NodeName=closed State=UNDRAIN Reason=gridtide.1: open"
+        ]
+    );
+}
+
+#[test]
+fn fields_of_later_releases_are_no_part_of_a_mark() {
+    for field in ["TLSCertTokenSet=No TLSCertLastRenewal=None", "Topology=default:top:gridtide", "Parameters=x"] {
+        let replay = Replay::new().edit("Comment=ask ops", format!("Comment=ask ops {field}"));
+        let nodes = super::super::node::Node::parse_all(&replay.file("node")).unwrap();
+        assert!(nodes.iter().any(|node| node.comment == "ask ops"), "{field}");
+    }
+}
+
+#[test]
+fn a_rejected_node_is_not_joining_and_its_reason_has_the_figures_and_the_key() {
+    for (reason, figures) in [
+        ("", "RealMemory=8000 (its kernel reports "),
+        ("Low RealMemory (reported:7000 < 100.00% of configured:8000)", "7000"),
+    ] {
+        let replay = with_node("IDLE+DRAIN+INVALID_REG", reason).edit("= config_overrides", "= (null)");
+        let cluster = replay.observe().unwrap();
+        let Condition::Rejected(why) = &cluster.conditions["faulty"] else { panic!("{:?}", cluster.conditions) };
+        assert!(why.contains(figures) && why.contains("memory_reserve"), "{why}");
+        assert!(!cluster.host("faulty").unwrap().half_registered && cluster.warnings.is_empty());
+        replay.slurm().clear_errors(&"faulty".into()).unwrap();
+        assert!(replay.take_changes().is_empty(), "Slurm refuses to undrain it");
+    }
+}
+
+#[test]
+fn a_node_is_planned_only_for_a_job_that_still_waits() {
+    for (nodes, expected) in [("busy,faulty", Some(&Condition::Planned(JobId(6)))), ("busy", None)] {
+        // The recording has no plan, so another column is read in its place.
+        let replay = with_node("IDLE+PLANNED", "").edit(" JobArrayID ", " SchedNodes ");
+        replay.edit("6¦6¦N/A¦6¦", format!("6¦6¦N/A¦{nodes}¦"));
+        assert_eq!(replay.observe().unwrap().conditions.get("faulty"), expected);
+    }
+}
+
+#[test]
+fn a_node_that_backfill_may_remember_is_not_deleted_before_22_05_9() {
+    const NOW: i64 = 1798507940;
+    // Seconds before now.
+    for (release, flag, drained, last_pass, under_way, reconfigured, safe) in [
+        ("22.05.8", "", 1, 5, false, 900, true),
+        ("22.05.8", "+PLANNED", 1, 5, false, 900, false),
+        ("22.05.9", "+PLANNED", 1, 5, false, 900, true),
+        // The flag is hidden during a pass.
+        ("22.05.8", "", 1, 5, true, 900, false),
+        ("22.05.8", "", 9, 5, true, 900, true),
+        // It is left over from before a restart.
+        ("22.05.8", "+PLANNED", 9, 5, false, 900, true),
+        ("22.05.8", "+PLANNED", 800, 850, false, 900, true),
+        // Another node was planned, and this one may have its place now.
+        ("22.05.8", "", 1, 5, false, 3, false),
+        ("22.05.8", "+REBOOT_REQUESTED", 9, 5, false, 900, false),
+    ] {
+        let replay =
+            with_node(&format!("IDLE+DRAIN{flag}"), &format!("gridtide.1: closed [root@{}] Comment=", NOW - drained));
+        replay
+            .edit("= 22.05.8", format!("= {release}"))
+            .edit("as of 1798220864", format!("as of {}", NOW - reconfigured));
+        replay.edit("Last cycle when:", format!("Last cycle when: ({})\n", NOW - last_pass));
+        replay.edit("State=MIXED+DYNAMIC_NORM ", "State=MIXED+DYNAMIC_NORM+PLANNED ");
+        if under_way {
+            replay.edit(
+                "Backfilling stats",
+                "Backfilling stats (WARNING: data obtained in the middle of backfilling execution.)",
+            );
+        }
+        let (host, case) =
+            ("faulty".into(), format!("{release} {flag} {drained} {last_pass} {under_way} {reconfigured}"));
+        let gate = replay.slurm().recheck(&[], false).unwrap().host("faulty").unwrap().gate;
+        assert_eq!(gate, if safe { Gate::Closed } else { Gate::Ajar }, "{case}");
+        assert_eq!(replay.slurm().deregister(&host).is_ok(), safe, "{case}");
+        assert_eq!(replay.take_changes().len(), usize::from(safe), "{case}");
+    }
+}
+
+#[test]
+fn a_batch_whose_missing_node_hides_a_refusal_is_an_error() {
+    let replay = Replay::of("24.11");
+    let head = Arc::new(Scripted(move |command: &Command| {
+        Ok(match command.args[0].as_str() {
+            "delete" => Answer::failed(1, "delete_node nodename=big1,gone: Invalid node name specified"),
+            _ => Answer::ok(replay.answer(command).1),
+        })
+    }));
+    let client = Client { head, timeout: Span::minutes(1) };
+    let error = deletion::delete(&client, "big1,gone").unwrap_err().to_string();
+    assert!(error.starts_with("Slurm refused to delete big1;"), "{error}");
+    deletion::delete(&client, "gone,also-gone").unwrap();
+}
+
+#[test]
+fn a_placeholder_stays_while_a_job_or_a_reservation_names_it_or_slurm_would_refuse() {
+    for (from, to, left) in [
+        ("no such text", "", "delete 4"),
+        ("Nodes=busy NodeCnt", "Nodes=big[1-2],busy NodeCnt", "delete 2"),
+        ("0:00¦OK¦paused¦cpu=1", "0:00¦OK¦big3¦cpu=1", "delete 3"),
+        ("State=FUTURE", "State=FUTURE+RESERVED", ""),
+    ] {
+        let replay = Replay::new().edit("Features=big,ssd", "Features=big,gridtide.1.placeholder").edit(from, to);
+        let changes = replay.observe().unwrap().chores;
+        let deletion = changes.iter().find(|change| change.starts_with("delete"));
+        assert_eq!(deletion.map_or("", |change| &change[..8]), left, "{to}");
+    }
+}
