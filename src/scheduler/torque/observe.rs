@@ -44,8 +44,10 @@ impl Torque {
         let mut jobs = Jobs::new(Requests::new(&server, &engine, &nodes, &equipment)?, engine.verdicts()?);
         self.client.jobs(|job| jobs.add(job))?;
         let arrays = jobs.partly_listed(server.settings.number("idle_slot_limit").unwrap_or(USUAL_IDLE_LIMIT));
-        if !arrays.is_empty() {
-            self.client.summaries(|summary| jobs.add_unlisted(&arrays, summary))?;
+        if !arrays.is_empty()
+            && let Err(error) = self.client.summaries(|summary| jobs.add_unlisted(&arrays, summary))
+        {
+            jobs.warnings.push(format!("Only the listed members of large arrays count as waiting: {error:#}"));
         }
         let waiting = jobs.take_waiting(engine.window(jobs.shown())?);
 

@@ -1,7 +1,7 @@
 //! Standing and administrative reservations: where and when from `showres -n`, and for whom from
 //! `diagnose -r`.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -25,19 +25,22 @@ pub struct Row {
 }
 
 pub fn rows(text: &str) -> Result<Vec<Row>> {
-    let mut rows: Vec<Row> = Vec::new();
+    let (mut rows, mut last_host) = (Vec::new(), None);
     for line in text.lines() {
         let words: Vec<&str> = line.split_whitespace().collect();
         let (host, rest) = match words[..] {
             // A node's further rows may leave its name out.
-            ["Job" | "User", ..] => (rows.last().map(|row| row.host.clone()), &words[..]),
-            [host, "Job" | "User", ..] => (Some(host.into()), &words[1..]),
+            ["Job" | "User", ..] => (last_host, &words[..]),
+            [host, "Job" | "User", ..] => (Some(host), &words[1..]),
             _ => continue,
         };
-        rows.push(
-            host.and_then(|host| row(host, rest))
-                .with_context(|| format!("cannot read this of `showres -n`: {line}"))?,
-        );
+        last_host = host;
+        match host.and_then(|host| row(host.into(), rest)) {
+            Some(row) => rows.push(row),
+            // A job's row is only a forecast. Where a job runs is known from Torque itself.
+            None if rest[0] == "Job" => {}
+            None => bail!("cannot read this of `showres -n`: {line}"),
+        }
     }
     Ok(rows)
 }

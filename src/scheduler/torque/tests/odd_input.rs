@@ -85,6 +85,37 @@ fn a_job_that_cannot_be_read_is_named_and_the_rest_are_served() {
     assert!(cluster.warnings[0].contains("what") && cluster.hosts[0].occupied);
 }
 
+#[test]
+fn a_jobs_odd_row_in_showres_is_left_out_but_a_reservations_is_a_failed_read() {
+    let read = |row: &'static str| {
+        let mut torque = adapter(&config(""), move |command| {
+            let mut answer = replay("reservations", command);
+            if command.program == "showres" {
+                answer.stdout.extend(row.bytes());
+            }
+            Ok(answer)
+        });
+        let cluster = torque.observe(&[])?;
+        Ok((cluster.reservations.into_iter().map(|it| (it.name, it.hosts)).collect::<Vec<_>>(), cluster.running))
+    };
+    assert_eq!(read("n1 Job 77 Idle 1 00:10:0099999:23:59:59 Fri\n").unwrap(), read("").unwrap());
+    assert!(failure(read("n1 User maint.0 N/A many\n")).contains("showres"));
+}
+
+#[test]
+fn an_arrays_listed_members_are_served_when_its_summary_cannot_be_read() {
+    let site = StandIn::new();
+    site.world().change("set server idle_slot_limit=2");
+    ["7[1]", "7[2]"].into_iter().for_each(|member| _ = site.world().submit(member, ""));
+    let mut torque = adapter(&config(""), move |command| match command.to_string().as_str() {
+        "qstat -f -x" => Ok(Answer::ok("<Data><Job></Data>")),
+        _ => site.world().run(command),
+    });
+    let cluster = torque.observe(&[]).unwrap();
+    assert_eq!(waiting(&cluster, 7).tasks, 2);
+    assert!(cluster.warnings[0].contains("qstat -f -x"), "{:?}", cluster.warnings);
+}
+
 /// Overwrites a few stretches of `bytes` with what parsers trip on.
 pub fn mangle(rng: &mut fastrand::Rng, bytes: &mut Vec<u8>) {
     let pieces =
