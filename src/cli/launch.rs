@@ -30,7 +30,7 @@ pub struct Args {
     /// Left out, the pool's first instance type
     #[arg(long = "type", value_name = "TYPE")]
     instance_type: Option<Name>,
-    /// Submit the job as this user, which takes root
+    /// Submit the job as this user, which takes root [default: you, or nobody if Grid Engine refuses root]
     #[arg(long)]
     user: Option<String>,
     /// The longest that the job may wait and run
@@ -44,7 +44,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn execute(self, global: &Global) -> Result<()> {
+    pub fn execute(mut self, global: &Global) -> Result<()> {
         let wiring = global.wiring()?;
         let pool = wiring.pool(&self.pool)?;
         let kind =
@@ -52,7 +52,7 @@ impl Args {
         let kind = kind.ok_or_else(|| ConfigError(format!("pool {} does not have that instance type", pool.name)))?;
         // A cluster that cannot be read fails the test before anything is wished for.
         wiring.preview()?;
-        Probe::check_submitter(&wiring.config, &*wiring.head, self.user.as_deref())?;
+        self.user = Probe::submitter(&wiring.config, &wiring.head, self.user.as_deref())?.map(String::from);
         let mut test = Test {
             wiring: &wiring,
             pool,
@@ -123,7 +123,8 @@ impl Test<'_> {
 
     fn run_job(&mut self, host: &Name, args: &Args) -> Result<()> {
         let Wiring { config, head } = self.wiring;
-        let (mut scheduler, probe) = (scheduler::connect(config, head)?, Probe::new(config, &**head, self.pool, host));
+        let (mut scheduler, probe) =
+            (scheduler::connect(config, head)?, Probe::new(config, &**head, self.pool, host, args.user.as_deref()));
         let (_, mut cursor) = scheduler.exits(None).context("the job's end could not be seen")?;
         let job = probe
             .submit(&args.command, args.user.as_deref())

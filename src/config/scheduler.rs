@@ -83,8 +83,10 @@ pub enum SchedulerKind {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum HostNames {
-    /// The first label.
+    /// The first label, but `hosts_file` gives the full name first if the scheduler needs that.
     #[default]
+    Auto,
+    /// The first label.
     Short,
     /// All of it.
     Full,
@@ -93,7 +95,7 @@ pub enum HostNames {
 impl HostNames {
     pub fn of(self, dns_name: &str) -> &str {
         match self {
-            Self::Short => dns_name.split('.').next().unwrap_or(dns_name),
+            Self::Auto | Self::Short => dns_name.split('.').next().unwrap_or(dns_name),
             Self::Full => dns_name,
         }
     }

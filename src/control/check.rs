@@ -84,7 +84,7 @@ pub fn check_names(preview: &Preview, probe: Probe<'_>, findings: &mut Findings)
     let registered =
         |node: &Instance| preview.snapshot.cluster.hosts.iter().any(|it| it.instance.as_ref() == Some(&node.id));
     let mut nodes = preview.snapshot.instances.iter().filter(|node| node.state == InstanceState::Alive);
-    let foreign = || settings.host_names == HostNames::Short && probe.searches_ec2_names().is_ok_and(|does| !does);
+    let foreign = || settings.host_names != HostNames::Full && probe.searches_ec2_names().is_ok_and(|does| !does);
     match nodes.find(|node| !published || registered(node)) {
         Some(node) => {
             let mend =

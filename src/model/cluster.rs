@@ -65,6 +65,8 @@ pub struct Habits {
     pub forgets_met_dependencies: bool,
     /// A waiting job fails once a host that it names has been deleted.
     pub fails_jobs_of_deleted_hosts: bool,
+    /// It refuses a daemon that calls under its full name, unless the head gives that name first.
+    pub compares_full_names: bool,
 }
 
 impl Cluster {

@@ -27,6 +27,9 @@ pub struct Resource {
     pub relation: Relation,
     /// A host or queue that has it takes only jobs that ask for it.
     pub required: bool,
+    /// Although the scheduler compares a request just once, a job may use that much for each slot.
+    #[serde(default)]
+    pub used_per_slot: bool,
 }
 
 impl Resource {
@@ -35,7 +38,7 @@ impl Resource {
             Unit::Flag | Unit::Text => Relation::Equal,
             Unit::Count | Unit::Bytes | Unit::Seconds => Relation::AtMost,
         };
-        Self { name: name.into(), unit, relation, required: false }
+        Self { name: name.into(), unit, relation, required: false, used_per_slot: false }
     }
 }
 

@@ -1,6 +1,8 @@
 //! The job of `gridtide launch --test`: one short script on one host.
 
-use anyhow::{Context, Result, ensure};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
 
 use super::{gridengine, slurm, torque};
 use crate::config::{Config, Pool, SchedulerKind};
@@ -8,6 +10,8 @@ use crate::head::{Command, Head};
 use crate::model::{JobId, Name};
 
 pub(super) const NAME: &str = "gridtide-test";
+/// Submits the job for root where Grid Engine refuses root's own.
+pub(super) const STAND_IN: &str = "nobody";
 
 /// How one scheduler is asked.
 pub(super) struct Dialect {
@@ -23,22 +27,36 @@ pub struct Probe<'a> {
 }
 
 impl<'a> Probe<'a> {
-    pub fn new(config: &'a Config, head: &'a dyn Head, pool: &Pool, host: &Name) -> Self {
+    pub fn new(config: &'a Config, head: &'a dyn Head, pool: &Pool, host: &Name, user: Option<&str>) -> Self {
         let dialect = match config.scheduler.kind {
-            SchedulerKind::Gridengine => gridengine::probe(pool, host),
+            SchedulerKind::Gridengine => gridengine::probe(pool, host, user),
             SchedulerKind::Slurm => slurm::probe(pool, host),
             SchedulerKind::Torque => torque::probe(pool, host),
         };
         Self { config, head, dialect }
     }
 
-    /// What can be known of a refusal before a node is paid for.
-    pub fn check_submitter(config: &Config, head: &dyn Head, user: Option<&str>) -> Result<()> {
-        let id =
-            as_user(config, user, ["id", "-u"]).text(head).context("the job could not be submitted as that user")?;
-        let refused = config.scheduler.kind == SchedulerKind::Torque && user.is_none() && id.trim() == "0";
-        ensure!(!refused, "Torque refuses root's jobs; name a user with --user, or root if acl_roots admits it");
-        Ok(())
+    /// Who submits the job, if not the caller. It fails if a refusal is certain, before a node is paid for.
+    pub fn submitter<'u>(config: &Config, head: &Arc<dyn Head>, user: Option<&'u str>) -> Result<Option<&'u str>> {
+        let id = |option| -> Result<u32> {
+            let id = as_user(config, user, ["id", option]).text(&**head);
+            Ok(id.context("the job could not be submitted as that user")?.trim().parse()?)
+        };
+        let uid = id("-u")?;
+        let is_root = user.is_none() && uid == 0;
+        match config.scheduler.kind {
+            SchedulerKind::Torque if is_root => {
+                bail!("Torque refuses root's jobs; name a user with --user, or root if acl_roots admits it")
+            }
+            SchedulerKind::Gridengine => match gridengine::refuses_jobs_of(config, head, uid, id("-g")?)? {
+                Some(_) if is_root => Self::submitter(config, head, Some(STAND_IN)),
+                Some(why) => {
+                    bail!("the job would be refused: {why}; run this as root, and name an ordinary user with --user")
+                }
+                None => Ok(user),
+            },
+            _ => Ok(user),
+        }
     }
 
     /// `words` are a program and its arguments. Another `user` takes root.

@@ -1,8 +1,8 @@
 //! Reads a scheduler's XML as a stream of elements, in bounded memory.
 //!
 //! Schedulers pass users' control and non-UTF-8 bytes through raw, and Grid Engine prints elements
-//! with no name, so this is lenient about everything but structure: output that ends early is an
-//! error.
+//! with no name or with spaces in it, so this is lenient about everything but structure: output
+//! that ends early is an error.
 
 use std::borrow::Cow;
 use std::io::{BufRead, Read};
@@ -169,6 +169,8 @@ impl Document {
     fn end(&mut self, name: &str, visit: &mut impl FnMut(Element<'_>) -> Result<()>) -> Result<()> {
         let Some(own) = self.open.pop() else { bail!("</{name:.100}> ends nothing") };
         let element = own.element(&self.tags, &self.open, &self.text);
+        // A start tag's name ends at the first space, so `</JATASK:  1.>` must be cut there too.
+        let name = name.split_ascii_whitespace().next().unwrap_or_default();
         ensure!(element.name() == name, "<{:.100}> is ended by </{name:.100}>", element.name());
         visit(element)?;
         if self.open.is_empty() {
@@ -235,6 +237,13 @@ mod tests {
     fn raw_bytes_stray_ampersands_and_nameless_elements_are_read() {
         let xml = b"<a><><b>\x1b[0m\xff & &x;</b></></a>";
         assert_eq!(elements(xml).unwrap(), ["/b=\x1b[0m\u{fffd} & &x;", "/=", "/a="]);
+    }
+
+    #[test]
+    fn a_name_with_spaces_is_ended_by_the_same_name() {
+        let xml = b"<a><JATASK:       1.><b>2</b></JATASK:       1.></a>";
+        assert_eq!(elements(xml).unwrap(), ["/b=2", "/JATASK:=", "/a="]);
+        assert!(elements(b"<a><JATASK:  1.><b/></PETASK:  1.></a>").is_err());
     }
 
     #[test]

@@ -30,7 +30,7 @@ pub fn answer(case: Case, command: &str, out: &mut Out) -> Result<()> {
             recorded(command)?.replace("maxujobs ", if case.limited { "maxujobs 1500\n#" } else { "maxujobs 0\n#" })
         }
         "qconf -srqs" if case.limited => QUOTA.into(),
-        "qconf -srqs" | "qconf -sprjl" | "qconf -scall" | "qconf -sul" | "qconf -ss" => String::new(),
+        "qconf -srqs" | "qconf -sprjl" | "qconf -scall" | "qconf -sul" | "qconf -sckptl" | "qconf -ss" => String::new(),
         "qconf -spl" => "smp".into(),
         "qconf -sp smp" => "pe_name smp\nslots 9999999\nallocation_rule $pe_slots".into(),
         "qconf -sq *" => {

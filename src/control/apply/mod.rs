@@ -185,7 +185,10 @@ impl<'a> Applier<'a> {
         let nodes = ours.filter_map(|instance| {
             let (address, full) = (instance.address?, instance.dns_name.as_ref()?);
             // The scheduler takes the first name as the host's own, and its daemon needs both.
-            let first = config.scheduler.host_names.of(full);
+            let first = match config.scheduler.host_names {
+                HostNames::Auto if cluster.habits.compares_full_names => full,
+                style => style.of(full),
+            };
             let other = [full.as_str(), HostNames::Short.of(full)].into_iter().find(|name| *name != first);
             Some(format!("{address} {first} {}", other.unwrap_or_default()).trim_end().to_owned())
         });

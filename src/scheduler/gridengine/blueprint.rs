@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::complexes::{Complex, Complexes};
+use super::complexes::{Complex, Complexes, MEMORY};
 use super::marks::{self, HostMark};
 use crate::config::{ConfigError, Pool, Size};
 use crate::model::{Architecture, Name, ResourceId, Shape, UNLIMITED, Unit};
 
-const MEMORY: [&str; 8] = ["virtual_free", "h_vmem", "s_vmem", "mem_free", "m_mem_free", "h_rss", "ram_free", "mem"];
+/// The daemon reports these, so only a consumable needs a value.
+const REPORTED: [&str; 2] = ["mem_free", "virtual_free"];
+/// What the daemon of an idle node reports as 0. EC2's images have no swap.
+const UNUSED: [&str; 6] = ["cpu", "mem_used", "virtual_used", "swap_used", "swap_total", "swap_free"];
 const GPUS: [&str; 6] = ["gpu", "gpus", "ngpus", "num_gpus", "gpu_card", "slots_gpu"];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -27,13 +30,19 @@ impl Blueprint {
     /// What a node is registered with.
     pub fn configured(shape: &Shape, pool: &Pool, complexes: &Complexes) -> Result<Self> {
         let mut values = BTreeMap::from([(ResourceId::SLOTS, Given::Amount(shape.slots.into()))]);
-        let derived =
-            [(&MEMORY[..], Unit::Bytes, shape.job_memory_bytes), (&GPUS, Unit::Count, shape.hardware.gpus.into())];
-        for (names, unit, amount) in derived {
-            let fits = |complex: &&Complex| complex.is_consumable() && complex.resource.unit == unit && amount > 0;
-            let defined = names.iter().filter_map(|name| complexes.find(name)).filter(fits);
-            values.extend(defined.map(|complex| (complex.id, Given::Amount(amount as f64))));
-        }
+        // Grid Engine compares a request with a host's value even where it is not consumable, and so
+        // keeps a job off a node that is too small for it.
+        let memory = MEMORY.iter().filter_map(|name| complexes.find(name)).filter(|it| match it.is_consumable() {
+            true => it.resource.unit == Unit::Bytes,
+            false => it.resource.used_per_slot && !REPORTED.contains(&it.name()),
+        });
+        let memory = memory.map(|complex| (complex.id, shape.job_memory_bytes as f64));
+        let gpus = GPUS.iter().filter_map(|name| complexes.find(name)).filter_map(|it| match it.resource.unit {
+            Unit::Count => Some((it.id, shape.hardware.gpus.into())),
+            Unit::Flag if !it.exclusive => Some((it.id, shape.hardware.gpus.min(1).into())),
+            _ => None,
+        });
+        values.extend(memory.chain(gpus).filter(|(_, amount)| *amount > 0.0).map(|(id, it)| (id, Given::Amount(it))));
         let required = pool.requires.as_ref().and_then(|name| complexes.find(name));
         values.extend(required.filter(|it| it.resource.unit == Unit::Flag).map(|flag| (flag.id, Given::Amount(1.0))));
         for (name, text) in &shape.resources {
@@ -74,7 +83,8 @@ impl Blueprint {
             ("virtual_free", free),
         ];
         let arch = ("arch", Given::Text(format!("{system}-{processor}").into()));
-        for (name, value) in amounts.map(|(name, amount)| (name, Given::Amount(amount))).into_iter().chain([arch]) {
+        let amounts = amounts.into_iter().chain(UNUSED.map(|name| (name, 0.0)));
+        for (name, value) in amounts.map(|(name, amount)| (name, Given::Amount(amount))).chain([arch]) {
             if let Some(complex) = complexes.find(name) {
                 blueprint.0.entry(complex.id).or_insert(value);
             }
@@ -82,8 +92,12 @@ impl Blueprint {
         Ok(blueprint)
     }
 
+    pub fn amount(&self, resource: ResourceId) -> Option<f64> {
+        if let Some(Given::Amount(amount)) = self.0.get(&resource) { Some(*amount) } else { None }
+    }
+
     pub fn slots(&self) -> u32 {
-        if let Some(Given::Amount(slots)) = self.0.get(&ResourceId::SLOTS) { *slots as u32 } else { 0 }
+        self.amount(ResourceId::SLOTS).unwrap_or(0.0) as u32
     }
 
     /// As qconf reads them, with the host's mark.

@@ -20,6 +20,8 @@ use crate::scheduler::Enrolment;
 
 /// Added to a node's `seq_no`, so that Grid Engine sorts it behind static hosts.
 const AFTER_STATIC_HOSTS: u32 = 1000;
+/// How `qmod -rj` refuses a job by its own nature, and by its queue's.
+const CANNOT_RERUN: [&str; 2] = ["not restartable", "not rerunable"];
 
 /// The group comes last: only then can a job land.
 pub fn register(
@@ -180,21 +182,35 @@ pub fn evict(client: &Client, layout: &Layout, host: &ListedHost, rerun_all: boo
     if !host.is_reserved() {
         close(client, layout, host)?;
     }
-    let details = details::read(client, &victims.iter().map(|victim| victim.job).unique().collect_vec())?;
+    let details = details::read(client, &victims.iter().map(|victim| victim.job).unique().collect_vec());
     let member = layout.member(&host.name);
-    let (requeued, ended): (Vec<&Victim>, Vec<&Victim>) = victims.iter().partition(|victim| {
-        let detail = details.get(&victim.job).copied().unwrap_or_default();
+    let (mut requeued, mut doubtful, mut ended) = (Vec::new(), Vec::new(), Vec::new());
+    for victim in &victims {
         let by_queue = || layout.queue(&victim.queue).is_some_and(|queue| is_true(queue.value("rerun", &member)));
-        !victim.deleted && !detail.interactive && (rerun_all || detail.rerun.unwrap_or_else(by_queue))
-    });
-    // Both commands fail for a job that has just ended, so only the next listing can judge them.
-    let mut said = Vec::new();
-    for (program, options, victims) in [("qmod", &["-f", "-rj"][..], requeued), ("qdel", &["-f"], ended)] {
-        for batch in victims.chunks(BATCH) {
-            let command = client.command(program, options).args(batch.iter().map(|victim| &victim.task));
-            said.push(command.output(&*client.head)?.message());
-        }
+        let fate = match details.get(&victim.job) {
+            _ if victim.deleted => &mut ended,
+            Some(Ok(it)) if !it.interactive && (rerun_all || it.rerun.unwrap_or_else(by_queue)) => &mut requeued,
+            Some(Ok(_)) => &mut ended,
+            _ => &mut doubtful,
+        };
+        fate.push(victim.task.clone());
     }
+    // These commands fail for a job that has just ended, so only the next listing can judge them.
+    let mut said = Vec::new();
+    let mut run = |program, options: &[&str], tasks: &[String]| -> Result<()> {
+        for batch in tasks.chunks(BATCH) {
+            said.push(client.command(program, options).args(batch).output(&*client.head)?.message());
+        }
+        Ok(())
+    };
+    run("qmod", &["-f", "-rj"], &requeued)?;
+    // Without a job's details, Grid Engine decides whether it may run again.
+    let options: &[&str] = if rerun_all { &["-f", "-rj"] } else { &["-rj"] };
+    for task in doubtful {
+        let answer = client.command("qmod", options).args([&task]).output(&*client.head)?.message();
+        ended.extend(CANNOT_RERUN.iter().any(|words| answer.contains(words)).then_some(task));
+    }
+    run("qdel", &["-f"], &ended)?;
     let left = tasks_on(client, &host.name)?.into_iter().map(|victim| victim.task).join(", ");
     ensure!(left.is_empty(), "{} still has the jobs {left:.200}: {}", host.name, said.join("; "));
     Ok(())

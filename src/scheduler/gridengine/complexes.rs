@@ -6,6 +6,23 @@ use rustc_hash::FxHashMap;
 use super::values;
 use crate::model::{Ask, Charge, Name, Relation, Resource, ResourceId, Unit};
 
+/// Not a complex of Grid Engine's, but a queue offers one and a job asks for one in the same way.
+pub const CHECKPOINT: &str = "checkpointing environment";
+/// The memory that a job asks for, for each of its slots.
+pub const MEMORY: [&str; 11] = [
+    "h_vmem",
+    "s_vmem",
+    "h_rss",
+    "s_rss",
+    "h_data",
+    "s_data",
+    "mem_free",
+    "virtual_free",
+    "m_mem_free",
+    "ram_free",
+    "mem",
+];
+
 #[derive(Debug, Clone)]
 pub struct Complex {
     pub id: ResourceId,
@@ -34,17 +51,24 @@ impl Complexes {
         rows.sort_by_key(|row| (row[0] != "slots", row[0] != "h_rt"));
         ensure!(rows.iter().map(|row| row[0]).take(2).eq(["slots", "h_rt"]), "the complexes lack slots or h_rt");
         let mut complexes = Self::default();
-        for (index, row) in rows.iter().enumerate() {
-            let id = ResourceId(index.try_into().context("there are more than 65536 complexes")?);
-            let complex = Complex::parse(id, row).with_context(|| format!("cannot read the complex {}", row[0]))?;
-            if complex.is_consumable() && !complex.exclusive && complex.default > 0.0 && id != ResourceId::SLOTS {
-                complexes.defaults.push(Ask { implied: true, ..Ask::new(id, complex.default, complex.charge) });
-            }
-            complexes.ids.insert(row[0].into(), id);
-            complexes.ids.entry(row[1].into()).or_insert(id);
-            complexes.all.push(complex);
-        }
+        rows.iter().try_for_each(|row| complexes.add(row))?;
         Ok(complexes)
+    }
+
+    pub fn add_checkpointing(&mut self) -> Result<()> {
+        self.add(&[CHECKPOINT, CHECKPOINT, "STRING", "==", "YES", "NO", "NONE"])
+    }
+
+    fn add(&mut self, row: &[&str]) -> Result<()> {
+        let id = ResourceId(self.all.len().try_into().context("there are more than 65536 complexes")?);
+        let complex = Complex::parse(id, row).with_context(|| format!("cannot read the complex {}", row[0]))?;
+        if complex.is_consumable() && !complex.exclusive && complex.default > 0.0 && id != ResourceId::SLOTS {
+            self.defaults.push(Ask { implied: true, ..Ask::new(id, complex.default, complex.charge) });
+        }
+        self.ids.insert(row[0].into(), id);
+        self.ids.entry(row[1].into()).or_insert(id);
+        self.all.push(complex);
+        Ok(())
     }
 
     pub fn find(&self, name: &str) -> Option<&Complex> {
@@ -81,9 +105,11 @@ impl Complex {
             "HOST" => Charge::PerHost,
             _ => Charge::PerSlot,
         };
+        let used_per_slot =
+            MEMORY.contains(&name) && (unit, relation, charge) == (Unit::Bytes, Relation::AtMost, Charge::Compared);
         Some(Self {
             id,
-            resource: Resource { name: name.into(), unit, relation, required: requestable == "FORCED" },
+            resource: Resource { name: name.into(), unit, relation, required: requestable == "FORCED", used_per_slot },
             charge,
             exclusive: relop == "EXCL",
             ignores_case: matches!(kind, "CSTRING" | "HOST"),

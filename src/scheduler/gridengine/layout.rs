@@ -60,6 +60,13 @@ pub fn pool_group(pool: &Pool) -> Name {
     pool.hostgroup.clone().unwrap_or_else(|| format!("{}{}", marks::GROUP_PREFIX, pool.name).into())
 }
 
+/// A command that makes a queue from the template, whose parallel environments may not exist.
+pub fn add_queue(name: &str) -> String {
+    let line = format!("qname {name}");
+    let line = shlex::try_quote(&line).unwrap_or_default();
+    format!("f=$(mktemp); {{ echo {line}; qconf -sq | sed '1d; s/^pe_list .*/pe_list NONE/'; }} >$f; qconf -Aq $f")
+}
+
 impl Layout {
     pub fn read(client: &Client) -> Result<Self> {
         let queues = client.qconf_unless(&["-sq", "*"], &["No cluster queue"])?.unwrap_or_default();
@@ -119,6 +126,7 @@ impl Layout {
     pub fn faults(&self, pool: &Pool) -> Vec<String> {
         let (member, group) = (self.newcomer(pool), pool_group(pool));
         let fault = |name: &Name| match self.queue(name) {
+            None if self.queues.is_empty() => Some(format!("Grid Engine has no queue; run `{}`", add_queue(name))),
             None => Some(format!("Grid Engine has no queue {name}; name one that qconf -sql lists")),
             Some(queue) if pool.hostgroup.is_some() && !queue.contains(&member) => Some(format!(
                 "the queue {name} does not contain {group}; add the group to its hostlist, or leave hostgroup out"

@@ -22,6 +22,7 @@ pub const ACCESS_QUOTA: &str = "gridtide_access";
 pub const GROUP_PREFIX: &str = "@gridtide_";
 
 const VERSION: u32 = 1;
+const FULL_NAMES: &[u8] = b"full-names";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum HostMark {
@@ -52,16 +53,30 @@ impl HostMark {
     }
 }
 
-pub fn write_installation(Installation { id, cluster, account, region, state_dir }: &Installation) -> String {
-    write([id.as_bytes(), cluster.as_bytes(), account.as_bytes(), region.as_bytes(), state_dir.as_os_str().as_bytes()])
+/// The mark on the global host.
+#[derive(Debug, Clone, PartialEq)]
+pub struct CellMark {
+    pub installation: Installation,
+    /// Settled when the cell is first marked, because the other order may be what a site's nodes need.
+    pub full_names_first: bool,
 }
 
-pub fn read_installation(mark: &str) -> Result<Installation> {
-    let mut fields = read(INSTALLATION, mark)?;
-    let state_dir = std::ffi::OsString::from_vec(fields.pop().unwrap_or_default()).into();
-    let (id, cluster, account, region) =
-        texts(&fields).into_iter().collect_tuple().with_context(|| damaged(INSTALLATION, mark))?;
-    Ok(Installation { id, cluster, account, region, state_dir })
+impl CellMark {
+    pub fn write(&self) -> String {
+        let Installation { id, cluster, account, region, state_dir } = &self.installation;
+        let fields = [id, cluster, account, region].map(|field| field.as_bytes());
+        let flag = self.full_names_first.then_some(FULL_NAMES);
+        write(fields.into_iter().chain([state_dir.as_os_str().as_bytes()]).chain(flag))
+    }
+
+    pub fn read(mark: &str) -> Result<Self> {
+        let mut fields = read(INSTALLATION, mark)?;
+        let full_names_first = fields.pop_if(|last| last == FULL_NAMES).is_some();
+        let state_dir = std::ffi::OsString::from_vec(fields.pop().unwrap_or_default()).into();
+        let (id, cluster, account, region) =
+            texts(&fields).into_iter().collect_tuple().with_context(|| damaged(INSTALLATION, mark))?;
+        Ok(Self { installation: Installation { id, cluster, account, region, state_dir }, full_names_first })
+    }
 }
 
 /// Pairs of a queue and the calendar that the host had in it.
@@ -115,8 +130,12 @@ mod tests {
 
     #[test]
     fn marks_of_format_1_stay_readable() {
-        let installation =
-            read_installation("1:0123456789abcdef:lab:123456789012:us-east-1:/var/lib/grid%20tide").unwrap();
+        let text = "1:0123456789abcdef:lab:123456789012:us-east-1:/var/lib/grid%20tide";
+        let mark = CellMark::read(text).unwrap();
+        assert_eq!((mark.full_names_first, &*mark.write()), (false, text));
+        let flagged = CellMark { full_names_first: true, ..mark.clone() };
+        assert_eq!(CellMark::read(&flagged.write()).unwrap(), flagged);
+        let installation = mark.installation;
         assert_eq!(
             (&*installation.id, installation.state_dir.to_str()),
             ("0123456789abcdef", Some("/var/lib/grid tide"))

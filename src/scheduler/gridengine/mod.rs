@@ -1,6 +1,8 @@
 //! Grid Engine, through its command-line clients. `docs/gridengine.md` says what is read and written.
 
+mod acceptance;
 mod accounting;
+mod advice;
 mod averages;
 mod blueprint;
 mod calendar;
@@ -29,6 +31,7 @@ mod site;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod usage;
 mod values;
 
@@ -40,15 +43,17 @@ use itertools::Itertools;
 
 pub use accounting::Record;
 pub use averages::{Averages, averages};
-pub use inspect::{check, survey};
+pub use inspect::{check, refuses_jobs_of, survey};
 
 use self::chores::Cell;
 use self::client::Client;
 use self::details::DetailCache;
 use self::layout::Layout;
+use self::marks::CellMark;
 use self::observe::Scope;
 use self::placeholders::Placeholders;
 use self::qhost::{ListedHost, Listing};
+use self::settings::compares_full_names;
 use self::site::Site;
 use super::probe::{self, Dialect};
 use super::{Enrolment, Scheduler, tail};
@@ -68,15 +73,15 @@ pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Sch
     Ok(Box::new(GridEngine::new(config, head)))
 }
 
-pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
+pub(super) fn probe(pool: &Pool, host: &Name, user: Option<&str>) -> Dialect {
     let queues = pool.queues.iter().map(|queue| format!("{queue}@{host}")).join(",");
     let plain = ["qsub", "-terse", "-N", probe::NAME, "-S", "/bin/sh", "-o", "/dev/null", "-j", "y", "-q", &queues];
     let project = pool.projects.first().map(|project| ["-P".into(), project.to_string()]);
     let resource = pool.requires.as_ref().map(|resource| ["-l".into(), format!("{resource}=1")]);
-    Dialect {
-        submit: plain.map(String::from).into_iter().chain(project.into_iter().chain(resource).flatten()).collect(),
-        cancel: "qdel",
-    }
+    // A job starts in its owner's home directory, and this one has none.
+    let directory = (user == Some(probe::STAND_IN)).then(|| ["-wd".into(), "/".into()]);
+    let options = [project, resource, directory].into_iter().flatten().flatten();
+    Dialect { submit: plain.map(String::from).into_iter().chain(options).collect(), cancel: "qdel" }
 }
 
 impl GridEngine {
@@ -107,6 +112,13 @@ impl GridEngine {
         self.site.forget();
         let (settings, layout) = (settings::Settings::read(&self.client)?, Layout::read(&self.client)?);
         work(self, &Cell { settings: &settings, layout: &layout, listing: &Listing::read_all(&self.client)? })
+    }
+
+    fn full_names_first(&self, listing: &Listing) -> Result<bool> {
+        listing
+            .installation
+            .as_ref()
+            .map_or_else(|| compares_full_names(&self.client), |mark| Ok(mark.full_names_first))
     }
 
     fn accounting_file(&mut self) -> Result<PathBuf> {
@@ -147,8 +159,12 @@ impl Scheduler for GridEngine {
             let (_, wanted) = engine.design(cell, shapes, &mut Vec::new())?;
             let apply = |chores: Vec<chores::Chore>| chores.iter().try_for_each(|chore| chore.apply(client, cell));
             apply(cell.foundations())?;
-            if cell.listing.installation.as_ref() != Some(installation) {
-                let mark = format!("{}={}", marks::INSTALLATION, marks::write_installation(installation));
+            let mark = CellMark {
+                installation: installation.clone(),
+                full_names_first: engine.full_names_first(cell.listing)?,
+            };
+            if cell.listing.installation.as_ref() != Some(&mark) {
+                let mark = format!("{}={}", marks::INSTALLATION, mark.write());
                 client.change(&["-mattr", "exechost", "complex_values", &mark, "global"])?;
             }
             apply(cell.for_pools(&engine.config.pools, &wanted))

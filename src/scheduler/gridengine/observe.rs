@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::blueprint::Blueprint;
 use super::chores::Cell;
+use super::complexes::CHECKPOINT;
 use super::jobs::Jobs;
 use super::layout::{Layout, Member, pool_group};
 use super::marks::{self, HostMark};
@@ -21,12 +22,12 @@ use super::qhost::{ListedHost, Listing, Spellings};
 use super::reservations::{self, Booking};
 use super::settings::{Settings, show_hosts};
 use super::usage::Ledger;
-use super::{GridEngine, details, fence, limits, sessions};
+use super::{GridEngine, acceptance, details, fence, limits, sessions};
 use crate::config::ConfigError;
 use crate::head::Command;
-use crate::model::{Block, Cluster, Gate, Habits, Host, Name, Shape};
+use crate::model::{Block, Cluster, Gate, Habits, Host, Name, Pattern, Shape};
 
-/// The most jobs in one reading that are looked at only to see whether they use a reservation.
+/// The most jobs in one reading that are looked at only to see whether they use `-ar` or `-ckpt`.
 const MOST_SUSPECTS: usize = 5000;
 
 /// What one reading is about.
@@ -69,11 +70,15 @@ impl GridEngine {
         let bookings = reservations::read(&self.client, &spellings)?;
         let clients = sessions::read(&self.client)?;
         let mut cluster = Cluster {
-            installation: listing.installation.clone(),
+            installation: listing.installation.as_ref().map(|mark| mark.installation.clone()),
             resources: settings.complexes.all.iter().map(|complex| complex.resource.clone()).collect(),
             queues: layout.queues.iter().map(|queue| queue.name.clone()).collect(),
             reservations: bookings.iter().map(|booking| booking.reservation(&settings)).collect(),
-            habits: Habits { reserved_hosts_stay_open: true, ..Habits::default() },
+            habits: Habits {
+                reserved_hosts_stay_open: true,
+                compares_full_names: self.config.scheduler.hosts_file.is_some() && self.full_names_first(&listing)?,
+                ..Habits::default()
+            },
             ..Cluster::default()
         };
         cluster.limits = limits::limits(&settings, &spellings, &mut cluster.warnings);
@@ -113,6 +118,7 @@ impl GridEngine {
         if let Scope::Everything(shapes) = scope {
             let cell = Cell { settings: &settings, layout: &layout, listing: &listing };
             let (designs, wanted) = self.design(&cell, shapes, &mut cluster.warnings)?;
+            cluster.warnings.extend(acceptance::gaps(&cell, &designs, &wanted));
             cluster.prospects =
                 designs.iter().map(|it| offers.of_new_node(it.pool, &it.queues, &it.blueprint)).collect();
             cluster.breaches =
@@ -160,41 +166,48 @@ impl GridEngine {
         if settings.user_sets.values().flatten().any(|entry| entry.starts_with('@')) {
             self.site.unix_groups.fill(&self.client, &mut jobs.tables)?;
         }
-        let Jobs { waiting, running, arrays, .. } = jobs;
+        let Jobs { waiting, running, arrays, tables, .. } = jobs;
         let early = if waiting.is_empty() { FxHashSet::default() } else { details::not_yet_due(&self.client)? };
         self.details.keep_only(waiting.iter().map(|job| job.id).chain(running.iter().map(|run| run.job)));
-        // Only a job's details show -ar, and the job is younger than its reservation.
-        let mut suspects = Vec::new();
-        if let Some(first) = bookings.iter().map(|booking| booking.submitted).min() {
-            let booked: FxHashSet<&Name> = bookings.iter().flat_map(|it| &it.shares).map(|share| &share.host).collect();
-            let runs = running.iter().filter(|run| run.started >= first && booked.contains(&run.shares[0].host));
-            let younger = waiting.iter().filter(|job| job.since >= first && job.block().is_none());
-            suspects.extend(runs.map(|run| run.job).chain(younger.map(|job| job.id)));
-            let mut new = 0;
-            suspects.retain(|&job| {
-                let known = self.details.get(job).is_some();
-                new += usize::from(!known);
-                known || new <= MOST_SUSPECTS
-            });
-            if new > MOST_SUSPECTS {
-                warnings
-                    .push(format!("{} jobs are not yet checked for -ar, and count as ordinary", new - MOST_SUSPECTS));
-            }
+        // Only a job's details show -ar and -ckpt. A job is younger than its reservation.
+        let first = bookings.iter().map(|booking| booking.submitted).min();
+        let is_younger = |time| first.is_some_and(|first| time >= first);
+        let booked: FxHashSet<&Name> = bookings.iter().flat_map(|it| &it.shares).map(|share| &share.host).collect();
+        let runs = running.iter().filter(|run| is_younger(run.started) && booked.contains(&run.shares[0].host));
+        let checkpoint = settings.complexes.find(CHECKPOINT);
+        let open =
+            waiting.iter().filter(|job| (checkpoint.is_some() || is_younger(job.since)) && job.block().is_none());
+        let (mut suspects, mut new) = (runs.map(|run| run.job).chain(open.map(|job| job.id)).collect_vec(), 0);
+        suspects.retain(|&job| {
+            let known = self.details.get(job).is_some();
+            new += usize::from(!known);
+            known || new <= MOST_SUSPECTS
+        });
+        if new > MOST_SUSPECTS {
+            let jobs = new - MOST_SUSPECTS;
+            warnings.push(format!("{jobs} jobs are not yet checked for -ar and -ckpt, and count as ordinary"));
         }
         let open_arrays = arrays.iter().map(|&index| &waiting[index]).filter(|job| job.block().is_none());
         let wanted = open_arrays.map(|job| job.id).chain(early.iter().copied()).chain(suspects);
-        self.details.fetch(&self.client, wanted, self.site.expiry)?;
+        warnings.extend(self.details.fetch(&self.client, wanted, self.site.expiry));
         for &index in arrays.iter() {
             let job = &mut waiting[index];
-            let throttle = self.details.get(job.id).and_then(|detail| detail.throttle);
+            // Any array may run one task, and buying for more could be in vain.
+            let throttle = self.details.get(job.id).map_or(job.block().is_none().then_some(1), |it| it.throttle);
             job.extra_mut().throttle = throttle.into_iter().chain(settings.tasks_per_array).min();
         }
         for job in waiting.iter_mut().filter(|job| job.block().is_none()) {
-            let Some(detail) = self.details.get(job.id) else { continue };
+            let detail = self.details.get(job.id);
             if early.contains(&job.id) {
-                job.extra_mut().block = Some(Block::StartTime(detail.start));
-            } else if detail.reservation.is_some() {
+                job.extra_mut().block = Some(Block::StartTime(detail.and_then(|detail| detail.start)));
+            } else if detail.is_some_and(|detail| detail.reservation.is_some()) {
                 job.extra_mut().block = Some(Block::Reservation);
+            } else if let Some((complex, name)) = checkpoint.zip(detail.and_then(|it| it.checkpoint.as_ref())) {
+                let mut request = tables.requests[job.request.0 as usize].clone();
+                let mut terms = tables.terms[request.terms.0 as usize].clone();
+                terms.labels.push((complex.id, Pattern::word(name.clone())));
+                request.terms = tables.terms(terms);
+                job.request = tables.request(request);
             }
         }
         Ok(())

@@ -8,11 +8,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::blueprint::{Blueprint, Given};
-use super::complexes::Complex;
+use super::complexes::{CHECKPOINT, Complex};
 use super::layout::{Layout, Member, Queue};
 use super::object::{assignments, words};
 use super::qhost::{Instance, ListedHost, Listing, Value};
 use super::settings::Settings;
+use super::thresholds::IdleNode;
 use super::usage::{Ledger, Usage};
 use super::{calendar, fence, marks, values};
 use crate::config::Pool;
@@ -22,12 +23,29 @@ use crate::model::{Access, Environment, Label, Name, Offer, QueueRules, Resource
 const ALWAYS_SHOWN: [&str; 5] = ["arch", "num_proc", "mem_total", "mem_free", "virtual_free"];
 
 /// A queue's attributes that are also complexes.
-const QUEUE_LIMITS: [&str; 16] = [
-    "h_rt", "s_rt", "h_cpu", "s_cpu", "h_vmem", "s_vmem", "h_rss", "s_rss", "h_data", "s_data", "h_stack", "s_stack",
-    "h_core", "s_core", "h_fsize", "s_fsize",
+const QUEUE_VALUES: [&str; 19] = [
+    "h_rt",
+    "s_rt",
+    "h_cpu",
+    "s_cpu",
+    "h_vmem",
+    "s_vmem",
+    "h_rss",
+    "s_rss",
+    "h_data",
+    "s_data",
+    "h_stack",
+    "s_stack",
+    "h_core",
+    "s_core",
+    "h_fsize",
+    "s_fsize",
+    "min_cpu_interval",
+    "rerun",
+    "tmpdir",
 ];
-const QUEUE_RULES: [&str; 7] =
-    ["user_lists", "xuser_lists", "projects", "xprojects", "pe_list", "qtype", "complex_values"];
+const QUEUE_RULES: [&str; 8] =
+    ["user_lists", "xuser_lists", "projects", "xprojects", "pe_list", "ckpt_list", "qtype", "complex_values"];
 
 pub struct Offers<'a> {
     settings: &'a Settings,
@@ -109,6 +127,9 @@ impl<'a> Offers<'a> {
                 Given::Text(text) => labels.push(label(self.settings.complexes.get(id), text)),
             }
         }
+        let idle = IdleNode { settings: self.settings, member: &member, blueprint };
+        // The scheduler lets a host's most generous queue speak for all.
+        let at_once = queues.iter().map(|queue| idle.most_slots_at_once(queue)).max().unwrap_or(0);
         let mut seats = SmallVec::new();
         for queue in queues {
             let instances = self.listing.hosts.iter().flat_map(ListedHost::live_instances);
@@ -119,9 +140,11 @@ impl<'a> Offers<'a> {
             let state = match self.is_off_hours(queue.value("calendar", &member)) {
                 _ if unusable => SeatState::Disabled,
                 true => SeatState::OffHours,
+                false if idle.is_in_alarm(queue) => SeatState::Alarm,
                 false => SeatState::Open,
             };
-            let slots = Stock::full(ResourceId::SLOTS, seat_slots(queue, &member, blueprint.slots()).into());
+            let slots =
+                Stock::full(ResourceId::SLOTS, seat_slots(queue, &member, blueprint.slots()).min(at_once).into());
             seats.push(self.seat(queue, &member, state, slots, &Usage::default()));
         }
         Offer { stock, traits: self.traits("", &member, labels), seats }
@@ -215,7 +238,7 @@ impl<'a> Offers<'a> {
                 stock.push(Stock { resource: complex.id, total, free: (total - usage.charged(complex)).max(0.0) });
             }
         }
-        let attributes = QUEUE_RULES.iter().chain(&QUEUE_LIMITS).map(|attribute| queue.value(attribute, member));
+        let attributes = QUEUE_RULES.iter().chain(&QUEUE_VALUES).map(|attribute| queue.value(attribute, member));
         let key = attributes.chain([queue.name.as_str()]).collect_vec();
         let rules = self.rules.entry(key).or_insert_with(|| Arc::new(rules(self.settings, queue, member))).clone();
         Seat { queue: queue.name.clone(), state, stock, rules }
@@ -241,13 +264,16 @@ fn rules(settings: &Settings, queue: &Queue, member: &Member) -> QueueRules {
     let mut rules = QueueRules {
         access: settings.access(&queue.name, get),
         environments: words(get("pe_list")).map(environment).collect(),
-        parallel_only: !words(get("qtype"))
-            .any(|kind| kind.eq_ignore_ascii_case("batch") || kind.eq_ignore_ascii_case("interactive")),
+        // INTERACTIVE is for jobs that start at once or never, and so never wait for a node.
+        parallel_only: !words(get("qtype")).any(|kind| kind.eq_ignore_ascii_case("batch")),
         ..QueueRules::default()
     };
+    let checkpoints = words(get("ckpt_list")).map(Name::from).collect_vec();
+    let complex = settings.complexes.find(CHECKPOINT).filter(|_| !checkpoints.is_empty());
+    rules.labels.extend(complex.map(|complex| Label { resource: complex.id, values: checkpoints }));
     let find = |(name, text)| Some((settings.complexes.find(name)?, text));
     let fixed = assignments(get("complex_values")).filter_map(find).filter(|(complex, _)| !complex.is_consumable());
-    for (complex, text) in QUEUE_LIMITS.into_iter().map(|limit| (limit, get(limit))).filter_map(find).chain(fixed) {
+    for (complex, text) in QUEUE_VALUES.into_iter().map(|limit| (limit, get(limit))).filter_map(find).chain(fixed) {
         match complex.amount(text) {
             Some(amount) => rules.bounds.push((complex.id, amount)),
             None if complex.is_text() => rules.labels.push(label(complex, text)),

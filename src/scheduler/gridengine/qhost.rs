@@ -4,15 +4,15 @@ use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::client::Client;
-use super::marks::{self, HostMark};
+use super::marks::{self, CellMark, HostMark};
 use super::settings::UNRESOLVED;
 use super::values::host_key;
-use crate::model::{Installation, Name, Pattern};
+use crate::model::{Name, Pattern};
 use crate::scheduler::xml::Element;
 
 #[derive(Debug, Default)]
 pub struct Listing {
-    pub installation: Option<Installation>,
+    pub installation: Option<CellMark>,
     pub global: Vec<Value>,
     pub hosts: Vec<ListedHost>,
 }
@@ -77,7 +77,7 @@ impl Listing {
         match (element.name(), &*name) {
             ("hostvalue", "load_avg" | "np_load_avg") => host.reports_load = text != "-",
             ("resourcevalue", marks::INSTALLATION) if self.installation.is_none() => {
-                self.installation = Some(marks::read_installation(text)?);
+                self.installation = Some(CellMark::read(text)?);
             }
             ("resourcevalue", marks::INSTALLATION) => {}
             ("resourcevalue", marks::HOST) => {

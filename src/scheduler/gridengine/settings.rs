@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::client::{BATCH, Client};
 use super::complexes::Complexes;
 use super::object::{Object, words};
-use super::{marks, values};
+use super::{accounting, marks, values};
 use crate::model::{Access, Name, Principal, Spread, Unit};
 
 #[derive(Debug, Default)]
@@ -23,6 +23,8 @@ pub struct Settings {
     /// Users, and Unix groups with an `@`.
     pub user_sets: BTreeMap<Name, Vec<Name>>,
     pub has_projects: bool,
+    /// What the scheduler adds to a host's load for each slot that it fills, as `NAME=AMOUNT,...`.
+    pub load_adjustments: String,
     pub jobs_per_user: Option<u32>,
     pub tasks_per_array: Option<u32>,
     /// The seconds that a job without a time limit is taken to last, beside reservations.
@@ -51,8 +53,13 @@ impl Settings {
         let configuration = Object::parse_all(&client.text("qconf", &["-sconf", "global", "-ssconf"])?);
         let limit = |key| configuration.iter().find_map(|part| part.get(key).parse().ok()).filter(|&most| most > 0);
         let has_projects = !client.names("-sprjl")?.is_empty();
+        let mut complexes = Complexes::parse(&client.text("qconf", &["-sc"])?)?;
+        if !client.names("-sckptl")?.is_empty() {
+            complexes.add_checkpointing()?;
+        }
         Ok(Self {
-            complexes: Complexes::parse(&client.text("qconf", &["-sc"])?)?,
+            complexes,
+            load_adjustments: configuration.iter().map(|part| part.get("job_load_adjustments")).collect(),
             environments: by_name(all("-spl", "-sp")?),
             calendars: by_name(all("-scall", "-scal")?),
             quotas: Object::parse_all(&quotas),
@@ -88,6 +95,14 @@ impl Settings {
             .flatten()
             .collect()
     }
+}
+
+/// Whether `node` and `node.domain` are two hosts to it, as they are with Debian's package.
+pub fn compares_full_names(client: &Client) -> Result<bool> {
+    // Not every user may read the cell's files.
+    let file = client.head.read(&accounting::usual_directory(client)?.join("bootstrap")).ok().flatten();
+    let bootstrap = Object::parse_all(&String::from_utf8_lossy(&file.unwrap_or_default()));
+    Ok(bootstrap.iter().any(|it| it.get("ignore_fqdn").eq_ignore_ascii_case("false")))
 }
 
 /// How a parallel environment spreads a job.

@@ -47,6 +47,10 @@ pub fn read(row: &Row, settings: &Settings, spellings: &Spellings) -> ReadTerms 
         }
     }
     let terms = &mut read.terms;
+    if !terms.places.is_empty() {
+        // The master's queue need not be among those of `-q`.
+        terms.places = terms.places.iter().chain(&terms.leader_places).unique().cloned().collect();
+    }
     if let Some(queue) = queue_name {
         // `-l q=` narrows `-q`.
         for place in &mut terms.places {

@@ -13,6 +13,8 @@ rent() {
     qconf -aattr hostgroup hostlist "$1" @cloud
 }
 
+qconf -dattr queue pe_list make all.q
+qconf -dp make
 load -Mc "$(qconf -sc | grep -v '^h_vmem ')" 'h_vmem h_vmem MEMORY <= YES YES 1G 0' 'lic lic INT <= YES JOB 0 0' \
     'excl excl BOOL EXCL YES YES 0 0' 'site site CSTRING == YES NO NONE 0' 'scratch scratch MEMORY <= YES YES 0 0' \
     'gridtide_host gridtide_host RESTRING == NO NO NONE 0'

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::recording::{HOSTS, JOBS, Playback, pool};
+use super::recording::{DETAILS, HOSTS, JOBS, Playback, pool};
 use super::{GIB, config, shapes, stock_of};
 use crate::config::ConfigError;
 use crate::head::Answer;
@@ -219,10 +219,10 @@ fn one_odd_job_is_reported_and_the_rest_are_served() {
 }
 
 #[test]
-fn any_failed_or_truncated_read_is_an_error() {
+fn any_failed_or_truncated_read_is_an_error_unless_it_is_of_details() {
     let recording = Playback::new();
     recording.observe().unwrap();
-    for command in recording.asked.lock().unwrap().iter() {
+    for command in recording.asked.lock().unwrap().iter().filter(|command| !command.starts_with(DETAILS)) {
         let playback = Playback::new();
         playback.answers.lock().unwrap().insert(command.clone(), Answer::failed(1, "error: commlib error"));
         assert!(playback.observe().is_err(), "{command}");
@@ -232,6 +232,29 @@ fn any_failed_or_truncated_read_is_an_error() {
                 assert!(playback.answer(command, broken).observe().is_err(), "{command}");
             }
         }
+    }
+}
+
+#[test]
+fn details_that_cannot_be_read_cost_only_their_own_job_and_a_warning() {
+    let recording = Playback::new();
+    recording.observe().unwrap();
+    let batch = recording.asked.lock().unwrap().iter().find(|line| line.starts_with(DETAILS)).unwrap().clone();
+    let whole = recording.output(&batch);
+    let faults = [
+        Answer::failed(139, ""),
+        Answer::ok(&whole[..whole.len() / 2]),
+        Answer::ok("<detailed_job_info><a></b></detailed_job_info>"),
+        Answer::ok("<comunication_error></comunication_error>"),
+    ];
+    for fault in faults {
+        let playback = Playback { spoiled: Some((JobId(6), fault)), ..Playback::new() };
+        let cluster = playback.observe().unwrap();
+        let tasks = cluster.waiting.iter().find(|job| job.id == JobId(6) && job.block().is_none()).unwrap();
+        assert_eq!(tasks.extra.as_ref().unwrap().throttle, Some(1));
+        assert!(matches!(&cluster.warnings[..], [only] if only.starts_with("the details of job 6 cannot be read")));
+        assert_eq!([8, 9].map(|id| job(&cluster, id).clone()), [8, 9].map(|id| job(&busy(), id).clone()));
+        assert_eq!((cluster.running, cluster.hosts), (busy().running, busy().hosts));
     }
 }
 

@@ -55,7 +55,8 @@ impl Cell {
     /// Those of `requests` that Grid Engine's verification lets in.
     fn accepted<'a>(&self, requests: &[&'a str]) -> Vec<&'a str> {
         let verify = |request: &&str| {
-            self.lab.sh(&format!("qsub -w v -b y {request} true &>/dev/null && echo yes || :")) == "yes"
+            self.lab.sh(&format!("$LAB exec -u alice qsub -w v -b y {request} true &>/dev/null && echo yes || :"))
+                == "yes"
         };
         requests.iter().copied().filter(verify).collect()
     }
@@ -199,7 +200,7 @@ fn placeholders_follow_the_configuration_and_changes_survive_being_cut_short_on_
         let read = || connect(&cell.config, &cell.lab.head()).unwrap().recheck(std::slice::from_ref(&host), false);
         contract::until(read, "the seat's state changes", |cluster| cluster.hosts[0].offer.seats[0].state == state)
     };
-    cell.lab.sh("qconf -mattr queue prolog /bin/false all.q@node; qsub -b y -o /dev/null -j y true");
+    cell.lab.sh("qconf -mattr queue prolog /bin/false all.q@node; $LAB exec -u alice qsub -b y -o /dev/null -j y true");
     await_state(SeatState::Error);
     cell.lab.sh("qdel -u '*'");
     scheduler.clear_errors(&host).unwrap();
@@ -216,10 +217,42 @@ fn placeholders_follow_the_configuration_and_changes_survive_being_cut_short_on_
     assert_eq!(observe(), []);
 
     cell.configure("placeholder_names: [localhost, nowhere]", &[POOL]);
-    assert!(matches!(&cell.set_up()[..], [only] if only.starts_with("nowhere cannot be a placeholder")));
+    let [name, gap] = &cell.set_up()[..] else { panic!("two warnings") };
+    assert!(name.starts_with("nowhere cannot be a placeholder") && gap.contains("`-pe fours 12`"), "{name} {gap}");
     assert_eq!(cell.lab.sh("qconf -sel -shgrpl"), "localhost\n@allhosts\n@gridtide_general");
     assert_eq!(cell.accepted(&["-pe smp 4", "-pe smp 8", "-l gpu=1"]), ["-pe smp 4"]);
 
     cell.in_fits(|scheduler| scheduler.tear_down(), || ());
     assert_eq!(cell.configuration(), untouched);
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn arrays_are_read_after_a_restart_and_evicted_without_their_details_on_the_lab() {
+    let mut cell = Cell::up();
+    let host = cell.add_static_host();
+    let submit =
+        |options| cell.lab.sh(&format!("$LAB exec -u alice qsub -terse -b y -o /dev/null -j y {options} sleep 900"));
+    assert_eq!(["-t 1-10 -tc 2 -r y", "-r n"].map(submit), ["1.1-10:1", "2"]);
+    cell.lab.sh("$LAB exec -u alice qrsh -now n sleep 900 &>/dev/null </dev/null &");
+    let read = || connect(&cell.config, &cell.lab.head()).unwrap().observe(&[]);
+    contract::until(read, "four tasks run", |cluster| cluster.running.len() == 4);
+    cell.lab.sh("$LAB master stop; $LAB master start");
+    assert!(cell.lab.sh("qstat -xml -j 1").contains("<JATASK:       1.>"));
+    let cluster = read().unwrap();
+    assert_eq!((cluster.waiting[0].tasks, cluster.waiting[0].extra.as_ref().unwrap().throttle), (8, Some(2)));
+    assert!(cluster.warnings.is_empty(), "{:?}", cluster.warnings);
+
+    let lab = cell.lab.clone();
+    let head: Arc<dyn Head> = Arc::new(Scripted(move |command: &Command| {
+        ensure!(!command.to_string().starts_with("qstat -xml -j"), "it timed out");
+        lab.answer(command)
+    }));
+    let mut scheduler = connect(&cell.config, &head).unwrap();
+    scheduler.set_up(&installation(), &shapes(&cell.config)).unwrap();
+    cell.lab.sh(&format!("$LAB kill-node {host}"));
+    scheduler.evict(&host, false).unwrap();
+    let cluster = read().unwrap();
+    assert!(cluster.running.is_empty() && cluster.waiting.iter().all(|job| job.id == JobId(1)));
+    assert_eq!(cluster.waiting.iter().map(|job| job.tasks).sum::<u32>(), 10);
 }

@@ -62,9 +62,9 @@ fn a_calendar_follows_its_year_before_its_week() {
 
 #[test]
 fn an_installation_survives_any_state_directory() {
-    let mark = marks::write_installation(&installation());
+    let mark = marks::CellMark { installation: installation(), full_names_first: false }.write();
     assert_eq!(mark, "1:00000000000000aa:lab:123456789012:us-east-1:/var/lib/grid%20tide/a%3Db%2Cc%3A%25%C3%A9");
-    assert_eq!(marks::read_installation(&mark).unwrap(), installation());
+    assert_eq!(marks::CellMark::read(&mark).unwrap().installation, installation());
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn no_text_panics_a_small_parser() {
     for _ in 0..20_000 {
         let text: String = (0..rng.usize(..9)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
         let _ = (values::amount(&text, Unit::Seconds), values::instant(&text), values::host_key(&text));
-        let _ = (HostMark::read(&text), marks::read_installation(&text), marks::read_displaced(&text));
+        let _ = (HostMark::read(&text), marks::CellMark::read(&text), marks::read_displaced(&text));
         let _ = (calendar::is_on(&text, &text, Default::default()), Object::parse_all(&text));
         for range in Range::list(&text).into_iter().flatten() {
             let _ = (range.count(), range.least_multiple(3));
@@ -202,7 +202,7 @@ fn other_flavours_published_output_is_read() {
     let details = |name: &str| {
         let answer = Answer::ok(sample(name));
         let head: Arc<dyn Head> = Arc::new(Scripted(move |_: &Command| Ok(answer.clone())));
-        details::read(&Client::new(&config(Path::new("/"), "", &[POOL]), &head), &[JobId(1)]).unwrap()
+        details::read_batch(&Client::new(&config(Path::new("/"), "", &[POOL]), &head), &[JobId(1)]).unwrap()
     };
     assert_eq!(details("qstat-j-uge-array.xml")[&JobId(30017751)].throttle, Some(1));
     assert!(details("qstat-j-unknown-job.xml").is_empty());

@@ -10,12 +10,13 @@ use super::super::connect;
 use super::{POOL, config, shapes};
 use crate::config::Config;
 use crate::head::{Answer, Command, Head, Scripted};
-use crate::model::Cluster;
+use crate::model::{Cluster, JobId};
 use crate::scheduler::Scheduler;
 use crate::scheduler::contract::Lab;
 
 const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded/gridengine");
 pub const JOBS: &str = "qstat -xml -r -g t -u * -s prs -ext -pri";
+pub const DETAILS: &str = "qstat -xml -j";
 pub const HOSTS: &str = "qhost -xml -q -F";
 
 pub fn pool() -> String {
@@ -31,6 +32,8 @@ pub struct Playback {
     pub config: Arc<Config>,
     pub answers: Arc<Mutex<BTreeMap<String, Answer>>>,
     pub asked: Arc<Mutex<Vec<String>>>,
+    /// The answer to any question for details that names this job.
+    pub spoiled: Option<(JobId, Answer)>,
 }
 
 impl Playback {
@@ -45,7 +48,7 @@ impl Playback {
         };
         let answers = recorded("busy.txt").split("\n$ ").skip(1).map(entry).collect();
         let config = config(Path::new("/nonexistent"), "", &[&pool()]);
-        Self { config, answers: Arc::new(Mutex::new(answers)), asked: Arc::default() }
+        Self { config, answers: Arc::new(Mutex::new(answers)), asked: Arc::default(), spoiled: None }
     }
 
     pub fn output(&self, command: &str) -> Vec<u8> {
@@ -69,8 +72,14 @@ impl Playback {
         let this = self.clone();
         let head: Arc<dyn Head> = Arc::new(Scripted(move |command: &Command| {
             this.asked.lock().unwrap().push(line(command));
+            let asked_for = |job: &JobId| command.args[2].split(',').any(|id| id == job.to_string());
+            if let Some((_, fault)) =
+                this.spoiled.as_ref().filter(|(job, _)| line(command).starts_with(DETAILS) && asked_for(job))
+            {
+                return Ok(fault.clone());
+            }
             let answers = this.answers.lock().unwrap();
-            let alike = |(known, _): &(&String, _)| known.starts_with("qstat -xml -j") && command.args[1..2] == ["-j"];
+            let alike = |(known, _): &(&String, _)| known.starts_with(DETAILS) && command.args[1..2] == ["-j"];
             let answer = answers.get(&line(command)).or_else(|| answers.iter().find(alike).map(|(_, answer)| answer));
             answer.cloned().with_context(|| format!("`{command}` was not recorded"))
         }));

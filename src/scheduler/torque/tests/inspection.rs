@@ -91,7 +91,8 @@ fn the_survey_finds_the_engine_the_default_queue_and_the_paths() {
 #[test]
 fn root_is_told_before_a_test_launch_that_torque_would_refuse_its_job() {
     let verdict = |uid: &'static str, user| {
-        Probe::check_submitter(&config(""), &Scripted(|_: &Command| Ok(Answer::ok(uid))), user)
+        let head: Arc<dyn Head> = Arc::new(Scripted(move |_: &Command| Ok(Answer::ok(uid))));
+        Probe::submitter(&config(""), &head, user)
     };
     assert!(verdict("0\n", None).unwrap_err().to_string().contains("name a user with --user"));
     assert!(verdict("1000\n", None).is_ok() && verdict("0\n", Some("root")).is_ok());
