@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Debian's Grid Engine at its packaged paths and ports: all.q on @allhosts, PEs smp and mpi.
+# Debian's Grid Engine as the package configures it, with its queue template as all.q on @allhosts
+# and its parallel environments make, smp and mpi. docs/testing.md lists what differs.
 
 export SGE_ROOT=/var/lib/gridengine SGE_CELL=default SGE_QMASTER_PORT=6444 SGE_EXECD_PORT=6445
 binaries=/usr/lib/gridengine
@@ -11,6 +12,10 @@ amend() { # KEY=VALUE...: rewrite "key value" lines from standard input
     local setting edits=()
     for setting; do edits+=(-e "s|^${setting%%=*}[[:space:]].*|${setting%%=*} ${setting#*=}|"); done
     sed "${edits[@]}"
+}
+
+shorten_timers() { # KEY=VALUE...
+    if [[ ${LAB_STOCK_TIMERS:-} ]]; then cat; else amend "$@"; fi
 }
 
 with_file() { # CMD...: pass standard input as a file, the only way these commands take it
@@ -27,34 +32,35 @@ mount_scheduler() {
 }
 
 configure_scheduler() {
+    local name
     create_cell
     start_master
     qconf -as head
-    qconf -ssconf | amend schedule_interval=0:0:1 flush_submit_sec=1 flush_finish_sec=1 \
-        job_load_adjustments=NONE schedd_job_info=true | with_file qconf -Msconf
+    qconf -ssconf | shorten_timers schedule_interval=0:0:1 flush_submit_sec=1 flush_finish_sec=1 |
+        with_file qconf -Msconf
     printf 'group_name @allhosts\nhostlist NONE\n' | with_file qconf -Ahgrp
-    add_parallel_environment smp "\$pe_slots" FALSE
-    add_parallel_environment mpi "\$fill_up" TRUE
-    qconf -sq | amend qname=all.q hostlist=@allhosts 'pe_list=smp mpi' slots=9999 shell=/bin/sh |
-        with_file qconf -Aq
+    for name in make smp mpi; do qconf -Ap $templates/util/resources/pe/$name; done
+    qconf -sq | amend qname=all.q hostlist=@allhosts | with_file qconf -Aq
 }
 
+# What the package's init_cluster does, with the spool in the lab's directory and no mail.
 create_cell() {
     local common=$SGE_ROOT/$SGE_CELL/common
     echo head >$common/act_qmaster
-    amend admin_user=none ignore_fqdn=true binary_path=$binaries spooling_params="$spool/db" \
-        qmaster_spool_dir="$spool/qmaster" <$templates/default-bootstrap >$common/bootstrap
+    amend spooling_params="$spool/db" qmaster_spool_dir="$spool/qmaster" \
+        <$templates/default-bootstrap >$common/bootstrap
     write_shepherd
     write_load_sensor
     spoolinit berkeleydb libspoolb "$spool/db" init
-    amend execd_spool_dir="$spool/execd" mailer=/bin/true load_report_time=00:00:02 \
-        max_unheard=00:00:20 loglevel=log_info login_shells=none min_uid=0 min_gid=0 \
-        shepherd_cmd="$LAB_DIR/etc/shepherd" load_sensor="$LAB_DIR/etc/load-sensor" \
-        reporting_params='accounting=true reporting=false flush_time=00:00:15 accounting_flush_time=00:00:00' \
-        <$templates/default-configuration | with_file spooldefaults configuration
+    amend execd_spool_dir="$spool/execd" mailer=/bin/true shepherd_cmd="$LAB_DIR/etc/shepherd" \
+        load_sensor="$LAB_DIR/etc/load-sensor" <$templates/default-configuration |
+        shorten_timers load_report_time=00:00:02 max_unheard=00:00:20 \
+            reporting_params='accounting=true reporting=false flush_time=00:00:15 accounting_flush_time=00:00:00 joblog=false sharelog=00:00:00' |
+        with_file spooldefaults configuration
     spooldefaults complexes $templates/util/resources/centry
     spooldefaults usersets $templates/util/resources/usersets
-    spooldefaults managers root
+    spooldefaults managers sgeadmin
+    chown -R sgeadmin: "$spool" $common
 }
 
 # On a black hole, a job's command is swapped for one that fails; the queue's state stays normal.
@@ -69,21 +75,17 @@ exec $binaries/sge_shepherd -bg
 EOF
 }
 
-# execd takes a node's size from the files that the lab mounts, but its load from the kernel.
+# execd takes a node's size from the files that the lab mounts, but its load and its cores from the kernel.
 write_load_sensor() {
     install -m 755 /dev/stdin "$LAB_DIR/etc/load-sensor" <<'EOF'
 #!/bin/bash
+IFS=- read -r _ last </sys/devices/system/cpu/online
 while read -r request && [[ $request != quit ]]; do
     read -r load _ </proc/loadavg
-    printf '%s\n' begin "$HOSTNAME":load_{avg,short,medium,long}:"$load" end
+    printf '%s\n' begin "$HOSTNAME":load_{avg,short,medium,long}:"$load" \
+        "$HOSTNAME":m_{socket:1,core:$((last / 2 + 1)),thread:$((last + 1))} end
 done
 EOF
-}
-
-add_parallel_environment() { # NAME ALLOCATION_RULE CONTROL_SLAVES
-    printf '%s\n' "pe_name $1" 'slots 9999' {,x}'user_lists NONE' {start,stop}'_proc_args NONE' \
-        "allocation_rule $2" "control_slaves $3" 'job_is_first_task TRUE' 'urgency_slots min' \
-        'accounting_summary FALSE' 'qsort_args NONE' | with_file qconf -Ap
 }
 
 start_master() {
@@ -102,6 +104,7 @@ join_node() { # NAME SLOTS MIB GPUS COMPLEX_VALUES
             printf '%s\n' "hostname $1" "complex_values slots=$2${5:+,$5}" \
                 {load_scaling,user_lists,xuser_lists,projects,xprojects,usage_scaling,report_variables}' NONE' |
             with_file qconf -Ae
+        qconf -mattr queue slots "$2" "all.q@$1"
         qconf -aattr hostgroup hostlist "$1" @allhosts
     } >/dev/null
     cd / || exit

@@ -9,9 +9,10 @@ const WIDE: &str =
 
 /// The requests that `qsub -w e`, which is DRMAA's default, lets in.
 fn accepted<'a>(lab: &Lab, requests: &[&'a str]) -> Vec<&'a str> {
-    let is_accepted = |request: &&str| lab.try_run(&format!("qsub -w e -b y {request} true")).status.success();
+    let is_accepted =
+        |request: &&str| lab.try_run(&format!("$LAB exec -u alice qsub -w e -b y {request} true")).status.success();
     let accepted = requests.iter().copied().filter(is_accepted).collect();
-    lab.try_run("qdel -u root");
+    lab.try_run("qdel -u alice");
     accepted
 }
 
