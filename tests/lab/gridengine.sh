@@ -15,7 +15,7 @@ amend() { # KEY=VALUE...: rewrite "key value" lines from standard input
 }
 
 shorten_timers() { # KEY=VALUE...
-    if [[ ${LAB_STOCK_TIMERS:-} ]]; then cat; else amend "$@"; fi
+    if [[ ${LAB_STOCK_TIMERS:-} == 1 ]]; then cat; else amend "$@"; fi
 }
 
 with_file() { # CMD...: pass standard input as a file, the only way these commands take it
@@ -75,15 +75,13 @@ exec $binaries/sge_shepherd -bg
 EOF
 }
 
-# execd takes a node's size from the files that the lab mounts, but its load and its cores from the kernel.
+# execd takes a node's size from the files that the lab mounts, but its load from the kernel.
 write_load_sensor() {
     install -m 755 /dev/stdin "$LAB_DIR/etc/load-sensor" <<'EOF'
 #!/bin/bash
-IFS=- read -r _ last </sys/devices/system/cpu/online
 while read -r request && [[ $request != quit ]]; do
     read -r load _ </proc/loadavg
-    printf '%s\n' begin "$HOSTNAME":load_{avg,short,medium,long}:"$load" \
-        "$HOSTNAME":m_{socket:1,core:$((last / 2 + 1)),thread:$((last + 1))} end
+    printf '%s\n' begin "$HOSTNAME":load_{avg,short,medium,long}:"$load" end
 done
 EOF
 }
@@ -95,10 +93,16 @@ start_master() {
 
 master_pid() { cat "$spool/qmaster/qmaster.pid"; }
 
+reconfigure_master() {
+    qconf -ssconf | with_file qconf -Msconf
+    qconf -sq all.q | with_file qconf -Mq
+}
+
 # A fresh disk: a reused name must not find the jobs of its predecessor.
 prepare_node() { rm -rf "${spool:?}/execd/$1"; }
 
 join_node() { # NAME SLOTS MIB GPUS COMPLEX_VALUES
+    local threads=$((2 - $2 % 2))
     {
         qconf -se "$1" 2>/dev/null ||
             printf '%s\n' "hostname $1" "complex_values slots=$2${5:+,$5}" \
@@ -108,7 +112,7 @@ join_node() { # NAME SLOTS MIB GPUS COMPLEX_VALUES
         qconf -aattr hostgroup hostlist "$1" @allhosts
     } >/dev/null
     cd / || exit
-    enter "$1" sge_execd </dev/null >>"$LAB_DIR/log/lab" 2>&1
+    HWLOC_SYNTHETIC="package:1 core:$(($2 / threads)) pu:$threads" enter "$1" sge_execd </dev/null >>"$LAB_DIR/log/lab" 2>&1
     await "$1 to report" reports "$1"
 }
 
