@@ -1,7 +1,8 @@
 #!/bin/bash
 # User data for a Slurm node: waits until the node is fit for jobs, then joins as a drained dynamic
 # node, which gridtide undrains. The image must have Slurm, its configuration and a running munged,
-# and must not start slurmd by itself.
+# and must not start slurmd by itself. It should mount the instance store, if any, at Slurm's TmpFS.
+# gridtide reads the sockets, cores, threads and disk from the rendered script, for the placeholders.
 #
 #   vars.ready_check    an executable that exits 0 once mounts and users are there (default: none)
 #   vars.ready_timeout  seconds after which a node that is still not ready gives up
@@ -15,7 +16,13 @@ set -u
 # shellcheck source=/dev/null
 source /dev/stdin <<'END_OF_TEMPLATE_VALUES'
 INSTALLATION={{ installation | quote }}
-SIZE={{ ("CPUs=" ~ slots ~ " RealMemory=" ~ resources.RealMemory | default(memory_mib) ~ " TmpDisk=" ~ resources.TmpDisk | default(0)) | quote }}
+{%- set threads = [resources.ThreadsPerCore | default(threads_per_core) | int, 1] | max %}
+{%- set threads = threads if slots * threads <= vcpus or (slots <= vcpus and slots % threads == 0) else 1 %}
+{%- set cores = slots if slots * threads <= vcpus else slots // threads %}
+{%- set sockets = [resources.Sockets | default(1) | int, 1] | max %}
+CPUS='CPUs={{ slots }} SocketsPerBoard={{ sockets }} CoresPerSocket={{ cores // sockets }} ThreadsPerCore={{ threads }}'
+MEMORY={{ ("RealMemory=" ~ resources.RealMemory | default(memory_mib)) | quote }}
+DISK={{ ("TmpDisk=" ~ resources.TmpDisk | default(disk_mib)) | quote }}
 WEIGHT={{ vars.weight | default(1000) | int + gpus * 1000000 + slots * 8 + memory_mib // 1024 }}
 GRES={{ resources.Gres | default("gpu:" ~ gpus if gpus else "") | split | join(",") | quote }}
 FEATURES={{ ("gridtide-" ~ pool ~ " " ~ instance_type ~ " " ~ resources.Features | default("")) | split | join(",") | quote }}
@@ -53,12 +60,22 @@ slurmd_runs() { [[ $slurmd ]] && kill -0 "$slurmd" 2>/dev/null; }
 # Jobs outlive a restart of slurmd.
 stop_slurmd() { ! slurmd_runs || { kill "$slurmd" && wait "$slurmd"; }; }
 
+# Without config_overrides, Slurm drains a node whose TmpFS is smaller than it declares.
+disk() {
+    local config directory mib
+    config=$("$PREFIX/bin/scontrol" show config)
+    directory=$(sed -n 's/^TmpFS *= //p' <<<"$config")
+    mib=$(($(stat -f -c '%b * %S / 1048576' "${directory:-/tmp}")))
+    if [[ $config == *config_overrides* ]] || ((mib >= ${DISK#*=})); then echo "$DISK"; else echo "TmpDisk=$mib"; fi
+}
+
 restart_slurmd() {
     stop_slurmd
     say "starting slurmd"
     # Slurm fills the lightest nodes first, which leaves big nodes and GPUs to the jobs that need them.
-    local settings="$SIZE ${GRES:+Gres=$GRES} Weight=$WEIGHT Features=$FEATURES,$mark State=DRAIN"
-    "$PREFIX/sbin/slurmd" -D -Z --conf "$settings" >/dev/null &
+    local settings
+    settings="$CPUS $MEMORY $(disk) ${GRES:+Gres=$GRES} Weight=$WEIGHT Features=$FEATURES,$mark State=DRAIN"
+    "$PREFIX/sbin/slurmd" -D -Z -N "$name" --conf "$settings" >/dev/null &
     slurmd=$!
 }
 

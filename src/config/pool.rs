@@ -11,6 +11,8 @@ use super::{RateOverride, Schedule, Size};
 use crate::model::{Edition, Hardware, Market, Name, Shape, Span, Time};
 
 const MIB: u64 = 1 << 20;
+/// What the image is taken to fill of a root volume.
+const IMAGE_BYTES: u64 = 10 << 30;
 
 /// Nodes that boot alike and serve the same queues.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -240,7 +242,11 @@ impl Pool {
 
     pub fn shape(&self, instance_type: &InstanceType, hardware: Hardware) -> Shape {
         let reserve = self.memory_reserve.map_or((hardware.memory_bytes / 20).max(256 * MIB), |size| size.0);
+        let root = self.root_volume_of(&instance_type.name).and_then(|volume| volume.size).map_or(0, |size| size.0);
+        let disk = if hardware.disk_bytes > 0 { hardware.disk_bytes } else { root.saturating_sub(IMAGE_BYTES) };
         Shape {
+            // A file system takes some for itself.
+            job_disk_bytes: (disk - disk / 20) / MIB * MIB,
             pool: self.name.clone(),
             instance_type: instance_type.name.clone(),
             hardware,

@@ -59,7 +59,10 @@ pub struct NodeFacts<'a> {
     pub installation: &'a str,
     pub instance_type: &'a str,
     pub slots: u32,
+    pub vcpus: u32,
+    pub threads_per_core: u32,
     pub memory_mib: u64,
+    pub disk_mib: u64,
     pub gpus: u32,
     pub resources: std::collections::BTreeMap<&'a str, &'a str>,
 }
@@ -71,7 +74,10 @@ impl<'a> NodeFacts<'a> {
             installation,
             instance_type: &shape.instance_type,
             slots: shape.slots,
+            vcpus: shape.hardware.vcpus,
+            threads_per_core: shape.hardware.threads_per_core.max(1),
             memory_mib: shape.job_memory_bytes >> 20,
+            disk_mib: shape.job_disk_bytes >> 20,
             gpus: shape.hardware.gpus,
             resources: shape.resources.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),
         }

@@ -93,6 +93,8 @@ pub enum Cause {
     },
     /// it needs {slots} slots, and all hosts and pools together could give it {most}
     TooWide { slots: u32, most: u64 },
+    /// its parts need {hosts} separate hosts, and all hosts and pools together come to {most}
+    TooManyHosts { hosts: u64, most: u64 },
     /// {host} was launched for it, but cannot take it yet: {misfit}
     NodeUnfit {
         host: Name,

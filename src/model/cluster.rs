@@ -10,8 +10,8 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
-    Census, Condition, Host, Job, LimitSet, Name, Offer, Owner, OwnerId, Quantity, Request, RequestId, Reservation,
-    Resource, ResourceId, Run, Stock, Terms, TermsId,
+    Census, Condition, Host, Job, JobId, LimitSet, Name, Offer, Owner, OwnerId, Quantity, Request, RequestId,
+    Reservation, Resource, ResourceId, Run, Stock, Terms, TermsId,
 };
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -35,6 +35,9 @@ pub struct Cluster {
     /// In the order in which the scheduler considers them.
     pub waiting: Vec<Job>,
     pub running: Vec<Run>,
+    /// Numbers that the scheduler has given to single tasks, each with its array's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub task_ids: Vec<(JobId, JobId)>,
     /// What setting up the scheduler would change, a phrase each.
     pub chores: Vec<String>,
     /// Placeholders, present or to come, that need a line in the head's hosts file.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Access, InstanceId, JobId, Label, Name, ResourceId, Span, Stock, Time};
+use super::{Access, Allocation, InstanceId, JobId, Label, Name, ResourceId, Span, Stock, Time, Topology};
 
 /// An execute host. Placeholders never appear as hosts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -61,6 +61,11 @@ pub struct Offer {
 }
 
 impl Offer {
+    /// Whatever its queues allow.
+    pub fn slots_of_host(&self) -> u32 {
+        Stock::find(&self.stock, ResourceId::SLOTS).map_or(u32::MAX, |own| own.total as u32)
+    }
+
     /// Its slots in all, and how many of them are free.
     pub fn slots(&self) -> Stock {
         let of_seats = self.seats.iter().filter_map(|seat| Stock::find(&seat.stock, ResourceId::SLOTS));
@@ -82,6 +87,9 @@ pub struct Traits {
     pub labels: Vec<Label>,
     /// A job must pass all. Those of the whole cluster are included.
     pub access: Vec<Access>,
+    /// Without it, each slot stands alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topology: Option<Topology>,
     /// The earliest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<Window>,
@@ -136,6 +144,7 @@ pub enum SeatState {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct QueueRules {
     /// A job must pass all.
     pub access: Vec<Access>,
@@ -147,6 +156,11 @@ pub struct QueueRules {
     /// Fixed values, such as a time limit. An ask is compared with them as it stands.
     pub bounds: Vec<(ResourceId, f64)>,
     pub labels: Vec<Label>,
+    pub allocation: Allocation,
+    pub slots_per_socket: Option<u32>,
+    /// Bounds on the hosts of one job.
+    pub fewest_hosts: u32,
+    pub most_hosts: Option<u32>,
 }
 
 /// A parallel environment as a queue offers it.

@@ -127,17 +127,24 @@ impl Catalogue {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Hardware {
     pub vcpus: u32,
+    /// 0 if the cloud does not say, which counts as 1.
+    #[serde(default)]
+    pub threads_per_core: u32,
+    /// Its instance store.
+    #[serde(default)]
+    pub disk_bytes: u64,
     pub memory_bytes: u64,
     pub gpus: u32,
     pub architecture: Architecture,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Architecture {
+    #[default]
     X86_64,
     Arm64,
 }
@@ -151,6 +158,9 @@ pub struct Shape {
     pub slots: u32,
     /// Its memory less the system's reserve, in whole MiB.
     pub job_memory_bytes: u64,
+    /// The local disk that jobs can have, in whole MiB.
+    #[serde(default)]
+    pub job_disk_bytes: u64,
     /// The administrator's figures, in the scheduler's own names and spelling. They override what
     /// an adapter derives from the hardware.
     pub resources: BTreeMap<Name, Name>,

@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Ask, Name, Pattern, ResourceId, Span, Time};
+use super::{Ask, CpuRequest, Name, Pattern, ResourceId, Span, Time};
 
 /// The scheduler's number for a job. All tasks of an array share it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -128,6 +128,13 @@ pub struct Terms {
     pub exclusive: bool,
     /// The reservation that it asks for.
     pub reservation: Option<Name>,
+    pub cpus: CpuRequest,
+    /// A bound on a layout that may lie anywhere.
+    pub most_hosts: Option<u32>,
+    /// Its hosts must be of one kind, whichever that is.
+    pub alike_hosts: bool,
+    /// It starts together with the other parts of this job, and shares no host with them.
+    pub part_of: Option<JobId>,
 }
 
 impl Terms {

@@ -98,7 +98,8 @@ impl Ask {
     pub fn used(&self, slots: u32, leader: bool) -> f64 {
         match self.charge {
             Charge::PerSlot => self.amount * f64::from(slots),
-            Charge::PerHost => self.amount,
+            Charge::PerTask(task) => self.amount * f64::from(slots) / f64::from(task.max(1)),
+            Charge::PerHost | Charge::Divided => self.amount,
             Charge::PerJob if leader => self.amount,
             Charge::PerJob | Charge::Compared => 0.0,
         }
@@ -110,8 +111,13 @@ impl Ask {
 pub enum Charge {
     /// Only compared with what is offered; nothing is used up.
     Compared,
+    /// For each slot that the host charges, which with whole cores may be more than were asked for.
     PerSlot,
+    /// For every so many of the slots that were asked for.
+    PerTask(u16),
     PerHost,
+    /// In all, shared among the job's hosts as its slots are.
+    Divided,
     /// Once, on the job's first host.
     PerJob,
 }

@@ -84,11 +84,19 @@ pub struct Planned<'a> {
 }
 
 impl Planned<'_> {
-    /// `subject` is a job's number, with or without a task or server after it, a host, or an instance.
+    /// `subject` is a job's number, with or without a task, a server or a component after it, a host, or an instance.
     pub fn explain(self, subject: &str) -> Option<Explanation> {
-        let number = subject.split(['.', '_', '[']).next().and_then(|digits| digits.parse().ok());
-        let job = number.and_then(|number| self.explain_job(JobId(number))).map(Explanation::Job);
+        let job = self.job_called(subject).and_then(|id| self.explain_job(id)).map(Explanation::Job);
         job.or_else(|| self.explain_host(subject).map(Explanation::Host))
+    }
+
+    fn job_called(self, subject: &str) -> Option<JobId> {
+        let digits = subject.split(['.', '_', '[']).next()?;
+        // The components of a heterogeneous job are numbered one after another.
+        let (first, offset) = digits.split_once('+').unwrap_or((digits, "0"));
+        let id = JobId(first.parse::<u64>().ok()?.checked_add(offset.parse().ok()?)?);
+        let of_task = self.snapshot.cluster.task_ids.iter().find(|(task, _)| *task == id);
+        Some(of_task.map_or(id, |(_, array)| *array))
     }
 
     fn explain_job(self, id: JobId) -> Option<JobExplanation> {
@@ -309,6 +317,7 @@ fn describe(cluster: &Cluster, request: RequestId) -> Vec<String> {
             Charge::PerSlot if slots > 1 => {
                 format!(" per slot ({slots} × {amount} = {})", cluster.quantity(ask.resource, ask.used(slots, true)))
             }
+            Charge::PerTask(_) => " per task".into(),
             Charge::PerHost => " per host".into(),
             _ => String::new(),
         };
@@ -321,6 +330,18 @@ fn describe(cluster: &Cluster, request: RequestId) -> Vec<String> {
     }));
     phrases.extend(terms.host.iter().map(|host| format!("host {host}")));
     phrases.extend(terms.exclusive.then(|| "its hosts to itself".into()));
+    phrases.extend(terms.most_hosts.map(|most| format!("at most {most} hosts")));
+    let cpus = terms.cpus;
+    let counts = [
+        ("sockets", cpus.sockets),
+        ("cores per socket", cpus.cores_per_socket),
+        ("threads per core", cpus.threads_per_core),
+        ("tasks per socket", cpus.tasks_per_socket),
+        ("tasks per core", cpus.tasks_per_core),
+        ("slots per host", cpus.slots_per_host),
+    ];
+    phrases.extend(counts.iter().filter(|(_, count)| *count > 0).map(|(name, count)| format!("{name}={count}")));
+    phrases.extend(terms.part_of.map(|whole| format!("other hosts than the other parts of job {whole}")));
     phrases.retain(|phrase| !phrase.is_empty());
     phrases
 }

@@ -3,6 +3,7 @@
 
 use smallvec::SmallVec;
 
+use super::cores::{self, Portion};
 use crate::model::{
     Access, Ask, Charge, Cluster, Host, Label, Layout, Misfit, Name, Offer, Owner, Pattern, Place, Relation,
     Reservation, ResourceId, Seat, SeatState, Span, Spread, Stock, Terms, Time, wildcard_matches,
@@ -26,6 +27,11 @@ impl Need<'_> {
         step_of(self.layout)
     }
 
+    /// So many of its slots in one seat.
+    pub fn portion(&self, offer: &Offer, seat: usize, slots: u32) -> Portion {
+        Portion::new(self.terms, self.layout, offer, &offer.seats[seat].rules, slots)
+    }
+
     /// Whether its first host must offer more than the others.
     pub fn has_special_leader(&self) -> bool {
         !self.terms.leader_places.is_empty() || self.asks.iter().any(|ask| ask.charge == Charge::PerJob)
@@ -36,7 +42,10 @@ impl Need<'_> {
         let step = self.step();
         let needed = |resource| match resource {
             ResourceId::SLOTS if site.reservations.is_empty() => step.into(),
-            _ => self.ask(resource).map_or(0.0, |ask| ask.used(step, leader)),
+            _ => match self.ask(resource) {
+                Some(ask) if ask.charge != Charge::Divided => ask.used(step, leader),
+                _ => 0.0,
+            },
         };
         let is_short = |(needed, offered): (f64, f64)| needed > 0.0 && offered / needed * ROUNDING < 1.0;
         site.offer.stock.iter().map(|stock| (needed(stock.resource), site.amount(stock))).any(is_short)
@@ -254,43 +263,89 @@ impl<'a> Fitter<'a> {
 
     /// The arithmetic of what the job uses up.
     fn count(&self, need: Need<'_>, site: Site<'_>, index: usize, leader: bool) -> Result<Berth, Misfit> {
-        let (step, seat) = (need.step(), &site.offer.seats[index]);
-        let slots = Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot);
-        let (mut tasks, mut steps) = (f64::from(u32::MAX), f64::from(u32::MAX / step));
-        for ask in std::iter::once(&slots).chain(need.asks) {
-            let needed = ask.used(step, leader);
-            if needed <= 0.0 {
-                continue;
-            }
-            if let Some(shared) = Stock::find(&self.cluster.shared, ask.resource) {
-                let whole = if ask.charge == Charge::PerSlot { need.layout.slots } else { step };
-                if ask.used(whole, true) > shared.total * ROUNDING {
-                    return Err(self.shortage(ask, whole, shared.total));
-                }
-            }
-            let local =
-                [&site.offer.stock[..], &seat.stock].into_iter().filter_map(|all| Stock::find(all, ask.resource));
-            let Some(mut offered) = local.map(|stock| site.amount(stock)).reduce(f64::min) else { continue };
-            if ask.resource == ResourceId::SLOTS && !site.as_if_empty && !site.reservations.is_empty() {
-                offered = self.beside_reservations(need, site, seat, offered);
-            }
-            let times = (offered / needed * ROUNDING).floor();
-            if times < 1.0 {
-                return Err(self.shortage(ask, step, offered.max(0.0)));
-            }
-            tasks = tasks.min(times);
-            if ask.charge == Charge::PerSlot {
-                steps = steps.min(times);
-            }
-        }
+        let (step, rules) = (need.step(), &site.offer.seats[index].rules);
+        let (mut tasks, mut steps) = self.room(need, site, index, leader, step)?;
         if need.terms.exclusive {
             if !site.as_if_empty && site.used_slots > 0 {
                 return Err(Misfit::NotEmpty);
             }
-            tasks = 1.0;
+            tasks = 1;
         }
-        let slots = if matches!(need.layout.spread, Spread::Anywhere(_)) { steps as u32 * step } else { step };
-        Ok(Berth { seat: index, tasks: tasks as u32, slots })
+        let anywhere = matches!(need.layout.spread, Spread::Anywhere(_));
+        if !anywhere {
+            steps = 1;
+        } else if site.offer.traits.topology.is_some() {
+            // Steps share cores, so two may cost no more than one.
+            let mut too_many = (site.offer.slots_of_host() / step).saturating_add(1);
+            steps = 1;
+            while steps + 1 < too_many {
+                let middle = steps.midpoint(too_many);
+                match self.room(need, site, index, leader, middle * step) {
+                    Ok(_) => steps = middle,
+                    Err(_) => too_many = middle,
+                }
+            }
+        }
+        let hosts = need.layout.slots.div_ceil(steps * step);
+        if let Some(most) = rules.most_hosts.into_iter().chain(need.terms.most_hosts).min() {
+            cores::at_least("nodes", hosts, most)?;
+        }
+        if !anywhere && hosts < rules.fewest_hosts {
+            let [asked, offered] =
+                [hosts, rules.fewest_hosts].map(|count| self.cluster.quantity(ResourceId::SLOTS, count.into()));
+            return Err(Misfit::ValueDiffers { resource: "nodes".into(), asked, offered });
+        }
+        Ok(Berth { seat: index, tasks, slots: steps * step })
+    }
+
+    /// How many separate tasks can each have `slots`, and how many times as many one task could have if
+    /// each slot stood alone.
+    fn room(
+        &self,
+        need: Need<'_>,
+        site: Site<'_>,
+        index: usize,
+        leader: bool,
+        slots: u32,
+    ) -> Result<(u32, u32), Misfit> {
+        let (seat, portion) = (&site.offer.seats[index], need.portion(site.offer, index, slots));
+        let (mut tasks, mut steps) = (f64::from(u32::MAX), f64::from(u32::MAX / slots));
+        for ask in std::iter::once(&Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot)).chain(need.asks) {
+            let mut needed = portion.used(ask, leader);
+            if needed <= 0.0 {
+                continue;
+            }
+            if let Some(shared) = Stock::find(&self.cluster.shared, ask.resource) {
+                let whole = if ask.charge == Charge::PerSlot { need.layout.slots } else { slots };
+                if ask.used(whole, true) > shared.total * ROUNDING {
+                    return Err(self.shortage(ask, whole, ask.used(whole, true), shared.total));
+                }
+            }
+            let [of_host, of_seat] = [&site.offer.stock[..], &seat.stock]
+                .map(|all| Stock::find(all, ask.resource).map(|stock| site.amount(stock)));
+            let Some(mut offered) = of_host.into_iter().chain(of_seat).reduce(f64::min) else { continue };
+            if ask.resource == ResourceId::SLOTS {
+                if !site.as_if_empty && !site.reservations.is_empty() {
+                    offered = self.beside_reservations(need, site, seat, offered);
+                }
+                // A queue's limit may end in the middle of a core.
+                if offered < needed && of_host.is_some_and(|free| free >= needed) && of_seat == Some(offered) {
+                    needed = portion.in_queue(need.terms).into();
+                }
+            }
+            let times = (offered / needed * ROUNDING).floor();
+            if times < 1.0 {
+                return Err(self.shortage(ask, portion.charged(), needed, offered.max(0.0)));
+            }
+            tasks = tasks.min(times);
+            if matches!(ask.charge, Charge::PerSlot | Charge::PerTask(_) | Charge::Divided) {
+                steps = steps.min(times);
+            }
+        }
+        if let Some(topology) = site.offer.traits.topology {
+            cores::suit(&need.terms.cpus, topology, &seat.rules, slots)?;
+        }
+        Ok((tasks as u32, steps as u32))
     }
 
     /// A job cannot have slots that it would still hold when another's reservation begins, and can
@@ -313,9 +368,9 @@ impl<'a> Fitter<'a> {
         (free + gained).min(site.offer.slots().total - f64::from(site.used_slots)).max(free) + lost
     }
 
-    fn shortage(&self, ask: &Ask, slots: u32, offered: f64) -> Misfit {
+    fn shortage(&self, ask: &Ask, slots: u32, needed: f64, offered: f64) -> Misfit {
         let quantity = |amount| self.cluster.quantity(ask.resource, amount);
-        let (resource, needed) = (self.cluster[ask.resource].name.clone(), quantity(ask.used(slots, true)));
+        let (resource, needed) = (self.cluster[ask.resource].name.clone(), quantity(needed));
         if ask.charge == Charge::PerSlot && slots > 1 && ask.resource != ResourceId::SLOTS {
             let (each, would_fit) = (quantity(ask.amount), quantity(offered / f64::from(slots)));
             Misfit::TooLittlePerSlot { resource, slots, each, needed, offered: quantity(offered), would_fit }

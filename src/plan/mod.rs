@@ -5,6 +5,7 @@ mod calibration;
 pub mod capacity;
 mod caps;
 mod context;
+mod cores;
 mod demand;
 mod eligibility;
 mod explain;

@@ -22,6 +22,8 @@ pub struct Bin<'a> {
     offer: Offer,
     reservations: &'a [(&'a Reservation, u32)],
     used_slots: u32,
+    /// The jobs of which it has been given a part.
+    parts_of: Vec<JobId>,
     /// On a node that is closed to jobs which would pin it.
     pub guard: Option<Guard<'a>>,
 }
@@ -29,7 +31,15 @@ pub struct Bin<'a> {
 impl<'a> Bin<'a> {
     pub fn new(host: &'a Host, node: Option<usize>, ties: &'a Ties<'a>) -> Self {
         let used_slots = ties.used_slots(host).max(host.occupied.into());
-        Self { host, node, offer: host.offer.clone(), reservations: ties.reservations(host), used_slots, guard: None }
+        Self {
+            host,
+            node,
+            offer: host.offer.clone(),
+            reservations: ties.reservations(host),
+            used_slots,
+            parts_of: Vec::new(),
+            guard: None,
+        }
     }
 
     /// Whether a job of `queue` may still find a slot here.
@@ -51,12 +61,14 @@ impl<'a> Bin<'a> {
         // It is reopened, and then any job may land there.
         self.guard = None;
         let slots = if need.terms.exclusive { self.offer.slots().total as u32 } else { slots };
-        self.used_slots = self.used_slots.saturating_add(slots.saturating_mul(tasks));
+        let portion = need.portion(&self.offer, seat, slots);
+        self.used_slots = self.used_slots.saturating_add(portion.taken.saturating_mul(tasks));
+        self.parts_of.extend(need.terms.part_of);
         let Offer { stock, seats, .. } = &mut self.offer;
         let per_slot = Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot);
         for stock in stock.iter_mut().chain(&mut seats[seat].stock) {
             let ask = need.asks.iter().chain([&per_slot]).find(|ask| ask.resource == stock.resource);
-            stock.free -= ask.map_or(0.0, |ask| ask.used(slots, leader)) * f64::from(tasks);
+            stock.free -= ask.map_or(0.0, |ask| portion.used(ask, leader)) * f64::from(tasks);
         }
         if need.terms.exclusive {
             seats.clear();
@@ -87,6 +99,11 @@ pub struct Claims(FxHashMap<usize, Claim>);
 impl Claims {
     pub fn add(&mut self, node: Option<usize>, claim: Claim) {
         node.map(|node| self.0.entry(node).or_insert(claim));
+    }
+
+    /// These jobs wait for nodes that are coming, whatever room they have already.
+    pub fn postpone(&mut self, waits: impl Fn(JobId) -> bool) {
+        self.0.values_mut().filter(|claim| waits(claim.job)).for_each(|claim| claim.ready = false);
     }
 
     pub fn of(&self, node: usize) -> Option<Claim> {
@@ -197,7 +214,8 @@ impl<'s> Search<'s, '_> {
 
     /// The first seat with room, narrowed to what the local limits allow.
     fn berth(&mut self, bin: &Bin<'_>, leader: bool, wanted: u32) -> Option<Berth> {
-        if self.need.plainly_exceeds(bin.site(), leader) {
+        let has_other_part = self.need.terms.part_of.is_some_and(|whole| bin.parts_of.contains(&whole));
+        if has_other_part || self.need.plainly_exceeds(bin.site(), leader) {
             return None;
         }
         let step = self.need.step();

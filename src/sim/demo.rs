@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{JobSpec, Setup, Sim};
 use crate::config::Config;
 use crate::control::{Controller, Tick};
-use crate::model::{Architecture, Ending, Hardware, Span, Time};
+use crate::model::{Ending, Hardware, Span, Time};
 
 const CONFIG: &str = "
 cluster: demo
@@ -59,7 +59,7 @@ impl Demo {
     pub fn new() -> Result<Self> {
         let config = Arc::new(Config::parse(CONFIG, Path::new("demo"))?);
         let types = TYPES.map(|(name, vcpus, gib)| {
-            (name.into(), Hardware { vcpus, memory_bytes: gib * GIB, gpus: 0, architecture: Architecture::X86_64 })
+            (name.into(), Hardware { vcpus, memory_bytes: gib * GIB, ..Hardware::default() })
         });
         let sim = Sim::new(config, Setup { start: START, ..Setup::new(types) });
         sim.world().disk.discards = true;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::{Setup, Sim};
 use crate::config::Config;
 use crate::control::{Clock, Controller, Mode, Ports, SystemClock};
-use crate::model::{Architecture, Hardware, Installation, Market, Memory, Name, Tags};
+use crate::model::{Hardware, Installation, Market, Memory, Name, Tags};
 use crate::{head, plan, scheduler};
 
 /// Returns a function that does one tick and gives its plan as JSON.
@@ -22,7 +22,7 @@ pub fn rehearse(
 ) -> Result<impl FnMut() -> Result<String> + use<>> {
     let config = Arc::new(Config::load(config)?);
     let hardware = |&(name, vcpus, gib): &(&str, u32, u64)| {
-        (name.into(), Hardware { vcpus, memory_bytes: gib << 30, gpus: 0, architecture: Architecture::X86_64 })
+        (name.into(), Hardware { vcpus, memory_bytes: gib << 30, ..Hardware::default() })
     };
     let sim = Sim::new(config.clone(), Setup { start: SystemClock.now(), ..Setup::new(types.iter().map(hardware)) });
     install(&sim, types.first().context("the cloud has no instance type")?.0, nodes)?;

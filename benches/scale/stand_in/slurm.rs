@@ -16,6 +16,9 @@ pub fn answer(case: Case, command: &str, out: &mut Out) -> Result<()> {
     if let Some((_, format)) = command.split_once("--Format=") {
         return squeue(case, format, out);
     }
+    if let Some((_, id)) = command.split_once("show job ") {
+        return Ok(writeln!(out, "JobId={id} JobName=job\n   NumNodes=1\n   MinCPUsNode=1 MinMemoryNode=1G")?);
+    }
     let text = match command.rsplit(' ').next() {
         Some("node") => return workload::hosts(case.hosts).try_for_each(|host| node(&host, out)),
         Some("config") => &CONFIG.replace("MaxNodeCount ", "MaxNodeCount = 2000000\n#"),
@@ -76,6 +79,7 @@ fn cell(field: &str, job: Job, host: Option<&str>, out: &mut Out) -> std::io::Re
         "NTPerNode" | "MinTmpDisk" => "0",
         "TimeLimit" => "1:00:00",
         "MinTime" => "0:00",
+        "SCT" => "*:*:*",
         "OverSubscribe" => "OK",
         "ReqNodes" | "ExcNodes" => "",
         "Dependency" | "Licenses" | "Feature" | "Reservation" | "QOS" | "Account" => "(null)",

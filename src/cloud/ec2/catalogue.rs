@@ -142,7 +142,10 @@ fn sdk_types(names: &[&str]) -> Option<Vec<aws_sdk_ec2::types::InstanceType>> {
 
 fn hardware(info: &InstanceTypeInfo) -> Option<Hardware> {
     let gpus = info.gpu_info().into_iter().flat_map(|info| info.gpus());
+    let disk_gb = info.instance_storage_info().and_then(|storage| storage.total_size_in_gb());
     Some(Hardware {
+        threads_per_core: info.v_cpu_info()?.default_threads_per_core().unwrap_or(1).try_into().ok()?,
+        disk_bytes: u64::try_from(disk_gb.unwrap_or(0)).ok()?.checked_mul(1_000_000_000)?,
         vcpus: info.v_cpu_info()?.default_v_cpus()?.try_into().ok()?,
         memory_bytes: u64::try_from(info.memory_info()?.size_in_mib()?).ok()?.checked_mul(1 << 20)?,
         gpus: gpus.filter_map(|gpu| u32::try_from(gpu.count()?).ok()).fold(0, u32::saturating_add),

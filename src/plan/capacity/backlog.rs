@@ -34,7 +34,9 @@ impl Prospect {
             | Cause::WaitsForStatic { .. }
             | Cause::LaunchesPerTick => Self::Postponed,
             Cause::Limit { .. } => Self::Limited,
-            Cause::NoPool | Cause::NoShapeFits { .. } | Cause::TooWide { .. } => Self::Aside,
+            Cause::NoPool | Cause::NoShapeFits { .. } | Cause::TooWide { .. } | Cause::TooManyHosts { .. } => {
+                Self::Aside
+            }
             Cause::UnseenByScheduler { .. } => Self::Queued,
             _ if cause.is_eligible() => Self::Queued,
             _ => Self::Aside,

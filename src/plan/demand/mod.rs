@@ -1,6 +1,7 @@
 //! Going through the queue in the scheduler's order: which tasks no node can help, which have room
 //! already, and which want a new node.
 
+mod parts;
 mod placing;
 mod unfit_nodes;
 mod wanting;
@@ -31,7 +32,7 @@ use ways::Kind;
 pub struct Demand {
     /// The resources that an item's size counts, slots first.
     pub dimensions: Vec<ResourceId>,
-    /// What an empty node of each shape has of them.
+    /// What an empty node of each shape has of them, and then the slots of each group of shapes that charge more of them.
     pub rooms: Vec<Vec<f64>>,
     /// The distinct one-host requests.
     pub items: Vec<Item>,
@@ -69,6 +70,7 @@ pub struct Gang {
     pub asks: SmallVec<[Ask; 2]>,
     /// It shares its nodes with nothing.
     pub alone: bool,
+    pub choice: Choice,
     /// The slots that each task lacks.
     pub missing: u32,
     /// The slots that one node of each shape gives it.
@@ -77,6 +79,14 @@ pub struct Gang {
     pub steps_on: Vec<u32>,
     /// The nodes that hold the rest of its slots.
     pub nodes: Vec<usize>,
+}
+
+/// How the nodes of a multi-host job are chosen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Choice {
+    pub one_shape: bool,
+    /// The job's other parts need room under `max_nodes` too.
+    pub fewest_nodes: bool,
 }
 
 /// Tasks of one job that are eligible, and have no room on the hosts that exist.
@@ -99,18 +109,30 @@ pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer], th
     let failing = health::failing_arrays(tick.memory);
     let mut triage = Triage::new(tick, fleet, prospects);
     thrift.guard(tick, fleet, prospects, &mut triage.supply);
+    let of_parts = triage.obstacles_of_parts();
     let mut unplaced = Vec::new();
     let mut numbers = FxHashMap::default();
     for (index, job) in tick.cluster().waiting.iter().enumerate() {
         let refusal = job.block().map(Cause::from).or_else(|| {
             stalled.cause(&kinds, job).or_else(|| failing.get(&job.id).map(|&failed| Cause::OnlyFails { failed }))
         });
+        let refusal = refusal.or_else(|| {
+            let whole = (!of_parts.is_empty()).then(|| tick.cluster().terms_of(job.request).part_of).flatten()?;
+            of_parts.get(&whole).cloned()
+        });
         if let Some(cause) = refusal {
             triage.verdicts.record(index, job.tasks, &cause);
             continue;
         }
         let kind = *numbers.entry(kinds.key(job)).or_insert_with(|| {
-            triage.kinds.push(Kind::new(tick.cluster(), &triage.fitter, prospects, job.owner, kinds.request(job)));
+            triage.kinds.push(Kind::new(
+                tick.snapshot,
+                tick.config,
+                &triage.fitter,
+                prospects,
+                job.owner,
+                kinds.request(job),
+            ));
             triage.kinds.len() - 1
         });
         let tasks = triage.place(index, kind);

@@ -2,12 +2,13 @@
 
 use std::mem::take;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::ways::{Kind, Way};
-use super::{Demand, Gang, Triage, Unplaced, Want};
-use crate::model::{Ask, Cause, Job, Name, Offer, ResourceId, Stock, Time, UNLIMITED};
+use super::{Choice, Demand, Gang, Triage, Unplaced, Want};
+use crate::model::{Allocation, Ask, Cause, Charge, Job, Name, Offer, ResourceId, Stock, Time, UNLIMITED};
 use crate::plan::eligibility;
 use crate::plan::fit::Site;
 use crate::plan::limits::{Spot, Usage};
@@ -17,7 +18,14 @@ use crate::plan::packing::Item;
 type ByShape = SmallVec<[u32; 8]>;
 /// A kind, and one of its ways.
 type At = (usize, usize);
-type Uses = SmallVec<[(ResourceId, f64); 4]>;
+
+/// What one task uses up.
+struct Uses {
+    /// On the shape that charges least, slots first.
+    least: SmallVec<[(ResourceId, f64); 4]>,
+    /// The slots that it takes on each shape; 0 where it does not fit.
+    taken: ByShape,
+}
 
 #[derive(Default)]
 pub struct Wanting<'a> {
@@ -121,22 +129,58 @@ impl<'a> Triage<'a> {
         let way = &kind.ways[at.1];
         let (slots, step) = (way.layout.slots, way.step());
         let flow = wanting.flows.insert_full((spot.queue, &cluster[cluster.waiting[job].owner].user)).0 as u32;
+        let alone = kind.terms.exclusive || kind.terms.part_of.is_some();
+        let portions = |slots| {
+            let (need, prospects) = (kind.need(way), self.prospects);
+            way.berths.iter().map(move |&(shape, berth)| (shape, need.portion(&prospects[shape], berth.seat, slots)))
+        };
         if way.spans_hosts() {
             // A job that is free to span nodes is kept on one only where that wastes little of any shape.
             if way.led_by_host || slots_on.iter().any(|on_node| on_node % slots > on_node / 8) {
+                // Steps of one task share cores, which those of separate tasks cannot.
+                if !kind.asks.iter().any(|ask| ask.charge == Charge::PerHost) {
+                    for (shape, _) in portions(step).filter(|(_, portion)| portion.taken > step) {
+                        steps_on[shape] = steps_on[shape].max(slots_on[shape] / step);
+                    }
+                }
                 let (slots_on, steps_on, nodes) = (slots_on.to_vec(), steps_on.to_vec(), Vec::new());
-                let (asks, alone) = (kind.asks.clone(), kind.terms.exclusive);
-                let gang =
-                    Gang { job, tasks, flow, slots, step, asks, alone, missing: slots, slots_on, steps_on, nodes };
+                let asks = kind.asks.iter().map(|ask| per_slot_or_host(ask, slots / step)).collect();
+                let choice = Choice { one_shape: kind.terms.alike_hosts, fewest_nodes: kind.terms.part_of.is_some() };
+                let gang = Gang {
+                    job,
+                    tasks,
+                    flow,
+                    slots,
+                    step,
+                    asks,
+                    alone,
+                    choice,
+                    missing: slots,
+                    slots_on,
+                    steps_on,
+                    nodes,
+                };
                 return wanting.gangs.push((gang, at));
             }
             steps_on.iter_mut().zip(slots_on).for_each(|(most, on_node)| *most = (*most).min(on_node / slots));
         }
+        if alone {
+            steps_on.iter_mut().for_each(|most| *most = (*most).min(1));
+        }
         let item = *wanting.item_numbers.entry((at, steps_on)).or_insert_with_key(|(_, most)| {
-            let used = |ask: &Ask| (ask.resource, ask.used(slots, true));
-            let uses = [(ResourceId::SLOTS, f64::from(slots))].into_iter().chain(kind.asks.iter().map(used));
-            let item = Item { size: Vec::new(), most: most.to_vec(), alone: kind.terms.exclusive };
-            wanting.items.push((item, uses.collect()));
+            let fitting = || portions(slots).filter(|(shape, _)| most[*shape] > 0);
+            let mut taken: ByShape = smallvec![0; most.len()];
+            // A queue's limit may end in the middle of a core.
+            let room = |shape: usize| self.prospects[shape].slots().total as u32;
+            fitting().for_each(|(shape, portion)| taken[shape] = portion.taken.min(room(shape)));
+            let least = |ask: &Ask| {
+                let used = fitting().map(|(_, portion)| portion.used(ask, true)).reduce(f64::min);
+                (ask.resource, used.unwrap_or(0.0))
+            };
+            let slots = taken.iter().copied().filter(|slots| *slots > 0).min().unwrap_or(slots);
+            let least = [(ResourceId::SLOTS, f64::from(slots))].into_iter().chain(kind.asks.iter().map(least));
+            let item = Item { size: Vec::new(), most: most.to_vec(), alone };
+            wanting.items.push((item, Uses { least: least.collect(), taken }));
             wanting.items.len() as u32 - 1
         });
         wanting.wants.push(Want { job: job as u32, tasks, item, flow });
@@ -160,11 +204,20 @@ impl<'a> Triage<'a> {
     }
 }
 
+/// The same ask in the terms in which room on coming nodes is counted.
+fn per_slot_or_host(ask: &Ask, hosts: u32) -> Ask {
+    match ask.charge {
+        Charge::PerTask(_) => Ask { amount: ask.used(1, true), charge: Charge::PerSlot, ..*ask },
+        Charge::Divided => Ask { amount: (ask.amount / f64::from(hosts)).ceil(), charge: Charge::PerHost, ..*ask },
+        _ => *ask,
+    }
+}
+
 /// Puts items and shapes into the same dimensions, and makes one item of those that are alike.
 fn measure(items: Vec<(Item, Uses)>, prospects: &[Offer], demand: &mut Demand) {
     let local = |resource| prospects.iter().any(|offer| Stock::find(&offer.stock, resource).is_some());
     demand.dimensions = vec![ResourceId::SLOTS];
-    for &(resource, used) in items.iter().flat_map(|(_, uses)| uses) {
+    for &(resource, used) in items.iter().flat_map(|(_, uses)| &uses.least) {
         if used > 0.0 && !demand.dimensions.contains(&resource) && local(resource) {
             demand.dimensions.push(resource);
         }
@@ -176,11 +229,29 @@ fn measure(items: Vec<(Item, Uses)>, prospects: &[Offer], demand: &mut Demand) {
     demand.rooms =
         prospects.iter().map(|offer| demand.dimensions.iter().map(|&it| room(offer, it)).collect()).collect();
 
+    // Where some shapes give out larger cores or sockets than others, those are a dimension of their own.
+    let charges_more = |shape: &usize| items.iter().any(|(_, uses)| f64::from(uses.taken[*shape]) > uses.least[0].1);
+    let unit = |shape: &usize| {
+        let Offer { traits, seats, .. } = &prospects[*shape];
+        let by_socket = seats.iter().any(|seat| seat.rules.allocation == Allocation::Sockets);
+        traits.topology.map(|it| (it.slots_per_core, by_socket.then_some(it.cores_per_socket)))
+    };
+    let coarse = (0..prospects.len()).filter(charges_more).sorted_by_key(unit).chunk_by(unit);
+    let coarse: Vec<Vec<usize>> = coarse.into_iter().map(|(_, shapes)| shapes.collect()).collect();
+    for (shape, room) in demand.rooms.iter_mut().enumerate() {
+        let slots = room[0];
+        room.extend(coarse.iter().map(|alike| if alike.contains(&shape) { slots } else { UNLIMITED }));
+    }
+
     let mut distinct: FxHashMap<(Vec<u64>, Vec<u32>, bool), u32> = FxHashMap::default();
     let mut renumbering = Vec::new();
     for (mut item, uses) in items {
-        let used = |resource: &ResourceId| uses.iter().find(|(it, _)| it == resource).map_or(0.0, |(_, used)| *used);
-        item.size = demand.dimensions.iter().map(used).collect();
+        let used =
+            |resource: &ResourceId| uses.least.iter().find(|(it, _)| it == resource).map_or(0.0, |(_, used)| *used);
+        let taken = coarse.iter().map(|alike| {
+            alike.iter().map(|&shape| uses.taken[shape]).filter(|slots| *slots > 0).min().map_or(0.0, f64::from)
+        });
+        item.size = demand.dimensions.iter().map(used).chain(taken).collect();
         let key = (item.size.iter().map(|size| size.to_bits()).collect(), item.most.clone(), item.alone);
         renumbering.push(*distinct.entry(key).or_insert_with(|| {
             demand.items.push(item);

@@ -6,9 +6,7 @@ use smallvec::SmallVec;
 use smol_str::format_smolstr;
 
 use crate::config::Config;
-use crate::model::{
-    Ask, Cause, Cluster, Gate, Host, Layout, Misfit, Offer, Owner, OwnerId, Request, Snapshot, Spread, Terms,
-};
+use crate::model::{Ask, Cause, Gate, Host, Layout, Misfit, Offer, Owner, OwnerId, Request, Snapshot, Spread, Terms};
 use crate::plan::fit::{Berth, Fitter, Need, Site, nearness, step_of};
 use crate::plan::fleet::Fleet;
 use crate::plan::limits::Usage;
@@ -45,6 +43,19 @@ impl<'a> Way<'a> {
         self.step() < self.layout.slots
     }
 
+    /// Lower is better: nodes without GPUs, and then cheaper ones. `None` if no pool can hold it.
+    fn rank(&self, snapshot: &Snapshot, config: &Config, terms: &Terms) -> Option<(bool, u64)> {
+        let in_money = snapshot.shapes.iter().all(|shape| shape.price.is_some());
+        let ranks = self.berths.iter().filter_map(|&(shape, berth)| {
+            let (shape, nodes) = (&snapshot.shapes[shape], self.layout.slots.div_ceil(berth.slots));
+            let price = shape.price.filter(|_| in_money).unwrap_or(shape.hardware.vcpus.into());
+            // The parts of a job keep to their fewest nodes, so that all fit under `max_nodes`.
+            let cost = if terms.part_of.is_some() { 0.0 } else { price * f64::from(nodes) };
+            (nodes <= config.pool(&shape.pool)?.max_nodes).then_some((shape.hardware.gpus > 0, (cost * 1e6) as u64))
+        });
+        ranks.min()
+    }
+
     pub fn usage<'u>(&self, owner: OwnerId, asks: &'u [Ask]) -> Usage<'u>
     where
         'a: 'u,
@@ -57,12 +68,14 @@ impl<'a> Way<'a> {
 
 impl<'a> Kind<'a> {
     pub fn new(
-        cluster: &'a Cluster,
+        snapshot: &'a Snapshot,
+        config: &Config,
         fitter: &Fitter<'_>,
         prospects: &[Offer],
         owner: OwnerId,
         request: &Request,
     ) -> Self {
+        let cluster = &snapshot.cluster;
         let (owner, terms) = (&cluster[owner], &cluster[request.terms]);
         let way = |layout: &'a Layout| {
             let need = Need { owner, terms, asks: &request.asks, layout };
@@ -82,12 +95,23 @@ impl<'a> Kind<'a> {
             let berths = if led_by_host { berths_for(false) } else { berths };
             Way { layout, berths, led_by_host, cursor: 0, widest: OnceCell::new(), fits_static_hosts: OnceCell::new() }
         };
-        let ways = terms.layouts.iter().filter(|layout| layout.slots > 0).map(way).collect();
+        let mut ways: Vec<Way<'a>> = terms.layouts.iter().filter(|layout| layout.slots > 0).map(way).collect();
+        ways.sort_by_cached_key(|way| way.rank(snapshot, config, terms).unwrap_or((true, u64::MAX)));
         Self { owner, terms, asks: request.asks.clone(), ways, without_shape: OnceCell::new() }
     }
 
     pub fn need<'n>(&'n self, way: &'n Way<'_>) -> Need<'n> {
         Need { owner: self.owner, terms: self.terms, asks: &self.asks, layout: way.layout }
+    }
+
+    /// On the largest shape or static host that it fits.
+    pub fn fewest_hosts(&self, fleet: &Fleet<'_>, fitter: &Fitter<'_>) -> u32 {
+        let hosts = self.ways.iter().filter_map(|way| {
+            let statics = fleet.statics.iter().filter_map(|host| fitter.fit(self.need(way), Site::emptied(host)).ok());
+            let largest = way.berths.iter().map(|(_, berth)| *berth).chain(statics).map(|berth| berth.slots).max()?;
+            Some(way.layout.slots.div_ceil(largest))
+        });
+        hosts.min().unwrap_or(1)
     }
 
     /// Whether it fits any of the shapes that are marked.

@@ -7,14 +7,14 @@ use rustc_hash::FxHashMap;
 use super::leftover::Lack;
 use super::{Buyer, Progress};
 use crate::model::{Action, Cause, JobId, Name, Reason};
-use crate::plan::demand::Gang;
+use crate::plan::demand::{Choice, Gang};
 use crate::plan::fleet::{Booting, Fleet};
 use crate::plan::outlets::{self, Outlet, Wanted};
 
 type Basket = Vec<(Outlet, u64)>;
 
 /// The ways to buy so many slots in a zone, cheapest first, kept because a flood repeats them.
-pub type Options = FxHashMap<(u32, Vec<u32>, Option<Name>), Result<Vec<Basket>, Cause>>;
+pub type Options = FxHashMap<(u32, Vec<u32>, Choice, Option<Name>), Result<Vec<Basket>, Cause>>;
 
 pub struct GangProgress {
     pub progress: Progress,
@@ -135,7 +135,8 @@ impl Buyer<'_, '_> {
     }
 
     fn known_options(&mut self, gang: usize, lack: &Lack) -> Result<Vec<Basket>, Cause> {
-        let key = (lack.slots, self.demand.gangs[gang].slots_on.clone(), lack.zone.clone());
+        let Gang { slots_on, choice, .. } = &self.demand.gangs[gang];
+        let key = (lack.slots, slots_on.clone(), *choice, lack.zone.clone());
         if !self.gang_options.contains_key(&key) {
             let options = self.options(gang, lack.slots, lack.zone.as_ref());
             self.gang_options.insert(key.clone(), options);
@@ -145,7 +146,7 @@ impl Buyer<'_, '_> {
 
     /// Nodes of one shape, the last of which may be swapped for a smaller one.
     fn options(&self, gang: usize, missing: u32, zone: Option<&Name>) -> Result<Vec<Basket>, Cause> {
-        let (slots_on, job) = (&self.demand.gangs[gang].slots_on, self.job_of(gang));
+        let (Gang { slots_on, choice, .. }, job) = (&self.demand.gangs[gang], self.job_of(gang));
         let (shapes, catalogue) = (&self.tick.snapshot.shapes, &self.tick.snapshot.catalogue);
         let outlet = |shape: usize, nodes: u32, zone: Option<&Name>| match &self.unripe[shape] {
             Some(cause) => Err(cause.clone()),
@@ -159,7 +160,7 @@ impl Buyer<'_, '_> {
             let nodes = missing.div_ceil(slots_on[shape]);
             let Ok(main) = outlet(shape, nodes, zone).map_err(|cause| obstacle = cause) else { continue };
             let rest = missing - (nodes - 1) * slots_on[shape];
-            if let Some(zone) = catalogue.zone_of(main.subnet.as_ref()).filter(|_| nodes > 1) {
+            if let Some(zone) = catalogue.zone_of(main.subnet.as_ref()).filter(|_| nodes > 1 && !choice.one_shape) {
                 let others =
                     (0..shapes.len()).filter(|&other| other != shape && shapes[other].pool == shapes[shape].pool);
                 let lasts = others
@@ -173,11 +174,9 @@ impl Buyer<'_, '_> {
         // At the same cost fewer nodes win: more of the job's traffic stays inside a host.
         options.sort_by_key(|basket: &Basket| {
             let cost: f64 = basket.iter().map(|(outlet, nodes)| outlet.cost * *nodes as f64).sum();
-            (
-                Reverse(self.priority(basket[0].0.shape)),
-                (cost * 1e9).round() as u64,
-                basket.iter().map(|(_, nodes)| nodes).sum::<u64>(),
-            )
+            let nodes = basket.iter().map(|(_, nodes)| nodes).sum::<u64>();
+            let priority = Reverse(self.priority(basket[0].0.shape));
+            (priority, choice.fewest_nodes.then_some(nodes), (cost * 1e9).round() as u64, nodes)
         });
         if options.is_empty() { Err(obstacle) } else { Ok(options) }
     }

@@ -4,6 +4,7 @@ mod ahead;
 mod booting;
 mod crowding;
 mod gangs;
+mod gpus;
 mod leftover;
 mod priority;
 mod sharing;
@@ -13,6 +14,8 @@ mod top_up;
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashSet;
+
 use super::caps::{self, Caps};
 use super::context::Context;
 use super::demand::Demand;
@@ -20,7 +23,7 @@ use super::fleet::Fleet;
 use super::outlets::{self, Outlet, Wanted};
 use super::packing::{Load, Vessel};
 use super::supply::Claim;
-use crate::model::{Action, Cause, Name, Reason};
+use crate::model::{Action, Cause, Job, JobId, Name, Reason};
 
 /// How far the tasks of one want or gang have been served.
 #[derive(Debug, Clone, Default)]
@@ -75,6 +78,7 @@ pub fn buy(
     let mut buyer = Buyer::new(tick, fleet, demand);
     buyer.launch_for_trials(trials);
     buyer.count_on_booting_nodes();
+    buyer.keep_gpus_for_jobs_that_need_them();
     buyer.apply_thresholds();
     let starving = buyer.tick.memory.starving;
     buyer.serve_the_starving_job();
@@ -234,11 +238,19 @@ impl<'b, 'a> Buyer<'b, 'a> {
             .zip(&self.gangs)
             .zip(&of_gangs)
             .map(|((gang, it), obstacle)| (gang.job, &it.progress, obstacle));
+        let (cluster, mut incomplete) = (self.tick.cluster(), FxHashSet::default());
+        let whole_of = |job: &Job| cluster.terms_of(job.request).part_of;
         let verdicts = &mut self.tick.plan.verdicts;
         for (job, progress, obstacle) in wants.chain(gangs) {
+            incomplete.extend(whole_of(&cluster.waiting[job]).filter(|_| progress.left == 0));
             verdicts.record(job, progress.booting, &Cause::NodeBooting);
             verdicts.record(job, progress.bought, &Cause::NodeLaunching);
             verdicts.record(job, progress.left, obstacle.as_ref().unwrap_or(&Cause::NoPool));
+        }
+        if !incomplete.is_empty() {
+            let parts = cluster.waiting.iter().filter(|job| whole_of(job).is_some_and(|it| incomplete.contains(&it)));
+            let parts: FxHashSet<JobId> = parts.map(|job| job.id).collect();
+            self.demand.claims.postpone(|job| parts.contains(&job));
         }
         // A multi-host job keeps its first nodes only while the rest are really coming.
         for (gang, _) in self.demand.gangs.iter().zip(&self.gangs).filter(|(_, it)| it.progress.left == 0) {

@@ -86,6 +86,7 @@ pub fn hardware(instance_type: &str) -> Hardware {
         memory_bytes: (u64::from(vcpus) * each) << 30,
         gpus: family.starts_with('g').into(),
         architecture: if family.ends_with('g') { Architecture::Arm64 } else { Architecture::X86_64 },
+        ..Hardware::default()
     }
 }
 

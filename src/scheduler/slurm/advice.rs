@@ -5,9 +5,10 @@ use itertools::Itertools;
 
 use super::Slurm;
 use super::conf_file::ConfFile;
+use super::declared;
 use super::marks::pool_feature;
 use super::node::Node;
-use super::placeholders::{self, Wanted};
+use super::placeholders::Wanted;
 use super::settings::{Settings, setting};
 use super::text::{Gres, Record, number};
 use super::topology::Topology;
@@ -19,7 +20,7 @@ const WIDEST_TREE: usize = 65533;
 
 /// Slurm's configuration beside gridtide's.
 pub struct Review<'a> {
-    config: &'a Config,
+    pub config: &'a Config,
     /// Empty if the cloud has not been asked.
     shapes: &'a [Shape],
     /// The answers to `scontrol show config` and `scontrol show partition`.
@@ -95,7 +96,7 @@ impl<'a> Review<'a> {
     }
 
     pub fn missing_gres_types(&self) -> Vec<Name> {
-        let declared = self.shapes.iter().filter_map(|shape| Some(placeholders::size_of(shape).ok()?.gres));
+        let declared = self.shapes.iter().filter_map(|shape| Some(declared::size_of(self.config, shape).ok()?.gres));
         // EC2's families with GPUs begin with g or p.
         let types = self.config.pools.iter().flat_map(|pool| &pool.instance_types).filter(|_| self.shapes.is_empty());
         let expected = types.filter_map(|kind| match kind.resources.get("Gres") {

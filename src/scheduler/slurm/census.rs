@@ -36,7 +36,7 @@ impl Slurm {
         cluster.enrol(members);
 
         // The reading holds only the limits of those who have jobs.
-        let partitions = Partition::parse_all(&partitions, &Members::default())?;
+        let partitions = Partition::parse_all(&partitions, &Members::default(), settings.allocation)?;
         let mut resources = Resources::resume(std::mem::take(&mut cluster.resources));
         let owners = cluster.tables.owners.iter().collect_vec();
         cluster.limits = Database::read(&self.client, &settings.cluster)?.limits(&partitions, &owners, &mut resources);

@@ -13,7 +13,7 @@ use super::release::{BUGS, Bug, PLANNED_FIXED, Reach};
 use super::settings::setting;
 use super::text::{Gres, Record};
 use super::topology::{self, Topology};
-use super::{Slurm, fence, placeholders};
+use super::{Slurm, declared, fence};
 use crate::config::{Config, Pool};
 use crate::head::{Head, Probe};
 use crate::model::{Findings, Name, Shape, Span, Verdict};
@@ -31,7 +31,7 @@ pub fn survey(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Survey> {
         product: format!("Slurm {}", setting(&settings, "SLURM_VERSION")),
         name: Some(setting(&settings, "ClusterName").into()),
         default_queue: default.and_then(|partition| partition.get("PartitionName")).map(Name::from),
-        resources: ["RealMemory", "TmpDisk", "Gres", "Features"].map(Name::from).into(),
+        resources: ["RealMemory", "TmpDisk", "Gres", "Features", "Sockets", "ThreadsPerCore"].map(Name::from).into(),
         vars: vars.into_iter().filter_map(|(var, value)| Some((var, value?))).collect(),
         ..Survey::default()
     })
@@ -55,6 +55,7 @@ pub fn check(config: &Arc<Config>, head: &Arc<dyn Head>, shapes: &[Shape], findi
     for pool in config.pools.iter().filter(|pool| pool.max_nodes > 0) {
         check_partitions(pool, &review, &partitions, findings)?;
         check_restriction(pool, &review, findings)?;
+        declared::check_user_data(config, pool, shapes, findings);
     }
     // Those that cannot wait have failed above, each with its reason.
     let advice = review.advice();
@@ -219,7 +220,7 @@ fn check_restriction(pool: &Pool, review: &Review<'_>, findings: &mut Findings) 
     if !pool.is_fenced() {
         return Ok(());
     }
-    let partitions = Partition::parse_all(&review.partitions, &Members::default())?;
+    let partitions = Partition::parse_all(&review.partitions, &Members::default(), review.settings.allocation)?;
     let joins = |name: &&str| review.joins(pool, name).is_some_and(|all| all.contains(&true));
     let joined = review.partition_names().filter(joins).map(Name::from).collect_vec();
     // Another partition that has its nodes would hide what its own partitions lack.
@@ -243,7 +244,7 @@ fn check_restriction(pool: &Pool, review: &Review<'_>, findings: &mut Findings) 
     }
     let (mut lacking, mut on_offer) = (Vec::new(), Vec::new());
     for shape in &shapes {
-        let size = placeholders::size_of(shape)?;
+        let size = declared::size_of(review.config, shape)?;
         let gres = Gres::list(&size.gres).filter(|gres| gres.count > 0.0).flat_map(Gres::names);
         let own =
             gres.map(|name| Name::from(format!("gres/{name}"))).chain(size.features.iter().cloned()).collect_vec();

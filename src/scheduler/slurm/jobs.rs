@@ -1,9 +1,14 @@
 //! Waiting and running jobs, from the rows of `squeue`.
 
-use anyhow::{Context, Result};
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
 
-use super::request::{self, Asks, Figures, Site};
+use anyhow::{Context, Result};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::{SmallVec, smallvec};
+
+use super::details::Details;
+use super::figures::{self, Figures};
+use super::request::{Asks, Reader, Site};
 use super::resources::Resources;
 use super::rows;
 use super::settings::Settings;
@@ -34,7 +39,7 @@ const LAST_FIELDS: [&str; 5] = ["UserName", "GroupName", "QOS", "Account", "Name
 const MOST_REMEMBERED: usize = 4096;
 
 /// Reasons that more nodes may end, or that the planner works out for itself.
-const OPEN_REASONS: [&str; 17] = [
+const OPEN_REASONS: [&str; 18] = [
     "None",
     "Resources",
     "Priority",
@@ -42,6 +47,7 @@ const OPEN_REASONS: [&str; 17] = [
     "ReqNodeNotAvail",
     "NodeDown",
     "BadConstraints",
+    "Constraints",
     "PartitionConfig",
     "PartitionNodeLimit",
     "PartitionDown",
@@ -57,7 +63,7 @@ const OPEN_REASONS: [&str; 17] = [
 pub fn fields(settings: &Settings) -> Vec<&'static str> {
     let exclusions: &[&str] = if settings.lists_exclusions() { &["ExcNodes"] } else { &[] };
     let request =
-        request::FIELDS.map(|field| if field == "OverSubscribe" { settings.exclusive_use().0 } else { field });
+        figures::FIELDS.map(|field| if field == "OverSubscribe" { settings.exclusive_use().0 } else { field });
     [&OWN_FIELDS[..], exclusions, &request, &LAST_FIELDS].concat()
 }
 
@@ -68,25 +74,32 @@ pub enum Exclusions {
     Apart(FxHashMap<u64, Name>),
 }
 
+/// Given a job's own id, a digest of its request, and whether an earlier job has the same.
+pub type LookUp<'a> = &'a mut dyn FnMut(u64, u64, bool) -> Option<Details>;
+
 /// Collects jobs, a row at a time.
 pub struct Jobs<'a> {
     pub tables: Tables,
     pub waiting: Vec<Job>,
     pub running: Vec<Run>,
+    pub task_ids: Vec<(JobId, JobId)>,
     pub resources: &'a mut Resources,
     site: &'a Site,
     now: Time,
     exclusions: Exclusions,
-    /// Given a job's own id and its CPUs, whether it is known to be free to span nodes.
-    spans: &'a mut dyn FnMut(u64, u32) -> bool,
-    remembered: FxHashMap<Box<str>, Reading>,
+    details: LookUp<'a>,
+    /// By the text of a request, the last reading of a waiting job and of a running one.
+    remembered: [FxHashMap<Box<str>, Reading>; 2],
 }
 
 /// What was made of a request's text.
 #[derive(Clone)]
 struct Reading {
-    request: RequestId,
+    /// One for each part of the job.
+    requests: SmallVec<[RequestId; 2]>,
     block: Option<Block>,
+    needs_details: bool,
+    details: Option<Details>,
 }
 
 impl<'a> Jobs<'a> {
@@ -94,11 +107,11 @@ impl<'a> Jobs<'a> {
         site: &'a Site,
         resources: &'a mut Resources,
         exclusions: Exclusions,
-        spans: &'a mut dyn FnMut(u64, u32) -> bool,
+        details: LookUp<'a>,
         now: Time,
     ) -> Self {
-        let (tables, waiting, running, remembered) = Default::default();
-        Self { tables, waiting, running, resources, site, now, exclusions, spans, remembered }
+        let (tables, waiting, running, task_ids, remembered) = Default::default();
+        Self { tables, waiting, running, task_ids, resources, site, now, exclusions, details, remembered }
     }
 
     /// A row is an error only if it hides whether, or where, the job runs.
@@ -119,7 +132,8 @@ impl<'a> Jobs<'a> {
         let ([user, group, qos, account], name) = rows::fields(last)?;
         let owner = self.owner(user, group, qos, account);
         let runs = state != "PENDING" && given(nodes).is_some();
-        let Reading { request, block } = self.reading(own_id, &figures, text, &excluded, runs);
+        let Reading { requests, block, .. } = self.reading(own_id, &figures, text, &excluded, runs);
+        self.task_ids.extend((own_id != id.0).then_some((JobId(own_id), id)));
         let after = predecessors(dependency);
 
         if runs {
@@ -131,7 +145,7 @@ impl<'a> Jobs<'a> {
                 task,
                 name,
                 owner,
-                request,
+                request: requests[0],
                 state,
                 started,
                 environment: None,
@@ -162,7 +176,8 @@ impl<'a> Jobs<'a> {
         let extra = JobExtra { block, throttle, after, deferred };
         let extra = (extra != JobExtra::default()).then(|| Box::new(extra));
         let since = eligible.filter(|eligible| *eligible <= self.now).or(time(submitted)).unwrap_or(self.now);
-        self.waiting.push(Job { id, owner, request, tasks, since, extra });
+        let part = |request| Job { id, owner, request, tasks, since, extra: extra.clone() };
+        self.waiting.extend(requests.into_iter().map(part));
         Some(())
     }
 
@@ -174,34 +189,41 @@ impl<'a> Jobs<'a> {
     fn reading(
         &mut self,
         own_id: u64,
-        fields: &[&str; request::FIELDS.len()],
+        fields: &[&str; figures::FIELDS.len()],
         text: &str,
         excluded: &str,
         runs: bool,
     ) -> Reading {
-        let plain = given(excluded).is_none();
-        if let Some(reading) = self.remembered.get(text).filter(|_| plain) {
-            return reading.clone();
+        let like = self.remembered[usize::from(runs)].get(text).filter(|_| given(excluded).is_none());
+        let needs_details =
+            like.map_or_else(|| !runs && self.site.needs_details(&Figures::new(fields)), |it| it.needs_details);
+        let details =
+            needs_details.then(|| (self.details)(own_id, FxBuildHasher.hash_one(text), like.is_some())).flatten();
+        // A job that there is no time to ask about is taken to be like the one before it.
+        if let Some(like) = like.filter(|like| details.is_none() || details == like.details) {
+            return like.clone();
         }
-        let mut figures = Figures::new(fields);
-        let doubtful = figures.may_span_nodes();
-        if doubtful && !runs && (self.spans)(own_id, figures.cpus) {
-            figures.span_nodes();
-        }
-        let (terms, asks, block) = match figures.read(excluded, self.site, self.resources) {
-            Ok((terms, asks)) => (terms, asks, figures.reservation.map(|_| Block::Reservation)),
+        let figures = Figures::new(fields);
+        let reader = Reader { figures: &figures, details, site: self.site };
+        let (parts, block) = match reader.read((!runs).then_some(JobId(own_id)), excluded, self.resources) {
+            Ok(parts) => (parts, figures.reservation.map(|_| Block::Reservation)),
             Err(part) => {
                 let terms = Terms { named_hosts: figures.named_nodes().unwrap_or_default(), ..Terms::default() };
-                (terms, Asks::new(), Some(Block::Unreadable(part.into())))
+                (smallvec![(terms, Asks::new())], Some(Block::Unreadable(part.into())))
             }
         };
-        let terms = self.tables.terms(terms);
-        let reading = Reading { request: self.tables.request(Request { terms, asks }), block };
-        if plain && !doubtful {
-            if self.remembered.len() == MOST_REMEMBERED {
-                self.remembered.clear();
+        let requests = parts.into_iter().map(|(terms, asks)| {
+            let terms = self.tables.terms(terms);
+            self.tables.request(Request { terms, asks })
+        });
+        let reading = Reading { requests: requests.collect(), block, needs_details, details };
+        // Parts name their job.
+        if given(excluded).is_none() && reading.requests.len() == 1 {
+            let remembered = &mut self.remembered[usize::from(runs)];
+            if remembered.len() == MOST_REMEMBERED {
+                remembered.clear();
             }
-            self.remembered.insert(text.into(), reading.clone());
+            remembered.insert(text.into(), reading.clone());
         }
         reading
     }
@@ -217,7 +239,7 @@ fn time(text: &str) -> Option<Time> {
 }
 
 /// `squeue` gives only the total of CPUs, which is spread evenly.
-fn shares(figures: &Figures<'_>, nodes: &str, leader: &str) -> Option<smallvec::SmallVec<[Share; 1]>> {
+fn shares(figures: &Figures<'_>, nodes: &str, leader: &str) -> Option<SmallVec<[Share; 1]>> {
     let mut hosts = text::hosts(nodes).filter(|hosts| !hosts.is_empty())?;
     if let Some(index) = hosts.iter().position(|host| host == leader) {
         hosts.swap(0, index);

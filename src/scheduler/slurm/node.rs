@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::marks::{CLOSED, REOPENED, Role};
 use super::text::{Gres, MIB, Record};
-use crate::model::{Gate, Name, SeatState, Span, Time};
+use crate::model::{Gate, Name, SeatState, Span, Time, Topology};
 
 const NOT_RESPONDING: &str = "Not responding";
 /// What Slurm writes when a node is away or reboots. It joins several with ` : `.
@@ -72,6 +72,14 @@ pub struct Size {
     pub gres: Name,
     /// Without gridtide's marks.
     pub features: Vec<Name>,
+    pub topology: Topology,
+}
+
+impl Size {
+    pub fn topology_of(cpus: u32, sockets: u32, cores_per_socket: u32, threads_per_core: u32) -> Topology {
+        let slots_per_core = (cpus / sockets.saturating_mul(cores_per_socket).max(1)).max(1);
+        Topology { sockets, cores_per_socket, threads_per_core, slots_per_core }
+    }
 }
 
 impl Node {
@@ -89,6 +97,7 @@ impl Node {
         let stopped_at = signature.rsplit_once('@').and_then(|(_, time)| time.strip_suffix(']')?.parse().ok());
         let name = record.require("NodeName")?;
         let number = |key| record.number(key).with_context(|| format!("node {name} has no readable {key}"));
+        let count = |key| record.number(key).map_or(1, |count| count as u32);
         let (mut role, mut features) = (Role::Static, Vec::new());
         for feature in record.list("AvailableFeatures") {
             match Role::of_feature(feature)? {
@@ -105,6 +114,12 @@ impl Node {
                 disk: record.number("TmpDisk").unwrap_or(0.0) * MIB,
                 gres: record.get("Gres").unwrap_or_default().into(),
                 features,
+                topology: Size::topology_of(
+                    count("CPUTot"),
+                    count("Sockets"),
+                    count("CoresPerSocket"),
+                    count("ThreadsPerCore"),
+                ),
             },
             partitions: record.list("Partitions").map(Name::from).collect(),
             used_cpus: number("CPUAlloc")?,

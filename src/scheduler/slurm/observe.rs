@@ -7,24 +7,20 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::backfill::Backfill;
-use super::jobs::{self, Exclusions, Jobs};
 use super::limits::Database;
 use super::marks::{self, Role};
 use super::node::Node;
 use super::offers::Offers;
 use super::partition::{self, Members, Partition};
 use super::placeholders::{Changes, Wanted};
-use super::request::Site;
 use super::reservations::{self, Booking};
 use super::resources::Resources;
 use super::settings::Settings;
-use super::text::{Gres, Record};
-use super::{Slurm, conditions, deletion, fence, rows, text, topology};
+use super::text::Gres;
+use super::{Slurm, conditions, deletion, details, fence, rows, text, topology};
 use crate::model::{Cluster, Gate, Installation, Name, Shape, Time};
 
 const CACHED_FOR: Duration = Duration::from_secs(60);
-/// How many jobs `scontrol` is asked about in one tick.
-const MOST_LOOK_UPS: usize = 16;
 
 pub enum Purpose<'a> {
     Tick(&'a [Shape]),
@@ -39,8 +35,7 @@ pub struct Memory {
     /// These two are read again after the settings are.
     database: Option<Result<Database, String>>,
     members: Members,
-    /// Whether a job may span nodes, by its own id.
-    spans: FxHashMap<u64, bool>,
+    pub details: details::Known,
 }
 
 impl Slurm {
@@ -71,9 +66,9 @@ impl Slurm {
         let nodes = self.nodes()?;
         let (partitions, reservations) = (self.client.show("partition")?, self.client.show("reservation")?);
         self.look_up_groups(partition::groups_in(&partitions, &reservations))?;
-        let partitions = Partition::parse_all(&partitions, &self.memory.members)?;
+        let partitions = Partition::parse_all(&partitions, &self.memory.members, settings.allocation)?;
         let mut resources = Resources::default();
-        let mut cluster = self.jobs(&settings, &partitions, shapes, &mut resources)?;
+        let mut cluster = self.jobs(&settings, &partitions, &nodes, shapes.is_some(), &mut resources)?;
 
         let hosts = nodes.iter().filter(|node| matches!(node.role, Role::Static | Role::Rented { .. }));
         let hosts = hosts.filter(|node| !node.is("FUTURE")).collect_vec();
@@ -124,68 +119,6 @@ impl Slurm {
             self.memory.members.extend(partition::parse_members(&output.stdout));
         }
         Ok(())
-    }
-
-    fn jobs(
-        &mut self,
-        settings: &Settings,
-        partitions: &[Partition],
-        shapes: Option<&[Shape]>,
-        resources: &mut Resources,
-    ) -> Result<Cluster> {
-        let defaults = partitions.iter().map(|partition| partition.default_memory_per_cpu);
-        let site = Site {
-            tracks_memory: settings.tracks_memory,
-            exclusive: settings.exclusive_use().1,
-            default_memories_per_cpu: defaults.chain([settings.default_memory_per_cpu]).flatten().collect(),
-        };
-        let exclusions = match shapes {
-            _ if settings.lists_exclusions() => Exclusions::InRows,
-            Some(_) => Exclusions::Apart(self.exclusions()?),
-            None => Exclusions::Apart(FxHashMap::default()),
-        };
-        // One node is always enough for a doubtful job, so the doubt matters only if no shape is.
-        let widest = shapes.into_iter().flatten().map(|shape| shape.slots).max().unwrap_or(u32::MAX);
-        let (mut known, mut look_ups) = (FxHashMap::default(), 0..MOST_LOOK_UPS);
-        let mut spans = |job: u64, cpus: u32| {
-            if cpus <= widest {
-                return false;
-            }
-            let answer =
-                self.memory.spans.get(&job).copied().or_else(|| look_ups.next().and_then(|_| self.may_span(job)));
-            known.extend(answer.map(|answer| (job, answer)));
-            answer.unwrap_or(false)
-        };
-        let mut jobs = Jobs::new(&site, resources, exclusions, &mut spans, now());
-        rows::each(&self.client, &["--sort=-p,i"], &jobs::fields(settings), |row| jobs.take(row))?;
-        let Jobs { tables, waiting, running, .. } = jobs;
-        let cluster = Cluster { tables, waiting, running, ..Cluster::default() };
-        if shapes.is_some() {
-            self.memory.spans = known;
-        }
-        Ok(cluster)
-    }
-
-    /// Only `scontrol` shows whether a job has an upper bound on its nodes. It may have gone by now.
-    fn may_span(&self, job: u64) -> Option<bool> {
-        let text = self.client.text("scontrol", &["show", "job", &job.to_string()]).ok()?;
-        let record = text.lines().map(str::trim_start).find(|line| line.starts_with("NumNodes="))?;
-        Some(Record(record).get("NumNodes")? != "1-1")
-    }
-
-    /// The nodes that waiting jobs exclude, for a version whose rows lack them.
-    fn exclusions(&self) -> Result<FxHashMap<u64, Name>> {
-        let options = ["--all", "--local", "--noheader", "--states=PENDING", "--format=%A %x"];
-        self.client.command("squeue").args(options).parse(&*self.client.head, |output| {
-            let (mut by_job, mut line) = (FxHashMap::default(), Vec::new());
-            while output.read_until(b'\n', &mut line)? > 0 {
-                if let Some((job, nodes)) = String::from_utf8_lossy(&line).trim_end().split_once(' ') {
-                    by_job.extend(job.parse::<u64>().ok().map(|job| (job, nodes.into())));
-                }
-                line.clear();
-            }
-            Ok(by_job)
-        })
     }
 
     /// Adds the prospects and the chores, and warns of whatever would keep new nodes from working.

@@ -12,8 +12,8 @@ use super::resources::{DISK, FEATURES, MEMORY, Resources};
 use super::text::{Gres, Record};
 use crate::config::Pool;
 use crate::model::{
-    Cluster, Host, Installation, Label, Name, Offer, QueueRules, ResourceId, RunState, Seat, SeatState, Stock, Time,
-    Traits,
+    Allocation, Cluster, Host, Installation, Label, Name, Offer, QueueRules, ResourceId, RunState, Seat, SeatState,
+    Stock, Time, Traits,
 };
 
 pub struct Offers<'a> {
@@ -32,9 +32,15 @@ impl<'a> Offers<'a> {
     pub fn hosts(&mut self, nodes: &[&Node], cluster: &Cluster, now: Time) -> Vec<Host> {
         let mut set_aside: FxHashMap<&str, f64> = FxHashMap::default();
         let mut in_partition: FxHashMap<(&str, &str), f64> = FxHashMap::default();
+        let mut shares: FxHashMap<&str, SmallVec<[u32; 8]>> = FxHashMap::default();
+        // Slurm then counts a job's own CPUs, although no other job gets the rest of its last core.
+        let counts_threads = self.partitions.iter().any(|partition| partition.rules.allocation == Allocation::Slots);
         for run in &cluster.running {
             for share in &run.shares {
                 *in_partition.entry((&share.host, &share.queue)).or_default() += f64::from(share.slots);
+                if counts_threads && run.state == RunState::Running {
+                    shares.entry(&share.host).or_default().push(share.slots);
+                }
                 // Slurm frees a suspended job's CPUs, though not its memory.
                 if run.state != RunState::Running {
                     *set_aside.entry(&share.host).or_default() += f64::from(share.slots);
@@ -49,7 +55,11 @@ impl<'a> Offers<'a> {
 
         let host = |node: &&Node| {
             let mut offer = self.empty(&node.size, &node.partitions);
-            let cpus = node.used_cpus + set_aside.get(&*node.name).unwrap_or(&0.0);
+            let per_core = node.size.topology.slots_per_core.max(1);
+            let idle_threads =
+                shares.get(&*node.name).into_iter().flatten().map(|cpus| (per_core - cpus % per_core) % per_core);
+            let cpus =
+                node.used_cpus + idle_threads.map(f64::from).sum::<f64>() + set_aside.get(&*node.name).unwrap_or(&0.0);
             let gres = self.gres(&node.used_gres).into_iter().map(|used| (used.resource, used.total));
             for (resource, amount) in [(ResourceId::SLOTS, cpus), (MEMORY, node.used_memory)].into_iter().chain(gres) {
                 use_up(&mut offer.stock, resource, amount);
@@ -88,7 +98,7 @@ impl<'a> Offers<'a> {
         stock.extend((size.disk > 0.0).then(|| Stock::full(DISK, size.disk)));
         stock.extend(self.gres(&size.gres));
         let labels = vec![Label { resource: FEATURES, values: size.features.clone() }];
-        let traits = Arc::new(Traits { labels, ..Traits::default() });
+        let traits = Arc::new(Traits { labels, topology: Some(size.topology), ..Traits::default() });
         let traits = self.traits.get(&traits).cloned().unwrap_or(traits);
         self.traits.insert(traits.clone());
         let requires = self

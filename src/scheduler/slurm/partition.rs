@@ -5,9 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::resources::NODES;
 use super::text::{self, MIB, Record};
-use crate::model::{Access, Name, Principal, QueueRules, ResourceId, UNLIMITED};
+use crate::model::{Access, Allocation, Name, Principal, QueueRules, ResourceId, UNLIMITED};
 
 /// The users whom each Unix group lists. Slurm lets them in although it is not their primary group.
 pub type Members = FxHashMap<Name, Vec<Name>>;
@@ -20,15 +19,17 @@ pub struct Partition {
     pub rules: Arc<QueueRules>,
     pub max_cpus_per_node: Option<f64>,
     pub default_memory_per_cpu: Option<f64>,
+    pub default_memory_per_node: Option<f64>,
     pub qos: Option<Name>,
 }
 
 impl Partition {
-    pub fn parse_all(text: &str, members: &Members) -> Result<Vec<Self>> {
-        Record::all(text, "PartitionName").map(|record| Self::parse(record, members)).collect()
+    /// `usual` is the cluster's allocation, which a partition may override.
+    pub fn parse_all(text: &str, members: &Members, usual: Allocation) -> Result<Vec<Self>> {
+        Record::all(text, "PartitionName").map(|record| Self::parse(record, members, usual)).collect()
     }
 
-    fn parse(record: Record<'_>, members: &Members) -> Result<Self> {
+    fn parse(record: Record<'_>, members: &Members, usual: Allocation) -> Result<Self> {
         let name = record.require("PartitionName")?;
         let access = ["Groups", "Accounts", "Qos"].into_iter().filter_map(|kind| {
             let (allow, deny) = (format!("Allow{kind}"), format!("Deny{kind}"));
@@ -40,20 +41,37 @@ impl Partition {
                 Some(Access { name: format!("{deny} of {name}").into(), allow: None, deny: listed(&deny) })
             }
         });
-        let bounds = vec![
-            (ResourceId::TIME, record.get("MaxTime").and_then(text::duration).unwrap_or(UNLIMITED)),
-            (NODES, record.number("MaxNodes").unwrap_or(UNLIMITED)),
-        ];
+        let count = |key| record.number(key).map(|count| count as u32);
+        let rules = QueueRules {
+            access: access.collect(),
+            bounds: vec![(ResourceId::TIME, record.get("MaxTime").and_then(text::duration).unwrap_or(UNLIMITED))],
+            allocation: record.get("SelectTypeParameters").and_then(allocation).unwrap_or(usual),
+            slots_per_socket: count("MaxCPUsPerSocket"),
+            fewest_hosts: count("MinNodes").unwrap_or(0),
+            most_hosts: count("MaxNodes"),
+            ..QueueRules::default()
+        };
         Ok(Self {
             name: name.into(),
             // A draining partition refuses new jobs, but starts those that it has.
             open: matches!(record.require("State")?, "UP" | "DRAIN"),
-            rules: Arc::new(QueueRules { access: access.collect(), bounds, ..QueueRules::default() }),
+            rules: Arc::new(rules),
             max_cpus_per_node: record.number("MaxCPUsPerNode"),
             default_memory_per_cpu: record.number("DefMemPerCPU").map(|mib| mib * MIB),
+            default_memory_per_node: record.number("DefMemPerNode").map(|mib| mib * MIB),
             qos: record.get("QoS").map(Name::from),
         })
     }
+}
+
+/// Reads `SelectTypeParameters`.
+pub fn allocation(parameters: &str) -> Option<Allocation> {
+    parameters.split(',').find_map(|parameter| match parameter.trim_end_matches("_MEMORY") {
+        "CR_CPU" => Some(Allocation::Slots),
+        "CR_CORE" => Some(Allocation::Cores),
+        "CR_SOCKET" => Some(Allocation::Sockets),
+        _ => None,
+    })
 }
 
 /// The groups that partitions or reservations name.

@@ -1,45 +1,20 @@
 //! `FUTURE` nodes, which make Slurm accept the jobs that some shape could run, and which run nothing.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::client::Client;
+use super::declared::size_of;
 use super::deletion;
-use super::marks::{PLACEHOLDER_FEATURE, Role, pool_feature};
+use super::marks::{PLACEHOLDER_FEATURE, Role};
 use super::node::{Node, Size};
 use super::text::MIB;
 use crate::config::Config;
-use crate::model::{Name, Shape};
+use crate::model::{Name, Shape, Topology};
 
 /// Keeps an argument far below the kernel's limit.
 const NAMES_PER_COMMAND: usize = 500;
-
-/// What a node of `shape` declares when it joins. `deploy/user-data/slurm.sh` derives the same.
-pub fn size_of(shape: &Shape) -> Result<Size> {
-    let mut size = Size {
-        cpus: shape.slots.into(),
-        memory: shape.job_memory_bytes as f64,
-        features: vec![pool_feature(&shape.pool), shape.instance_type.clone()],
-        gres: if shape.hardware.gpus > 0 { format!("gpu:{}", shape.hardware.gpus).into() } else { Name::default() },
-        disk: 0.0,
-    };
-    for (key, value) in &shape.resources {
-        let whose = || format!("the resource {key} of {} in pool {}", shape.instance_type, shape.pool);
-        let mebibytes = || {
-            let mib = value.parse::<u32>().with_context(|| format!("write {} as a whole number of MiB", whose()));
-            mib.map(|mib| f64::from(mib) * MIB)
-        };
-        match key.as_str() {
-            "RealMemory" => size.memory = mebibytes()?,
-            "TmpDisk" => size.disk = mebibytes()?,
-            "Gres" => size.gres = value.split_whitespace().join(",").into(),
-            "Features" => size.features.extend(value.split_whitespace().map(Name::from)),
-            _ => bail!("Slurm cannot use {}; write RealMemory, TmpDisk, Gres or Features", whose()),
-        }
-    }
-    Ok(size)
-}
 
 /// The placeholders that one shape should have.
 pub struct Wanted {
@@ -54,7 +29,7 @@ pub struct Wanted {
 impl Wanted {
     pub fn for_shapes(config: &Config, shapes: &[Shape]) -> Result<Vec<Self>> {
         let widest_job = |shape: &Shape| config.pool(&shape.pool).map_or(1, |pool| pool.widest_job());
-        shapes.iter().map(|shape| Ok(Self::new(size_of(shape)?, widest_job(shape)))).collect()
+        shapes.iter().map(|shape| Ok(Self::new(size_of(config, shape)?, widest_job(shape)))).collect()
     }
 
     fn new(size: Size, count: u32) -> Self {
@@ -65,6 +40,12 @@ impl Wanted {
             format!("Features={},{PLACEHOLDER_FEATURE}", size.features.join(",")),
         ];
         settings.extend((!size.gres.is_empty()).then(|| format!("Gres={}", size.gres)));
+        // With `CPUs` alone each is a socket, and the placeholders of earlier user data keep their names.
+        let Topology { sockets, cores_per_socket: cores, threads_per_core: threads, .. } = size.topology;
+        if cores > 1 || threads > 1 {
+            let counts = [("SocketsPerBoard", sockets), ("CoresPerSocket", cores), ("ThreadsPerCore", threads)];
+            settings.extend(counts.map(|(key, count)| format!("{key}={count}")));
+        }
         let mut digest = flate2::Crc::new();
         digest.update(settings.join(" ").as_bytes());
         Self { size, settings, stem: format!("gridtide-{:08x}-", digest.sum()), count }

@@ -1,38 +1,15 @@
 //! From the figures that `squeue` shows to what a job needs.
 
 use itertools::Itertools;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::resources::{DISK, FEATURES, MEMORY, NODES, Resources};
+use super::constraint::Constraint;
+use super::details::Details;
+use super::figures::{Figures, Per};
+use super::node::Size;
+use super::resources::{DISK, FEATURES, MEMORY, Resources};
 use super::text::{self, Gres, MIB, given};
-use crate::model::{Ask, Charge, Layout, Name, Pattern, Place, ResourceId, Spread, Terms};
-
-/// In the order of [`Figures::new`]. Later versions show exclusive use in another field than `OverSubscribe`.
-pub const FIELDS: [&str; 23] = [
-    "Partition",
-    "NumCPUs",
-    "NumNodes",
-    "NumTasks",
-    "cpus-per-task",
-    "MinCpus",
-    "NTPerNode",
-    "MinMemory",
-    "MinTmpDisk",
-    "TimeLimit",
-    "MinTime",
-    "OverSubscribe",
-    "ReqNodes",
-    "tres-alloc",
-    "tres-per-node",
-    "tres-per-socket",
-    "tres-per-task",
-    "tres-per-job",
-    "cpus-per-tres",
-    "mem-per-tres",
-    "Licenses",
-    "Feature",
-    "Reservation",
-];
+use crate::model::{Ask, Charge, CpuRequest, JobId, Layout, Name, Pattern, Place, ResourceId, Spread, Terms};
 
 /// Of a range of node counts, so many are tried.
 const MOST_LAYOUTS: usize = 8;
@@ -40,6 +17,8 @@ const MOST_LAYOUTS: usize = 8;
 /// The part of a job that could not be read.
 pub type Unreadable = &'static str;
 pub type Asks = SmallVec<[Ask; 2]>;
+/// One, unless its constraint has counts.
+pub type Parts = SmallVec<[(Terms, Asks); 1]>;
 
 /// The site's settings that a request depends on.
 #[derive(Debug, Default)]
@@ -49,214 +28,236 @@ pub struct Site {
     pub exclusive: &'static str,
     /// Of the cluster and of each partition.
     pub default_memories_per_cpu: Vec<f64>,
+    pub default_memories_per_node: Vec<f64>,
+    /// The largest `MinNodes`, to which Slurm raises a job that names no number of nodes.
+    pub min_nodes: u32,
+    /// Those of the placeholders.
+    pub sizes: Vec<Size>,
 }
 
-pub struct Figures<'a> {
-    pub partitions: &'a str,
-    pub cpus: u32,
-    /// For a waiting job the top of its range, or else Slurm's estimate.
-    most_nodes: u32,
+impl Site {
+    /// Whether [`Details`] could change what is bought for the job.
+    pub fn needs_details(&self, figures: &Figures<'_>) -> bool {
+        let may_spread = figures.tasks > figures.fewest_nodes
+            && figures.tasks_per_node == 0
+            && figures.fewest_nodes <= self.min_nodes.max(1);
+        // Up to each CPU's share of a node, the cores run out first either way.
+        let is_much = |each: f64| {
+            let is_charged_more =
+                |size: &Size| figures.sharing == self.exclusive || size.topology.sockets < size.cpus as u32;
+            self.sizes.iter().any(|size| is_charged_more(size) && each * size.cpus > size.memory)
+        };
+        let memory = text::amount(figures.memory, MIB).filter(|each| self.tracks_memory && is_much(*each));
+        may_spread || memory.is_some_and(|each| figures.memory_is_per_cpu(each).is_none())
+    }
+}
+
+/// One job's request, on its way to becoming terms and asks.
+pub struct Reader<'a> {
+    pub figures: &'a Figures<'a>,
+    pub details: Option<Details>,
+    pub site: &'a Site,
+}
+
+/// How a job's tasks may lie on nodes.
+#[derive(Clone, Copy)]
+struct Tasks {
+    count: u32,
+    /// The CPUs of each.
+    cpus: u32,
+    /// 0 if it is not set.
+    per_node: u32,
     fewest_nodes: u32,
-    tasks: u32,
-    cpus_per_task: u32,
-    cpus_per_node: u32,
-    tasks_per_node: u32,
-    memory: &'a str,
-    disk: &'a str,
-    time: Option<f64>,
-    sharing: &'a str,
-    named_nodes: &'a str,
-    totals: &'a str,
-    gres: [(&'a str, Per); 4],
-    cpus_per_gpu: Option<f64>,
-    memory_per_gpu: Option<f64>,
-    licences: &'a str,
-    constraint: &'a str,
-    pub reservation: Option<&'a str>,
+    /// `None` leaves it to the number of tasks.
+    most_nodes: Option<u32>,
+    /// GPUs that are asked for the whole job, and which tasks and CPUs follow.
+    divided_gpus: Option<u32>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Per {
-    Node,
-    Task,
-    Job,
-}
-
-impl<'a> Figures<'a> {
-    /// A count that is not set shows as a word, or as 0.
-    pub fn new(fields: &[&'a str; FIELDS.len()]) -> Self {
-        let [partitions, cpus, nodes, tasks, cpus_per_task, cpus_per_node, tasks_per_node, rest @ ..] = *fields;
-        let [memory, disk, time, least_time, sharing, named_nodes, totals, rest @ ..] = rest;
-        let [per_node, per_socket, per_task, per_job, cpus_per_gpu, memory_per_gpu, rest @ ..] = rest;
-        let [licences, constraint, reservation] = rest;
-        let count = |text: &str| text.parse::<u32>().unwrap_or(0);
-        let per_gpu = |list| Gres::list(list).next().map(|gres| gres.count);
-        Self {
-            partitions,
-            cpus: count(cpus),
-            most_nodes: count(nodes).max(1),
-            fewest_nodes: count(text::tres(totals, "node").unwrap_or(nodes)).max(1),
-            tasks: count(tasks).max(1),
-            cpus_per_task: count(cpus_per_task).max(1),
-            cpus_per_node: count(cpus_per_node),
-            tasks_per_node: count(tasks_per_node),
-            memory,
-            disk,
-            time: text::duration(least_time).filter(|least| *least > 0.0).or_else(|| text::duration(time)),
-            sharing,
-            named_nodes,
-            totals,
-            gres: [(per_node, Per::Node), (per_socket, Per::Node), (per_task, Per::Task), (per_job, Per::Job)],
-            cpus_per_gpu: per_gpu(cpus_per_gpu),
-            memory_per_gpu: per_gpu(memory_per_gpu).map(|mib| mib * MIB),
-            licences,
-            constraint,
-            reservation: given(reservation),
-        }
-    }
-
-    pub fn named_nodes(&self) -> Option<Vec<Name>> {
-        given(self.named_nodes).map_or(Some(Vec::new()), text::hosts)
-    }
-
-    /// `squeue` shows `-n8` just as `-N1 -n8` when some node is big enough for it.
-    pub fn may_span_nodes(&self) -> bool {
-        self.most_nodes == 1 && self.tasks() > 1 && self.tasks_per_node == 0
-    }
-
-    /// Has Slurm place the tasks on any number of nodes.
-    pub fn span_nodes(&mut self) {
-        self.most_nodes = 2;
-    }
-
-    /// With `--overcommit`, tasks share their CPUs.
-    fn tasks(&self) -> u32 {
-        if self.cpus < self.tasks { self.fewest_nodes } else { self.tasks }
-    }
-
-    pub fn read(&self, excluded: &str, site: &Site, resources: &mut Resources) -> Result<(Terms, Asks), Unreadable> {
-        if self.cpus == 0 {
+impl Reader<'_> {
+    /// `id` is the job's own, if it waits.
+    pub fn read(&self, id: Option<JobId>, excluded: &str, resources: &mut Resources) -> Result<Parts, Unreadable> {
+        let figures = self.figures;
+        if figures.cpus == 0 {
             return Err("number of CPUs");
         }
-        let named_hosts = self.named_nodes().ok_or("node list")?;
-        let nodes = self.node_count(named_hosts.len() as u32);
+        let named_hosts = figures.named_nodes().ok_or("node list")?;
         let mut asks = Asks::new();
-        let (layouts, gpus) = self.layouts_and_gres(nodes, resources, &mut asks)?;
-        let whole_memory = self.memory(gpus, site, &mut asks)?;
-        self.other_asks(nodes, resources, &mut asks)?;
+        let gpus = self.gres(resources, &mut asks)?;
+        let tasks = self.tasks(named_hosts.len() as u32, gpus);
+        let whole_memory = self.memory(gpus, tasks, &mut asks)?;
+        self.other_asks(resources, &mut asks)?;
 
         let any_of = |names: &[Name]| Pattern::Any(names.iter().cloned().map(Pattern::Word).collect());
-        let host = if nodes.is_some_and(|nodes| nodes as usize <= named_hosts.len()) {
+        let host = if tasks.most_nodes.is_some_and(|most| most as usize <= named_hosts.len()) {
             Some(any_of(&named_hosts))
         } else if given(excluded).is_some() {
             Some(Pattern::Not(Box::new(any_of(&text::hosts(excluded).ok_or("excluded nodes")?))))
         } else {
             None
         };
-        let constraint = given(self.constraint).map(|text| constraint(text).ok_or("constraint")).transpose()?;
+        let constraint =
+            given(figures.constraint).map(|text| Constraint::parse(text).ok_or("constraint")).transpose()?;
+        let cpus = self.processors(gpus, tasks);
         let terms = Terms {
-            layouts,
-            places: self.partitions.split(',').map(|name| Place { queue: Pattern::word(name), host: None }).collect(),
+            layouts: self.layouts(tasks),
+            places: figures
+                .partitions
+                .split(',')
+                .map(|name| Place { queue: Pattern::word(name), host: None })
+                .collect(),
             host,
             named_hosts,
-            labels: constraint.map(|pattern| (FEATURES, pattern)).into_iter().collect(),
-            exclusive: self.sharing == site.exclusive || whole_memory,
-            reservation: self.reservation.map(Name::from),
+            labels: constraint.iter().map(|constraint| (FEATURES, constraint.of_all.clone())).collect(),
+            exclusive: cpus.whole_hosts || whole_memory,
+            reservation: figures.reservation.map(Name::from),
+            cpus,
+            most_hosts: tasks.most_nodes.filter(|most| tasks.may_lie_anywhere() && *most < tasks.count),
+            alike_hosts: constraint.as_ref().is_some_and(|constraint| constraint.alike),
+            part_of: figures.heterogeneous_job.filter(|_| id.is_some()),
             ..Terms::default()
         };
-        Ok((terms, asks))
-    }
-
-    /// The fewest nodes, or `None` if the tasks may lie anywhere.
-    fn node_count(&self, named: u32) -> Option<u32> {
-        let fewest = self.fewest_nodes.max(named);
-        if self.tasks_per_node > 0 {
-            Some(fewest.max(self.tasks().div_ceil(self.tasks_per_node)))
-        } else if self.gres.iter().any(|(list, per)| *per == Per::Job && given(list).is_some()) {
-            // Slurm's estimate allows for how many GPUs a node has.
-            Some(fewest.max(self.most_nodes))
-        } else {
-            (fewest > 1 || self.most_nodes == 1 || self.tasks() == 1).then_some(fewest)
+        match (id, constraint) {
+            (Some(id), Some(constraint)) if !constraint.counted.is_empty() => {
+                Ok(self.parts(id, &constraint, tasks, &terms, &asks))
+            }
+            _ => Ok(smallvec![(terms, asks)]),
         }
     }
 
-    /// Also returns the ask for GPUs, to which memory may be tied.
-    fn layouts_and_gres(
-        &self,
-        nodes: Option<u32>,
-        resources: &mut Resources,
-        asks: &mut Asks,
-    ) -> Result<(Vec<Layout>, Option<Ask>), Unreadable> {
-        let tasks_on = |nodes: u32| self.tasks().div_ceil(nodes).max(self.tasks_per_node);
-        let mut gpus = None;
-        for (list, per) in self.gres {
-            for gres in Gres::list(list) {
-                let (amount, charge) = match (per, nodes) {
-                    (Per::Node, _) | (Per::Job, None) => (gres.count, Charge::PerHost),
-                    (Per::Job, Some(nodes)) => ((gres.count / f64::from(nodes)).ceil(), Charge::PerHost),
-                    (Per::Task, Some(nodes)) => (gres.count * f64::from(tasks_on(nodes)), Charge::PerHost),
-                    (Per::Task, None) => (gres.count / f64::from(self.cpus_per_task), Charge::PerSlot),
-                };
-                for name in gres.names() {
-                    let ask = Ask::new(resources.gres(name).ok_or("generic resources")?, amount, charge);
-                    add(asks, ask);
-                    gpus = if name == "gpu" { Some(ask) } else { gpus };
-                }
+    /// Returns the ask for GPUs, to which tasks, CPUs and memory may be tied.
+    fn gres(&self, resources: &mut Resources, asks: &mut Asks) -> Result<Option<Ask>, Unreadable> {
+        let figures = self.figures;
+        let mut all: SmallVec<[_; 2]> = figures.gres().collect();
+        if let Some(tasks) = self.tasks_per_gpu().filter(|_| all.iter().all(|(gres, _)| !gres.name.starts_with("gpu")))
+        {
+            all.push((Gres { name: "gpu", count: figures.tasks.div_ceil(tasks).into() }, Per::Job));
+        }
+        let mut gpu = None;
+        for (gres, per) in all {
+            let (amount, charge) = match per {
+                Per::Node => (gres.count, Charge::PerHost),
+                Per::Socket => (gres.count * f64::from(figures.processors.sockets.max(1)), Charge::PerHost),
+                Per::Task if figures.overcommits() => (gres.count * f64::from(figures.tasks), Charge::Divided),
+                Per::Task => (gres.count, Charge::PerTask(self.cpus_per_task())),
+                Per::Job => (gres.count, Charge::Divided),
+            };
+            for name in gres.names() {
+                let resource = resources.gres(name).ok_or("generic resources")?;
+                add(asks, Ask::new(resource, amount, charge));
+                gpu = if name == "gpu" { Some(resource) } else { gpu };
             }
         }
-        let for_gpus = |gpus: Ask| self.cpus_per_gpu.unwrap_or(0.0) * gpus.used(self.cpus_per_task, true);
-        let for_gpus = gpus.map_or(0, |gpus| for_gpus(gpus).round() as u32);
-        let layout = |slots, spread| Layout { slots, spread, environment: None };
-        let Some(fewest) = nodes else {
-            let per_task = gpus.is_some_and(|gpus| gpus.charge == Charge::PerSlot);
-            let task = if per_task { self.cpus_per_task.max(for_gpus) } else { self.cpus_per_task };
-            let step = task.max(self.cpus_per_node).max(for_gpus);
-            let slots = self.tasks().saturating_mul(task).div_ceil(step).saturating_mul(step);
-            return Ok((vec![layout(slots, Spread::Anywhere(step))], gpus));
+        Ok(asks.iter().find(|ask| Some(ask.resource) == gpu).copied())
+    }
+
+    fn tasks_per_gpu(&self) -> Option<u32> {
+        self.details?.tasks_per_gpu.filter(|tasks| *tasks > 0)
+    }
+
+    fn gpus_asked(&self, wanted: Per) -> f64 {
+        let gpus = self.figures.gres().filter(|(gres, per)| *per == wanted && gres.names().any(|name| name == "gpu"));
+        gpus.map(|(gres, _)| gres.count).sum()
+    }
+
+    fn cpus_per_task(&self) -> u16 {
+        let for_gpus = self.figures.cpus_per_gpu * self.gpus_asked(Per::Task);
+        self.figures.processors.slots_per_task.max(for_gpus as u16)
+    }
+
+    fn tasks(&self, named: u32, gpus: Option<Ask>) -> Tasks {
+        let figures = self.figures;
+        let mut fewest = figures.fewest_nodes.max(named);
+        let (count, per_node) = if figures.overcommits() { (1, 0) } else { (figures.tasks, figures.tasks_per_node) };
+        let mut most = match self.details {
+            Some(details) if named == 0 => details.most_nodes,
+            _ if fewest == 1 && named == 0 && figures.shown_nodes > 1 && count > 1 => None,
+            _ => Some(figures.shown_nodes),
         };
-        let most = if fewest > 1 { self.most_nodes.max(fewest) } else { 1 };
-        let per_node = |nodes| tasks_on(nodes).saturating_mul(self.cpus_per_task).max(self.cpus_per_node).max(for_gpus);
+        // These fix the number of nodes.
+        let gpus_per_node = gpus.filter(|gpus| gpus.charge == Charge::PerHost).map_or(0, |gpus| gpus.amount as u32);
+        let by_tasks =
+            if per_node > 0 { per_node } else { self.tasks_per_gpu().unwrap_or(0).saturating_mul(gpus_per_node) };
+        let by_gpus = (self.gpus_asked(Per::Job) as u32).checked_div(gpus_per_node).filter(|nodes| *nodes > 0);
+        if let Some(nodes) = (by_tasks > 0).then(|| count.div_ceil(by_tasks)).max(by_gpus) {
+            fewest = fewest.max(nodes);
+            most = Some(fewest);
+        }
+        let divided_gpus = gpus.filter(|gpus| gpus.charge == Charge::Divided).map(|gpus| gpus.amount as u32);
+        if count <= fewest {
+            // Without --ntasks there is a task on each node, and Slurm's estimate allows for the GPUs of each.
+            most = Some(if divided_gpus.is_some() { figures.shown_nodes } else { fewest });
+        } else if divided_gpus.is_some() {
+            let for_gpus = if figures.tasks_per_node > 0 { Some(figures.shown_nodes) } else { None };
+            most = Some(most.unwrap_or(count).min(count)).max(for_gpus);
+        }
+        let most_nodes = most.map(|most| most.min(divided_gpus.unwrap_or(u32::MAX)).max(fewest));
+        let cpus = self.cpus_per_task().into();
+        Tasks { count: count.max(fewest), cpus, per_node, fewest_nodes: fewest, most_nodes, divided_gpus }
+    }
+
+    fn layouts(&self, tasks: Tasks) -> Vec<Layout> {
+        if tasks.may_lie_anywhere() {
+            return vec![tasks.anywhere(tasks.count)];
+        }
         // More nodes are worth trying only while each needs less.
-        let counts = (fewest..=most).take(1024).dedup_by(|one, other| per_node(*one) == per_node(*other));
-        let layouts = counts.take(MOST_LAYOUTS).map(|nodes| {
-            let spread = if nodes == 1 { Spread::OneHost } else { Spread::PerHost(per_node(nodes)) };
-            layout(per_node(nodes).saturating_mul(nodes), spread)
-        });
-        Ok((layouts.collect(), gpus))
+        let needs = |nodes: u32| (self.cpus_on_each(tasks, nodes), tasks.divided_gpus.map(|gpus| gpus.div_ceil(nodes)));
+        let counts = (tasks.fewest_nodes..=tasks.most_nodes.unwrap_or(tasks.count)).take(1024);
+        let counts = counts.dedup_by(|one, other| needs(*one) == needs(*other)).take(MOST_LAYOUTS);
+        counts.map(|nodes| even(nodes, self.cpus_on_each(tasks, nodes))).collect()
+    }
+
+    /// Uneven tasks are rounded up.
+    fn cpus_on_each(&self, tasks: Tasks, nodes: u32) -> u32 {
+        let gpus = tasks.divided_gpus.map_or(0, |gpus| gpus.div_ceil(nodes));
+        let count =
+            tasks.count.div_ceil(nodes).max(tasks.per_node).max(gpus.saturating_mul(self.tasks_per_gpu().unwrap_or(0)));
+        count.saturating_mul(tasks.cpus).max((self.figures.cpus_per_gpu * f64::from(gpus)) as u32)
+    }
+
+    fn processors(&self, gpus: Option<Ask>, tasks: Tasks) -> CpuRequest {
+        let figures = self.figures;
+        let per_node = gpus.filter(|gpus| gpus.charge == Charge::PerHost).map_or(0.0, |gpus| gpus.amount);
+        let least = figures.processors.slots_per_host.max((per_node * figures.cpus_per_gpu) as u16);
+        CpuRequest {
+            slots_per_task: self.cpus_per_task(),
+            slots_per_host: if u32::from(least) > tasks.cpus.saturating_mul(tasks.per_node.max(1)) { least } else { 0 },
+            whole_hosts: figures.sharing == self.site.exclusive,
+            ..figures.processors
+        }
     }
 
     /// Returns whether it takes all of each node's memory, as with `--mem=0`.
-    fn memory(&self, gpus: Option<Ask>, site: &Site, asks: &mut Asks) -> Result<bool, Unreadable> {
-        let each = text::amount(self.memory, MIB).ok_or("memory")?;
-        let (amount, charge) = match (self.memory_per_gpu, gpus) {
-            (Some(per_gpu), Some(gpus)) => (per_gpu * gpus.amount, gpus.charge),
-            _ if each == 0.0 => return Ok(site.tracks_memory),
-            _ if self.memory_is_per_cpu(each, site) => (each, Charge::PerSlot),
-            _ => (each, Charge::PerHost),
-        };
-        asks.push(Ask::new(MEMORY, amount, if site.tracks_memory { charge } else { Charge::Compared }));
-        Ok(false)
-    }
-
-    /// `squeue` does not say, but the job's total is a multiple of either its CPUs or its nodes.
-    fn memory_is_per_cpu(&self, each: f64, site: &Site) -> bool {
-        match text::tres(self.totals, "mem").and_then(|total| text::amount(total, MIB)) {
-            Some(total) if self.cpus != self.fewest_nodes => {
-                let error = |count: u32| (total - each * f64::from(count)).abs();
-                error(self.cpus) < error(self.fewest_nodes)
-            }
-            _ => site.default_memories_per_cpu.contains(&each),
+    fn memory(&self, gpus: Option<Ask>, tasks: Tasks, asks: &mut Asks) -> Result<bool, Unreadable> {
+        let Self { figures, site, .. } = *self;
+        let each = text::amount(figures.memory, MIB).ok_or("memory")?;
+        if !site.tracks_memory {
+            asks.extend((each > 0.0).then(|| Ask::new(MEMORY, each, Charge::Compared)));
+            return Ok(false);
         }
+        let default_per_cpu = site.default_memories_per_cpu.contains(&each);
+        let told = self.details.map(|details| details.memory_is_per_cpu);
+        let per_cpu = figures.memory_is_per_cpu(each).or(told).unwrap_or(default_per_cpu);
+        let own = (each > 0.0).then(|| Ask::new(MEMORY, each, if per_cpu { Charge::PerSlot } else { Charge::PerHost }));
+        let for_gpus =
+            figures.memory_per_gpu.zip(gpus).map(|(each, gpus)| Ask::new(MEMORY, each * gpus.amount, gpus.charge));
+        // Memory per GPU replaces a default. Beside the job's own figure it is a default, and both must fit.
+        let is_default = default_per_cpu || site.default_memories_per_node.contains(&each);
+        let candidates = own.filter(|_| for_gpus.is_none() || !is_default).into_iter().chain(for_gpus);
+        let used = |ask: &Ask| ask.used(self.cpus_on_each(tasks, tasks.fewest_nodes), true);
+        let ask = candidates.max_by(|a, b| used(a).total_cmp(&used(b)));
+        asks.extend(ask);
+        Ok(ask.is_none())
     }
 
-    fn other_asks(&self, nodes: Option<u32>, resources: &mut Resources, asks: &mut Asks) -> Result<(), Unreadable> {
-        let disk = text::amount(self.disk, MIB).filter(|bytes| *bytes > 0.0);
-        let nodes = nodes.filter(|nodes| *nodes > 1).map(f64::from);
-        for (resource, amount) in [(ResourceId::TIME, self.time), (DISK, disk), (NODES, nodes)] {
+    fn other_asks(&self, resources: &mut Resources, asks: &mut Asks) -> Result<(), Unreadable> {
+        let figures = self.figures;
+        let disk = text::amount(figures.disk, MIB).filter(|bytes| *bytes > 0.0);
+        for (resource, amount) in [(ResourceId::TIME, figures.time), (DISK, disk)] {
             asks.extend(amount.map(|amount| Ask::new(resource, amount, Charge::Compared)));
         }
         // Of alternatives, which 25.05 allows, the first stands for all.
-        let licences = given(self.licences).and_then(|licences| licences.split('|').next());
+        let licences = given(figures.licences).and_then(|licences| licences.split('|').next());
         for licence in licences.into_iter().flat_map(|list| list.split([',', ';'])) {
             let (name, count) = licence.split_once([':', '*', '=']).unwrap_or((licence, "1"));
             let (resource, count) = resources.licence(name).zip(text::amount(count, 1.0)).ok_or("licences")?;
@@ -264,6 +265,78 @@ impl<'a> Figures<'a> {
         }
         Ok(())
     }
+
+    /// A part for each count in the constraint, and one for the job's other nodes.
+    fn parts(&self, id: JobId, constraint: &Constraint, tasks: Tasks, terms: &Terms, asks: &Asks) -> Parts {
+        let counted = constraint.counted.iter().fold(0, |sum: u32, (_, nodes)| sum.saturating_add(*nodes));
+        let nodes = tasks.fewest_nodes.max(counted);
+        let mut on_each = vec![self.cpus_on_each(tasks, nodes); constraint.counted.len()];
+        let mut rest = (nodes > counted).then(|| even(nodes - counted, on_each[0]));
+        if tasks.may_lie_anywhere() && tasks.most_nodes.is_none_or(|most| most > nodes) {
+            // The counted nodes take what they surely can, and further nodes the other tasks.
+            let mut left = tasks.count.saturating_sub(counted);
+            for ((features, nodes), cpus) in constraint.counted.iter().zip(&mut on_each) {
+                let more = left.div_ceil(*nodes).min(self.tasks_on_smallest(features, terms, asks).saturating_sub(1));
+                left = left.saturating_sub(more.saturating_mul(*nodes));
+                *cpus = (more + 1).saturating_mul(tasks.cpus);
+            }
+            rest = (left > 0).then(|| tasks.anywhere(left));
+        }
+        let of_counted = constraint.counted.iter().zip(on_each).map(|((features, nodes), cpus)| {
+            let of_all = Some(constraint.of_all.clone()).filter(|of_all| *of_all != Pattern::All(Vec::new()));
+            (Pattern::All(of_all.into_iter().chain([features.clone()]).collect()), even(*nodes, cpus))
+        });
+        let parts = of_counted.chain(rest.map(|layout| (constraint.of_all.clone(), layout))).collect_vec();
+        let part_of = terms.part_of.or((parts.len() > 1).then_some(id));
+        let all_slots: f64 = parts.iter().map(|(_, layout)| f64::from(layout.slots)).sum();
+        let part = |(index, (features, layout)): (usize, (Pattern, Layout))| {
+            let share = |ask: &Ask| match ask.charge {
+                Charge::Divided => {
+                    Some(Ask { amount: (ask.amount * f64::from(layout.slots) / all_slots).ceil(), ..*ask })
+                }
+                Charge::PerJob if index > 0 => None,
+                _ => Some(*ask),
+            };
+            let asks = asks.iter().filter_map(share).collect();
+            let most_hosts = terms.most_hosts.map(|most| most.saturating_sub(counted));
+            let most_hosts = most_hosts.filter(|_| matches!(layout.spread, Spread::Anywhere(_)));
+            let labels = vec![(FEATURES, features)];
+            (Terms { layouts: vec![layout], labels, part_of, most_hosts, ..terms.clone() }, asks)
+        };
+        parts.into_iter().enumerate().map(part).collect()
+    }
+
+    /// How many tasks the smallest type with these features takes.
+    fn tasks_on_smallest(&self, features: &Pattern, terms: &Terms, asks: &Asks) -> u32 {
+        let CpuRequest { slots_per_task, tasks_per_core, tasks_per_socket, threads_per_core, .. } = terms.cpus;
+        if tasks_per_socket > 0 || asks.iter().any(|ask| matches!(ask.charge, Charge::PerTask(_))) {
+            return 1;
+        }
+        let memory = asks.iter().find(|ask| ask.resource == MEMORY && ask.charge == Charge::PerSlot);
+        let tasks = self.site.sizes.iter().filter(|size| features.matches_set(&size.features)).map(|size| {
+            let cpus = memory.map_or(size.cpus, |ask| size.cpus.min(size.memory / ask.amount)) as u32;
+            let cores = cpus / size.topology.slots_per_core.max(1);
+            let usable =
+                if tasks_per_core > 0 || threads_per_core > 0 { cores } else { cores * size.topology.slots_per_core };
+            usable / u32::from(slots_per_task.max(1))
+        });
+        tasks.min().unwrap_or(1)
+    }
+}
+
+impl Tasks {
+    fn may_lie_anywhere(self) -> bool {
+        self.fewest_nodes == 1 && self.count > 1 && self.most_nodes != Some(1) && self.divided_gpus.is_none()
+    }
+
+    fn anywhere(self, count: u32) -> Layout {
+        Layout { slots: count.saturating_mul(self.cpus), spread: Spread::Anywhere(self.cpus), environment: None }
+    }
+}
+
+fn even(nodes: u32, cpus: u32) -> Layout {
+    let spread = if nodes == 1 { Spread::OneHost } else { Spread::PerHost(cpus) };
+    Layout { slots: cpus.saturating_mul(nodes), spread, environment: None }
 }
 
 /// Two models of GPU add up; the same GPUs counted in two ways do not.
@@ -273,53 +346,4 @@ fn add(asks: &mut Asks, ask: Ask) {
         Some(_) => {}
         None => asks.push(ask),
     }
-}
-
-/// Slurm's operators have equal rank and bind from the left. A count, as in `[a*2&b*1]`, asks for
-/// nodes of several kinds, so any of those kinds is of use.
-pub fn constraint(text: &str) -> Option<Pattern> {
-    let mut rest = text;
-    let pattern = expression(&mut rest, 0)?;
-    rest.is_empty().then_some(pattern)
-}
-
-fn expression(rest: &mut &str, depth: usize) -> Option<Pattern> {
-    const MOST_DEPTH: usize = 32;
-    let (mut pattern, mut depth) = (operand(rest, depth)?, depth);
-    let mut counted = skip_count(rest);
-    while let Some(after) = rest.strip_prefix(['&', ',', '|']) {
-        let either = rest.starts_with('|');
-        *rest = after;
-        let next = operand(rest, depth)?;
-        let both_counted = std::mem::replace(&mut counted, skip_count(rest)) && counted;
-        match (&mut pattern, either || both_counted) {
-            (Pattern::Any(parts), true) | (Pattern::All(parts), false) => parts.push(next),
-            (_, any) => {
-                depth += 1;
-                pattern = if any { Pattern::Any } else { Pattern::All }(vec![pattern, next]);
-            }
-        }
-        if depth > MOST_DEPTH {
-            return None;
-        }
-    }
-    Some(pattern)
-}
-
-fn operand(rest: &mut &str, depth: usize) -> Option<Pattern> {
-    // Slurm nests no deeper than round brackets in square ones.
-    if let Some(inner) = rest.strip_prefix(['(', '[']).filter(|_| depth < 32) {
-        *rest = inner;
-        let pattern = expression(rest, depth + 8)?;
-        *rest = rest.strip_prefix([')', ']'])?;
-        return Some(pattern);
-    }
-    let (word, after) = rest.split_at(rest.find(['&', ',', '|', '*', '(', ')', '[', ']']).unwrap_or(rest.len()));
-    *rest = after;
-    (!word.is_empty()).then(|| Pattern::word(word))
-}
-
-fn skip_count(rest: &mut &str) -> bool {
-    let after = rest.strip_prefix('*').map(|count| count.trim_start_matches(|digit: char| digit.is_ascii_digit()));
-    after.map(|after| *rest = after).is_some()
 }

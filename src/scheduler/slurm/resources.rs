@@ -6,10 +6,8 @@ use smol_str::format_smolstr;
 use crate::model::{Name, Resource, ResourceId, Unit};
 
 pub const MEMORY: ResourceId = ResourceId(2);
-/// The fewest nodes of a job, which a partition's `MaxNodes` bounds.
-pub const NODES: ResourceId = ResourceId(3);
-pub const DISK: ResourceId = ResourceId(4);
-pub const FEATURES: ResourceId = ResourceId(5);
+pub const DISK: ResourceId = ResourceId(3);
+pub const FEATURES: ResourceId = ResourceId(4);
 
 pub struct Resources {
     pub list: Vec<Resource>,
@@ -22,7 +20,6 @@ impl Default for Resources {
             ("cpu", Unit::Count),
             ("time", Unit::Seconds),
             ("mem", Unit::Bytes),
-            ("nodes", Unit::Count),
             ("tmp", Unit::Bytes),
             ("constraint", Unit::Text),
         ];

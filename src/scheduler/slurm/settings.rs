@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::client::Client;
+use super::partition::allocation;
 use super::release::{self, Release};
 use super::text::{MIB, given, number};
 use super::topology::Topology;
-use crate::model::{Name, Span, Time};
+use crate::model::{Allocation, Name, Span, Time};
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
@@ -31,6 +32,7 @@ pub struct Settings {
     pub topology: Topology,
     /// Jobs use memory up, instead of only being compared with it.
     pub tracks_memory: bool,
+    pub allocation: Allocation,
     pub default_memory_per_cpu: Option<f64>,
     pub default_memory_per_node: Option<f64>,
     pub enforces_limits: bool,
@@ -93,6 +95,7 @@ impl Settings {
             crashes_with_gang,
             topology,
             max_nodes: get("MaxNodeCount").parse().unwrap_or(usize::MAX),
+            allocation: allocation(get("SelectTypeParameters")).unwrap_or_default(),
             tracks_memory: has("SelectTypeParameters", "memory"),
             default_memory_per_cpu: number(get("DefMemPerCPU")).map(|mib| mib * MIB),
             default_memory_per_node: number(get("DefMemPerNode")).map(|mib| mib * MIB),

@@ -23,7 +23,7 @@ use self::stage::Stage;
 use super::{Setup, Sim};
 use crate::config::Config;
 use crate::control::{Controller, Mode, Tick};
-use crate::model::{Architecture, Hardware, Span};
+use crate::model::{Hardware, Span};
 
 pub struct Rig {
     ports: Faulty,
@@ -45,7 +45,7 @@ fn configuration(settings: &str) -> Arc<Config> {
 impl Rig {
     /// The cloud knows the types `c2`, `c4` and `c8`, with so many cores.
     pub fn new(settings: &str, seed: u64) -> Self {
-        let hardware = |vcpus| Hardware { vcpus, memory_bytes: 16 << 30, gpus: 0, architecture: Architecture::X86_64 };
+        let hardware = |vcpus| Hardware { vcpus, memory_bytes: 16 << 30, ..Hardware::default() };
         let types = [2, 4, 8].map(|cores| (format!("c{cores}").into(), hardware(cores)));
         let config = configuration(settings);
         let interval = config.interval;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::config::{Config, ConfigError, InstanceType};
-use crate::model::{Architecture, Catalogue, Hardware, Name, Shape, Span, Spread};
+use crate::model::{Catalogue, Hardware, Name, Shape, Span, Spread};
 use crate::plan;
 use crate::sim::trace::{Trace, Unusable};
 use crate::sim::{JobSpec, Setup};
@@ -108,5 +108,5 @@ fn hardware(kind: &InstanceType) -> Result<Hardware, ConfigError> {
     let vcpus = by_name.filter(|&vcpus| vcpus > 0).or(kind.slots).ok_or_else(|| {
         ConfigError(format!("a replay does not ask EC2, and cannot tell the size of `{}`; give it `slots`", kind.name))
     })?;
-    Ok(Hardware { vcpus, memory_bytes: u64::from(vcpus) << 32, gpus: 0, architecture: Architecture::X86_64 })
+    Ok(Hardware { vcpus, memory_bytes: u64::from(vcpus) << 32, ..Hardware::default() })
 }

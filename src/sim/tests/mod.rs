@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Setup, Sim};
 use crate::config::Config;
 use crate::control::Controller;
-use crate::model::{Architecture, Hardware, Shape, Span};
+use crate::model::{Hardware, Shape, Span};
 
 /// One pool of at most 100 nodes, with a type `cN` of N cores and 4N GiB for each size.
 /// `settings` are further top-level keys.
@@ -17,8 +17,7 @@ pub fn sim(sizes: &[u32], settings: &str) -> Sim {
         "cluster: sim\nscheduler: {{kind: gridengine}}\ncloud: {{region: us-east-1}}\n\
          pools: [{{name: main, queues: [all.q], max_nodes: 100, image: ami-1, instance_types: [{types}]}}]\n{settings}"
     );
-    let hardware =
-        |vcpus| Hardware { vcpus, memory_bytes: u64::from(vcpus) << 32, gpus: 0, architecture: Architecture::X86_64 };
+    let hardware = |vcpus| Hardware { vcpus, memory_bytes: u64::from(vcpus) << 32, ..Hardware::default() };
     let setup = Setup::new(sizes.iter().map(|&cores| (format!("c{cores}").into(), hardware(cores))));
     Sim::new(Arc::new(Config::parse(&text, Path::new("sim.yaml")).unwrap()), setup)
 }

@@ -16,7 +16,14 @@ use crate::model::{Architecture, Hardware, InstanceId, Market, Name, Order};
 
 const IMAGE: &str = "image: ami-1, instance_types: [{name: m5.large}]";
 const USER_DATA: &str = "#!/bin/sh\necho s3cret {{ cluster }} {{ slots }}\n";
-const M5_LARGE: Hardware = Hardware { vcpus: 2, memory_bytes: 8 << 30, gpus: 0, architecture: Architecture::X86_64 };
+const M5_LARGE: Hardware = Hardware {
+    vcpus: 2,
+    threads_per_core: 2,
+    disk_bytes: 0,
+    memory_bytes: 8 << 30,
+    gpus: 0,
+    architecture: Architecture::X86_64,
+};
 
 /// One pool, `main`, with these keys in YAML's flow style.
 fn config(keys: &str) -> Config {

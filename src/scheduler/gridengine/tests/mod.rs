@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::config::Config;
-use crate::model::{Architecture, Cluster, Hardware, Shape, Stock};
+use crate::model::{Cluster, Hardware, Shape, Stock};
 
 const GIB: f64 = 1073741824.0;
 const POOL: &str = "name: general, queues: [all.q], max_nodes: 3, image: ami-1, instance_types: [{name: m.small}]";
@@ -27,7 +27,7 @@ fn config(state_dir: &Path, scheduler: &str, pools: &[&str]) -> Arc<Config> {
 fn shapes(config: &Config) -> Vec<Shape> {
     let hardware = |name: &str| {
         let (vcpus, gib, gpus) = if name == "m.small" { (4, 16, 0) } else { (8, 64, 2) };
-        Hardware { vcpus, memory_bytes: gib << 30, gpus, architecture: Architecture::X86_64 }
+        Hardware { vcpus, memory_bytes: gib << 30, gpus, ..Hardware::default() }
     };
     config
         .pools

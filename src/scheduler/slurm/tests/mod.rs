@@ -16,11 +16,14 @@ use itertools::Itertools;
 
 use crate::config::Config;
 use crate::head::{Answer, Command, Head, Scripted};
-use crate::model::{Architecture, Cluster, Hardware, Shape};
+use crate::model::{Cluster, Hardware, Shape};
 use crate::scheduler::Scheduler;
 
 const GIB: f64 = (1u64 << 30) as f64;
 const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded/slurm");
+/// Fields that the recordings lack, as Slurm prints them for jobs that do not set them.
+const UNRECORDED: [(&str, &str); 5] =
+    [("SCT", "*:*:*"), ("NTPerSocket", "N/A"), ("NTPerCore", "N/A"), ("CoreSpec", "N/A"), ("HetJobID", "N/A")];
 
 fn recorded(name: &str) -> Vec<u8> {
     std::fs::read(Path::new(RECORDINGS).join(name)).unwrap()
@@ -35,7 +38,7 @@ fn config(pool: &str) -> Config {
 }
 
 fn shape(config: &Config) -> Shape {
-    let hardware = Hardware { vcpus: 4, memory_bytes: 16 << 30, gpus: 0, architecture: Architecture::X86_64 };
+    let hardware = Hardware { vcpus: 4, memory_bytes: 16 << 30, ..Hardware::default() };
     config.pools[0].shape(&config.pools[0].instance_types[0], hardware)
 }
 
@@ -111,8 +114,8 @@ impl Replay {
     fn answer(&self, command: &Command) -> (i32, String) {
         let words = command.args.iter().map(String::as_str).filter(|arg| !arg.starts_with("--")).collect_vec();
         let output = match (&*command.program, &words[..]) {
-            ("scontrol", ["show", "job", "8"]) => "JobId=8\n   NumNodes=1 NumCPUs=16\n".into(),
-            ("scontrol", ["show", "job", _]) => "JobId=9\n   NumNodes=1-1 NumCPUs=5\n".into(),
+            ("scontrol", ["show", "job", "8"]) => "JobId=8 JobName=tasks\n   NumNodes=1 NumCPUs=16\n".into(),
+            ("scontrol", ["show", "job", id]) => format!("JobId={id} JobName=other\n   NumNodes=1-1 NumCPUs=5\n"),
             ("scontrol", ["show", "node", name]) => {
                 let nodes = self.file("node");
                 match nodes.lines().find(|line| line.starts_with(&format!("NodeName={name} "))) {
@@ -145,7 +148,8 @@ impl Replay {
         let mut output = String::new();
         for (index, row) in rows.split_terminator("¶\n").enumerate() {
             let cell = |name| {
-                names.split(' ').zip(row.split('¦')).find(|(known, _)| *known == name).map_or("", |found| found.1)
+                let cells = names.split(' ').zip(row.split('¦')).chain(UNRECORDED);
+                cells.into_iter().find(|(known, _)| *known == name).map_or("", |found| found.1)
             };
             let ended = ["COMPLETED", "FAILED"].contains(&cell("State"));
             let shown = match option("--states=") {

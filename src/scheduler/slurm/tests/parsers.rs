@@ -1,8 +1,11 @@
 use itertools::Itertools;
 
 use super::super::accounting::{CompletionLog, Table};
+use super::super::constraint::Constraint;
+use super::super::details::Details;
+use super::super::figures::{FIELDS, Figures};
 use super::super::node::Node;
-use super::super::request::{FIELDS, Figures, Site, constraint};
+use super::super::request::{Reader, Site};
 use super::super::resources::Resources;
 use super::super::text::{self, Gres};
 use super::recorded;
@@ -37,11 +40,14 @@ fn constraints_bind_from_the_left() {
         ("a,b&c", "a&b&c"),
         ("[r1|r2]&a", "(r1|r2)&a"),
         ("[(a&b)*2&c*1]", "(a&b)|c"),
-        ("a*2&b", "a&b"),
+        ("a*2&b", "b"),
     ] {
-        assert_eq!(constraint(text).unwrap().to_string(), expected);
+        assert_eq!(Constraint::parse(text).unwrap().of_all.to_string(), expected);
     }
-    assert_eq!([constraint(&"(".repeat(100_000)), constraint(&("a|a&".repeat(100_000) + "a"))], [None, None]);
+    assert_eq!(
+        [Constraint::parse(&"(".repeat(100_000)), Constraint::parse(&("a|a&".repeat(100_000) + "a"))],
+        [None, None]
+    );
 }
 
 #[test]
@@ -81,14 +87,16 @@ fn no_text_makes_a_parser_panic() {
         (CompletionLog::default(), Table::new("JobName|Submit|Start|End|NCPUS").unwrap().unwrap());
     for _ in 0..10_000 {
         let line = text(12);
-        let _ = (text::hosts(&line), text::array_tasks(&line), text::duration(&line), constraint(&line));
+        let _ = (text::hosts(&line), text::array_tasks(&line), text::duration(&line), Constraint::parse(&line));
         let _ = (Gres::list(&line).count(), log.take(&line), table.take(0, &line));
 
         let mut fields = FIELDS.map(|_| text(1));
         fields[12].clear();
         fields[14 + line.len() % 4] = format!("gpu:{}", text(1));
-        let _ =
-            Figures::new(&fields.each_ref().map(String::as_str)).read("", &Site::default(), &mut Resources::default());
+        let figures = Figures::new(&fields.each_ref().map(String::as_str));
+        let reader =
+            Reader { figures: &figures, details: Details::parse(&format!("NumNodes={line}")), site: &Site::default() };
+        let _ = reader.read(Some(crate::model::JobId(1)), "", &mut Resources::default());
     }
 }
 

@@ -30,21 +30,22 @@ fn requests_are_read_as_they_were_submitted() {
         (6, "", "1 OneHost; mem=100M PerSlot"),
         (7, "-c8 --mem-per-cpu 2G -t 1-02:03:00", "8 OneHost; mem=2G PerSlot, time=1day 2h 3m Compared"),
         (8, "-n4 -c4 --mem 1234", "16 Anywhere(4); mem=1.2G PerHost"),
-        (9, "-N2 -n5", "6 PerHost(3); mem=100M PerSlot, nodes=2 Compared"),
-        (10, "-N2-4 -n8", "8 PerHost(4) or 9 PerHost(3) or 8 PerHost(2); mem=100M PerSlot, nodes=2 Compared"),
-        (11, "-n8 --ntasks-per-node 4 -c2", "16 PerHost(8); mem=100M PerSlot, nodes=2 Compared"),
+        (9, "-N2 -n5", "6 PerHost(3); mem=100M PerSlot"),
+        (10, "-N2-4 -n8", "8 PerHost(4) or 9 PerHost(3) or 8 PerHost(2); mem=100M PerSlot"),
+        (11, "-n8 --ntasks-per-node 4 -c2", "16 PerHost(8); mem=100M PerSlot"),
         (13, "--mem 0", "1 OneHost; "),
         (
             14,
             "--gres gpu:a100:2 --cpus-per-gpu 3 --mem-per-gpu 8G",
-            "6 OneHost; gres/gpu=2 PerHost, gres/gpu:a100=2 PerHost, mem=16G PerHost",
+            "1 OneHost; gres/gpu=2 PerHost, gres/gpu:a100=2 PerHost, mem=16G PerHost",
         ),
-        (15, "-G4", "2 PerHost(1); gres/gpu=2 PerHost, mem=100M PerSlot, nodes=2 Compared"),
-        (16, "-n2 --gpus-per-task 1", "2 OneHost; gres/gpu=2 PerHost, mem=100M PerSlot"),
+        (15, "-G4", "1 OneHost or 2 PerHost(1); gres/gpu=4 Divided, mem=100M PerSlot"),
+        (16, "-n2 --gpus-per-task 1", "2 OneHost; gres/gpu=1 PerTask(1), mem=100M PerSlot"),
         (19, "-L lic:2", "1 OneHost; mem=100M PerSlot, license/lic=2 PerJob"),
     ] {
         assert_eq!(needs(&cluster, id), expected, "sbatch {options}");
     }
+    assert_eq!(cluster.terms_of(job(&cluster, 14).request).cpus.slots_per_host, 6);
 }
 
 #[test]

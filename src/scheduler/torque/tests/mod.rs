@@ -37,7 +37,7 @@ pools:
 }
 
 fn shape() -> Shape {
-    let hardware = Hardware { vcpus: 4, memory_bytes: 16 << 30, gpus: 0, architecture: Architecture::X86_64 };
+    let hardware = Hardware { vcpus: 4, memory_bytes: 16 << 30, ..Hardware::default() };
     let pool = &config("").pools[0];
     pool.shape(&pool.instance_types[0], hardware)
 }
