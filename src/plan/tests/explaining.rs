@@ -38,6 +38,25 @@ const SMALL: &str = "{ name: r7i.2xlarge, price: 0.5, resources: { virtual_free:
 const LARGE: &str = "{ name: r7i.4xlarge, price: 1, slots: 8, resources: { virtual_free: 102G, h_vmem: 102G } }";
 
 #[test]
+fn a_job_is_found_by_each_id_that_a_scheduler_prints() {
+    let mut world = World::new("");
+    let [first, second] = [job().tasks(4), job()].map(|spec| world.submit(spec));
+    world.cluster().task_ids.push((JobId(9), first));
+    let plan = world.plan().plan;
+    let planned =
+        crate::plan::Planned { config: &world.config, snapshot: &world.snapshot, memory: &world.memory, plan: &plan };
+    let found = |subject| match planned.explain(subject)? {
+        crate::plan::Explanation::Job(explanation) => Some(explanation.job),
+        crate::plan::Explanation::Host(_) => None,
+    };
+    assert_eq!(["1_3", "1_[1-4%2]", "1+0", "9"].map(found), [Some(first); 4]);
+    assert_eq!(
+        ["1+1", "1+1.batch", "1+2", "1+18446744073709551615"].map(found),
+        [Some(second), Some(second), None, None]
+    );
+}
+
+#[test]
 fn a_request_per_slot_is_multiplied_out_and_gets_the_shape_that_holds_it() {
     let (mut world, id) = per_slot_memory(&format!("{SMALL}, {LARGE}"));
     let job = explain_job(&world, id);

@@ -8,6 +8,7 @@ mod world;
 
 mod buying;
 mod capacity;
+mod cores;
 mod dependents;
 mod explaining;
 mod fitting;

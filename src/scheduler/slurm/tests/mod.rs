@@ -7,6 +7,7 @@ mod nodes;
 mod parsers;
 mod reading;
 mod reservations;
+mod user_data;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};

@@ -51,6 +51,17 @@ fn constraints_bind_from_the_left() {
 }
 
 #[test]
+fn counts_in_a_constraint_are_kept() {
+    let read = |text| {
+        let Constraint { counted, alike, .. } = Constraint::parse(text).unwrap();
+        (counted.iter().map(|(features, nodes)| format!("{nodes} of {features}")).join(", "), alike)
+    };
+    assert_eq!(read("[(a|b)*2&c*1]"), ("2 of a|b, 1 of c".into(), false));
+    assert_eq!(read("b&a*3"), ("3 of a".into(), false));
+    assert_eq!(read("[a|b]"), (String::new(), true));
+}
+
+#[test]
 fn the_completion_log_and_sacct_give_each_job_that_ran() {
     let mut log = CompletionLog::default();
     let jobs = String::from_utf8(recorded("22.05/jobcomp.txt"))

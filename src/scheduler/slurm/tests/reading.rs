@@ -1,3 +1,5 @@
+use std::sync::{Arc, Mutex};
+
 use itertools::Itertools;
 
 use super::{GIB, Replay, config, shape};
@@ -92,6 +94,32 @@ fn tasks_that_no_shape_holds_span_nodes_only_if_scontrol_allows() {
     let cluster = one_node.observe().unwrap();
     assert_eq!(needs(&cluster, 8), "16 Anywhere(4); mem=1.2G PerHost");
     assert_eq!(needs(&cluster, 9), "5 OneHost; mem=100M PerSlot");
+}
+
+#[test]
+fn a_flood_of_jobs_costs_few_look_ups_and_none_is_repeated() {
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let noted = asked.clone();
+    let replay = Replay::tampering(move |line, output| {
+        noted.lock().unwrap().extend(line.split_once("show job ").map(|(_, job)| job.to_owned()));
+        let text = String::from_utf8_lossy(&output);
+        let Some(row) = text.lines().find_map(|row| row.strip_prefix("8\x1f8\x1f")) else { return output };
+        let flood = (1000..6000).map(|id| format!("{id}\x1f{id}\x1f{row}\n"));
+        format!("{text}{}", flood.format("")).into()
+    });
+    let mut slurm = replay.slurm();
+    for ticks in 1..=2 {
+        let cluster = slurm.observe(&[shape(&config("queues: [batch]"))]).unwrap();
+        let asked = asked.lock().unwrap();
+        assert!((16 * ticks..=16 * ticks + 4).contains(&asked.len()) && asked.iter().all_unique(), "{asked:?}");
+        assert_eq!(needs(&cluster, 5999), needs(&cluster, 1000));
+    }
+}
+
+#[test]
+fn a_job_that_waits_for_its_constraints_is_demand() {
+    let cluster = Replay::new().edit("¦Licenses¦", "¦Constraints¦").observe().unwrap();
+    assert_eq!(job(&cluster, 19).block(), None);
 }
 
 #[test]

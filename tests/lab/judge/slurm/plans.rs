@@ -1,0 +1,94 @@
+//! The judge without boots: Slurm is asked whether each job starts on just the nodes that `plan` would buy.
+//! A case costs a tenth as much, so this is the place to look for faults.
+
+use fastrand::Rng;
+use itertools::Itertools;
+
+use super::site::Site;
+use super::truth::Trials;
+use super::{options, start};
+use crate::harness::{Lab, each};
+use crate::judge::{PASS_MARK, Truth};
+
+const JOBS_FOR_EACH_SEED: usize = 50;
+
+/// What `plan` makes of one job.
+#[derive(Debug)]
+struct Planned {
+    /// Of each type.
+    nodes: Vec<u32>,
+    /// The causes that it gives, or Slurm's refusal.
+    words: String,
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn plans_suit_slurm_22_05() {
+    judge_plans(0..2, false);
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn plans_suit_slurm_24_11() {
+    judge_plans(2..4, true);
+}
+
+fn judge_plans(usual_seeds: std::ops::Range<u64>, new_slurm: bool) {
+    let faults = crate::demand::seeds(usual_seeds).flat_map(|seed| try_seed(seed, new_slurm)).collect_vec();
+    let wrong = faults.iter().flatten().collect_vec();
+    let right = faults.len() - wrong.len();
+    println!("{right} of {} plans are right", faults.len());
+    assert!(right * 100 >= faults.len() * PASS_MARK, "too many are wrong:\n{}", wrong.iter().format("\n"));
+}
+
+/// What is wrong with each case, if anything.
+fn try_seed(seed: u64, new_slurm: bool) -> Vec<Option<String>> {
+    let mut rng = Rng::with_seed(seed);
+    let site = Site::draw(&mut rng, new_slurm);
+    let jobs = (0..JOBS_FOR_EACH_SEED).map(|_| options::draw(&site, &mut rng)).collect_vec();
+    let lab = start(&site);
+    let trials = Trials::begin(&lab, &site);
+    let truths = trials.truths(&jobs);
+    trials.end();
+
+    lab.install(&site.pools());
+    let plans = jobs.iter().map(|options| plan(&lab, &site, options)).collect_vec();
+    lab.gridtide("teardown --yes");
+
+    let (trials, mut starts) = (Trials::begin(&lab, &site), vec![false; jobs.len()]);
+    let bought = (0..jobs.len()).filter(|&job| plans[job].nodes.iter().any(|nodes| *nodes > 0));
+    for (nodes, alike) in bought.into_group_map_by(|&job| &plans[job].nodes) {
+        let started = trials.start_on(nodes, &alike.iter().map(|&job| &*jobs[job]).collect_vec());
+        alike.into_iter().zip(started).for_each(|(job, started)| starts[job] = started);
+    }
+    let runnable = truths.iter().filter(|truth| **truth != Truth::CannotStart).count();
+    println!("seed {seed}: {runnable} can run; {} {}", site.slurm_conf("ALL", None).replace('\n', "; "), site.pools());
+    let judge = |job: usize| {
+        let bought = site.members.iter().zip(&plans[job].nodes).filter(|(_, nodes)| **nodes > 0).collect_vec();
+        let right = match truths[job] {
+            Truth::CannotStart => bought.is_empty(),
+            Truth::RunsWithoutGpus => starts[job] && bought.iter().all(|(member, _)| member.kind.gpus == 0),
+            Truth::NeedsGpuNodes => starts[job],
+        };
+        let bought = bought.iter().map(|(member, nodes)| format!("{nodes} {}", member.kind.name)).join(", ");
+        let (options, truth, starts, words) = (&jobs[job], truths[job], starts[job], &plans[job].words);
+        (!right)
+            .then(|| format!("seed {seed}: WRONG: `{options}` {truth:?}, buys [{bought}], starts: {starts}; {words}"))
+    };
+    (0..jobs.len()).map(judge).inspect(|fault| fault.iter().for_each(|fault| println!("{fault}"))).collect()
+}
+
+fn plan(lab: &Lab, site: &Site, options: &str) -> Planned {
+    let mut nodes = vec![0; site.members.len()];
+    let answer = lab.shell("alice", &format!("scancel -u alice; sbatch {options} job.sh")).output().unwrap();
+    if !answer.status.success() {
+        return Planned { nodes, words: String::from_utf8_lossy(&answer.stderr).split_whitespace().join(" ") };
+    }
+    let plan = lab.gridtide_json("plan");
+    for action in plan["actions"].as_array().unwrap() {
+        if let Some(member) = site.members.iter().position(|member| action["instance_type"] == member.kind.name) {
+            nodes[member] += action["count"].as_u64().unwrap() as u32;
+        }
+    }
+    Planned { nodes, words: each(&plan["waiting"], "/cause/message").join("; ") }
+}

@@ -1,0 +1,109 @@
+//! Slurm's own word on whether some nodes can run a job.
+//!
+//! The nodes are `CLOUD` nodes that never boot, so that a trial costs little. Slurm allocates them as it
+//! does any other, and the job then waits for them as `CONFIGURING`.
+
+use itertools::Itertools;
+
+use super::site::Site;
+use crate::harness::Lab;
+use crate::judge::Truth;
+
+/// Only a whole pass of backfill starts a heterogeneous job, so once this late one has its nodes, every
+/// job before it has been tried.
+const AWAIT_PASS: &str = "
+last=$(sbatch --parsable -p other -t1 --mem=1 -c1 : -p other -t1 --mem=1 -c1 job.sh)
+until [[ $(squeue -h -t all -j $last -o %T) == CONF* ]]; do ((SECONDS < 120)); sleep 0.5; done
+scancel $last";
+
+/// A lab that has, for as long as this lives, `max_nodes` nodes of each of the site's types.
+pub struct Trials<'a> {
+    lab: &'a Lab,
+    site: &'a Site,
+}
+
+impl<'a> Trials<'a> {
+    pub fn begin(lab: &'a Lab, site: &'a Site) -> Self {
+        let trials = Self { lab, site };
+        let all = trials.names(&vec![site.max_nodes; site.members.len()]);
+        let nodes = site.members.iter().enumerate().map(|(index, member)| {
+            format!("NodeName=type{index}-[1-{}] {} State=CLOUD", site.max_nodes, site.node_settings(member))
+        });
+        lab.run("cp /etc/slurm/slurm.conf slurm.conf.usual");
+        lab.amend_slurm_conf(&format!(
+            "{}\n{}\nNodeName=other[1-2] CPUs=1 RealMemory=100 State=CLOUD\nPartitionName=other Nodes=other[1-2]\n\
+             SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=3600\nResumeTimeout=3600\n\
+             PrivateData=cloud\nSchedulerParameters=sched_interval=1,bf_interval=1,batch_sched_delay=0",
+            nodes.format("\n"),
+            site.slurm_conf(&all, Some(site.max_nodes)),
+        ));
+        lab.run_as("alice", "printf '#!/bin/sh\\n' >job.sh");
+        trials
+    }
+
+    /// Leaves Slurm with its usual settings, and no trace of the trials.
+    pub fn end(self) {
+        self.lab.run(
+            "$LAB master stop; cp slurm.conf.usual /etc/slurm/slurm.conf
+            rm -r slurm/state/{*_state*,hash.*,last_config_lite*} || :; $LAB master start",
+        );
+    }
+
+    /// Each type alone and then all together, those without GPUs first.
+    pub fn truths(&self, jobs: &[String]) -> Vec<Truth> {
+        let Site { members, max_nodes, .. } = self.site;
+        let mut truths = vec![Truth::CannotStart; jobs.len()];
+        for (gpus, truth) in [(false, Truth::RunsWithoutGpus), (true, Truth::NeedsGpuNodes)] {
+            let nodes_of = |wanted: &dyn Fn(usize) -> bool| {
+                (0..members.len()).map(|index| if wanted(index) { *max_nodes } else { 0 }).collect_vec()
+            };
+            let new = (0..members.len()).filter(|&index| (members[index].kind.gpus > 0) == gpus).collect_vec();
+            let together = (!new.is_empty()).then(|| nodes_of(&|index| gpus || new.contains(&index)));
+            for nodes in new.iter().map(|&only| nodes_of(&|index| index == only)).chain(together).unique() {
+                let open = truths.iter().positions(|truth| *truth == Truth::CannotStart).collect_vec();
+                let starts = self.start_on(&nodes, &open.iter().map(|&job| &*jobs[job]).collect_vec());
+                open.into_iter().zip(starts).filter(|(_, starts)| *starts).for_each(|(job, _)| truths[job] = truth);
+            }
+        }
+        truths
+    }
+
+    /// Whether each job starts, on at most `max_nodes` out of so many nodes of each type.
+    pub fn start_on(&self, nodes: &[u32], jobs: &[&str]) -> Vec<bool> {
+        let (all, open) = (self.names(&vec![self.site.max_nodes; nodes.len()]), self.names(nodes));
+        self.lab.run(&format!(
+            "scontrol update NodeName={all} State=DRAIN Reason=unused; scontrol update NodeName={open} State=UNDRAIN"
+        ));
+        let submit =
+            jobs.iter().map(|options| format!("sbatch --parsable {options} job.sh 2>/dev/null || echo refused"));
+        let output = self.lab.run_as(
+            "alice",
+            &format!(
+                "{}
+                while [[ $(squeue -h) ]]; do
+                    {AWAIT_PASS}
+                    started=$(squeue -h -p batch -t CONFIGURING -O ArrayJobID,HetJobID,NumNodes)
+                    [[ $started ]] || break
+                    echo \"$started\"
+                    scancel -Q $(awk '{{ print $2 == \"N/A\" ? $1 : $2 }}' <<<\"$started\" | sort -u)
+                done
+                scancel -Q -u alice",
+                submit.format("\n")
+            ),
+        );
+        let lines = output.lines().collect_vec();
+        let (ids, started) = lines.split_at(jobs.len());
+        let started = started.iter().map(|line| line.split_whitespace().collect_array().unwrap()).collect_vec();
+        let starts = |id: &&str| {
+            let components = started.iter().filter(|[_, whole, _]| whole == id);
+            let nodes: u32 = components.map(|[.., nodes]| nodes.parse::<u32>().unwrap()).sum();
+            started.iter().any(|[job, ..]| job == id) && nodes <= self.site.max_nodes
+        };
+        ids.iter().map(starts).collect()
+    }
+
+    fn names(&self, nodes: &[u32]) -> String {
+        let present = nodes.iter().enumerate().filter(|(_, count)| **count > 0);
+        present.map(|(index, count)| format!("type{index}-[1-{count}]")).join(",")
+    }
+}
