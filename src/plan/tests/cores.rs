@@ -98,7 +98,10 @@ fn the_parts_of_a_job_get_separate_hosts() {
     for _ in 0..3 {
         world.wait("2m");
         let plan = world.plan();
-        assert_eq!((plan.why(first), plan.did()), ("fits_now".into(), vec![]), "{:?}", plan.reasons(&node));
+        assert_eq!(
+            (plan.why(first), plan.reasons(&node), plan.alert_codes()),
+            ("fits_now".into(), vec!["awaited"], vec![])
+        );
     }
 }
 

@@ -18,7 +18,7 @@ scale_down:
   idle_after: 2s
 ";
 
-/// Its nodes have 4 slots and 16G.
+/// Its nodes have 4 slots and 16G, and run four jobs at once. Slurm would otherwise give each a whole core.
 const QUICK_POOL: &str = "
 name: general
 queues:
@@ -28,7 +28,7 @@ image: ${image}
 subnets:
   - ${subnet_a}
 user_data: ${repo}/deploy/user-data/${scheduler}.sh
-instance_types: [{name: m7i.xlarge, price: 0.2}]
+instance_types: [{name: m7i.xlarge, price: 0.2, resources: ${core_for_each_slot}}]
 ";
 
 impl Lab {
@@ -64,6 +64,8 @@ impl Lab {
         values.insert("lab".into(), self.path("").components().as_path().display().to_string());
         values.insert("repo".into(), env!("CARGO_MANIFEST_DIR").into());
         values.insert("scheduler".into(), self.scheduler.name().into());
+        let resources = if self.scheduler == Scheduler::Slurm { "{ThreadsPerCore: 1}" } else { "{}" };
+        values.insert("core_for_each_slot".into(), resources.into());
         values.insert("queue".into(), queue.into());
         values.iter().fold(yaml.to_owned(), |text, (name, value)| text.replace(&format!("${{{name}}}"), value))
     }
