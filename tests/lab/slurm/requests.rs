@@ -23,10 +23,40 @@ const FORMS: [(&str, &str); 16] = [
     ("--gres gpu:1", "1 g5.xlarge"),
     ("-n 2 --gpus-per-task 1", "2 g5.xlarge"),
     ("-C 'big&ssd'", "1 r7i.4xlarge"),
-    ("-C 'big|g5.xlarge'", "1 g5.xlarge"),
-    ("-a 1-3", "1 m7i.xlarge"),
+    ("-C 'big|g5.xlarge'", "1 r7i.4xlarge"),
+    ("-a 1-3", "2 m7i.xlarge"),
     ("-a 1-3 --exclusive", "3 m7i.xlarge"),
     ("-p empty,batch", "1 m7i.xlarge"),
+];
+
+const UNLIKE_TYPES: &str = "pools: [{max_nodes: 6, instance_types: [
+    {name: c7i.xlarge, price: 0.18},
+    {name: m7i.xlarge, price: 0.2},
+    {name: m6id.xlarge, price: 0.24},
+    {name: r7a.2xlarge, price: 0.6},
+    {name: g4dn.12xlarge, price: 3.9}]}]";
+
+const FINER_FORMS: [(&str, &str); 20] = [
+    ("--gres=gpu:0", "1 c7i.xlarge"),
+    ("-c3 -n5", "5 c7i.xlarge"),
+    ("-n20", "5 c7i.xlarge"),
+    ("-N1 -n20", "1 g4dn.12xlarge"),
+    ("-N1-3 -n20", "3 r7a.2xlarge"),
+    ("--exclusive --mem-per-cpu=3G", "1 m7i.xlarge"),
+    ("--exclusive --mem=3G", "1 c7i.xlarge"),
+    ("--mem-per-cpu=5G", "1 m7i.xlarge"),
+    ("-n1 : -n1", "2 c7i.xlarge"),
+    ("-C 'm7i.xlarge*2'", "2 m7i.xlarge"),
+    ("-N3 -C 'm7i.xlarge*1'", "2 c7i.xlarge, 1 m7i.xlarge"),
+    ("-N3 -C '[m7i.xlarge*2&m6id.xlarge*1]'", "1 m6id.xlarge, 2 m7i.xlarge"),
+    ("--threads-per-core=2", "1 c7i.xlarge"),
+    ("--cores-per-socket=4", "1 r7a.2xlarge"),
+    ("--sockets-per-node=1", "1 c7i.xlarge"),
+    ("-n4 --ntasks-per-socket=2", "2 c7i.xlarge"),
+    ("-n4 --ntasks-per-core=1", "2 c7i.xlarge"),
+    ("-c4 --hint=nomultithread", "1 r7a.2xlarge"),
+    ("--tmp=10G", "1 m6id.xlarge"),
+    ("-n4 --ntasks-per-gpu=2", "1 g4dn.12xlarge"),
 ];
 
 /// What a tick would launch, as in `2 m7i.xlarge`.
@@ -66,6 +96,37 @@ fn each_form_of_request_buys_the_cheapest_nodes_that_run_it() {
     let _daemon = lab.daemon("run");
     jobs.iter().for_each(|job| lab.finish(job));
     lab.wait_for_zero();
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn cores_threads_counts_and_components_get_the_right_nodes_on_22_05() {
+    finer_forms_get_the_right_nodes(&Lab::slurm_with(DEFAULT_MEMORY));
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn cores_threads_counts_and_components_get_the_right_nodes_on_24_11() {
+    finer_forms_get_the_right_nodes(&Lab::new_slurm_with(DEFAULT_MEMORY));
+}
+
+fn finer_forms_get_the_right_nodes(lab: &Lab) {
+    lab.install(UNLIKE_TYPES);
+    let bought = FINER_FORMS.map(|(options, _)| {
+        let job = lab.submit(options);
+        let bought = launches(lab);
+        lab.run(&format!("scancel {}", job.id));
+        (options, bought)
+    });
+    assert_eq!(bought, FINER_FORMS.map(|(options, nodes)| (options, nodes.to_owned())));
+
+    let job = lab.submit("--threads-per-core=2 : --tmp=10G");
+    let explanation = lab.gridtide(&format!("explain {}+1", job.id));
+    assert!(explanation.contains("tmp=10G") && explanation.contains("1 × m6id.xlarge"), "{explanation}");
+    let _daemon = lab.daemon("run");
+    job.wait_for_start();
+    let declared = lab.run("sinfo -h -N -o '%z %d' | sort");
+    assert_eq!((&*declared, lab.instances().len()), ("1:2:2 0\n1:2:2 214719", 2));
 }
 
 #[test]

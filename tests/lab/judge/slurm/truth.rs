@@ -24,21 +24,20 @@ pub struct Trials<'a> {
 
 impl<'a> Trials<'a> {
     pub fn begin(lab: &'a Lab, site: &'a Site) -> Self {
-        let trials = Self { lab, site };
-        let all = trials.names(&vec![site.max_nodes; site.members.len()]);
+        let all = (0..site.members.len()).map(|index| format!("type{index}-[1-{}]", site.max_nodes)).join(",");
         let nodes = site.members.iter().enumerate().map(|(index, member)| {
             format!("NodeName=type{index}-[1-{}] {} State=CLOUD", site.max_nodes, site.node_settings(member))
         });
         lab.run("cp /etc/slurm/slurm.conf slurm.conf.usual");
         lab.amend_slurm_conf(&format!(
-            "{}\n{}\nNodeName=other[1-2] CPUs=1 RealMemory=100 State=CLOUD\nPartitionName=other Nodes=other[1-2]\n\
+            "{}\n{}\nNodeName=other[1-3] CPUs=1 RealMemory=100 State=CLOUD\nPartitionName=other Nodes=other[1-2]\n\
              SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=3600\nResumeTimeout=3600\n\
              PrivateData=cloud\nSchedulerParameters=sched_interval=1,bf_interval=1,batch_sched_delay=0",
             nodes.format("\n"),
             site.slurm_conf(&all, Some(site.max_nodes)),
         ));
         lab.run_as("alice", "printf '#!/bin/sh\\n' >job.sh");
-        trials
+        Self { lab, site }
     }
 
     /// Leaves Slurm with its usual settings, and no trace of the trials.
@@ -70,9 +69,13 @@ impl<'a> Trials<'a> {
 
     /// Whether each job starts, on at most `max_nodes` out of so many nodes of each type.
     pub fn start_on(&self, nodes: &[u32], jobs: &[&str]) -> Vec<bool> {
-        let (all, open) = (self.names(&vec![self.site.max_nodes; nodes.len()]), self.names(nodes));
+        // Once it has been allocated, a node that never boots does not come back from a drain.
+        let unused = nodes.iter().enumerate().filter(|(_, count)| **count < self.site.max_nodes);
+        let unused = unused.map(|(index, count)| format!("type{index}-[{}-{}]", count + 1, self.site.max_nodes));
         self.lab.run(&format!(
-            "scontrol update NodeName={all} State=DRAIN Reason=unused; scontrol update NodeName={open} State=UNDRAIN"
+            "scontrol delete ReservationName=unused || :
+            scontrol create ReservationName=unused Users=root StartTime=now Duration=infinite Flags=ignore_jobs Nodes={}",
+            unused.chain(["other3".into()]).format(",")
         ));
         let submit =
             jobs.iter().map(|options| format!("sbatch --parsable {options} job.sh 2>/dev/null || echo refused"));
@@ -100,10 +103,5 @@ impl<'a> Trials<'a> {
             started.iter().any(|[job, ..]| job == id) && nodes <= self.site.max_nodes
         };
         ids.iter().map(starts).collect()
-    }
-
-    fn names(&self, nodes: &[u32]) -> String {
-        let present = nodes.iter().enumerate().filter(|(_, count)| **count > 0);
-        present.map(|(index, count)| format!("type{index}-[1-{count}]")).join(",")
     }
 }
