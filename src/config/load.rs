@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::validate::{self, Fault};
-use super::{Config, SchedulerKind, locate, yaml_limits};
+use super::{Config, SchedulerKind, locate, user_data, yaml_limits};
 
 /// Finding a mistake's line reads the file again, so a long file gets fewer of them listed.
 const MOST_FAULTS_LISTED: usize = 50;
@@ -55,7 +55,7 @@ impl Config {
         let mut faults = validate::too_large(&config);
         if faults.is_empty() {
             faults = config.resolve_files(path.parent().unwrap_or(Path::new("")));
-            faults.extend(validate::faults(&config));
+            faults.extend(on_a_deep_stack(|| validate::faults(&config))?);
         }
         if faults.is_empty() {
             return Ok(config);
@@ -89,7 +89,7 @@ impl Config {
         let (mut faults, mut bytes) = (Vec::new(), 0);
         for (index, pool) in self.pools.iter_mut().enumerate() {
             let Some(path) = pool.user_data.as_ref().map(|path| directory.join(path)) else { continue };
-            match read_text(&path) {
+            match read_text(&path).and_then(|text| user_data::ensure_compilable(&text).map(|()| text)) {
                 // A carriage return after `#!/bin/sh` would stop every node from joining.
                 Ok(text) => pool.user_data_template = Some(text.replace("\r\n", "\n")),
                 Err(error) => faults.push(Fault {
@@ -107,6 +107,15 @@ impl Config {
         }
         faults
     }
+}
+
+/// A template that nests lists without end needs it to get as far as its limit of steps.
+fn on_a_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, ConfigError> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(128 << 20).spawn_scoped(scope, work);
+        let thread = thread.map_err(|error| ConfigError(format!("cannot check the configuration: {error}")))?;
+        Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String> {

@@ -13,6 +13,19 @@ pub(super) const MOST_STEPS_IN_ALL: u64 = 10_000_000;
 /// Compiling this much of a template takes about as long as a step.
 const BYTES_COMPILED_IN_A_STEP: u64 = 16;
 
+const LONGEST_TAG: usize = 32 << 10;
+const MOST_BRANCHES: usize = 2000;
+
+/// The compiler calls itself for each operator in a tag and for each `elif`, and would run out of stack.
+pub(super) fn ensure_compilable(template: &str) -> Result<()> {
+    for (open, close) in [("{{", "}}"), ("{%", "%}")] {
+        let is_too_long = |text: &str| text.find(open).is_some_and(|start| text.len() - start > LONGEST_TAG);
+        ensure!(!template.split(close).any(is_too_long), "it has a {open} tag of more than {} KiB", LONGEST_TAG >> 10);
+    }
+    ensure!(template.matches("elif").count() <= MOST_BRANCHES, "it has more than {MOST_BRANCHES} elif branches");
+    Ok(())
+}
+
 impl Pool {
     /// `node` holds the template's variables beside `pool` and `vars`.
     pub fn render_user_data(&self, node: &NodeFacts<'_>) -> Result<Option<String>> {

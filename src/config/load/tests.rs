@@ -200,9 +200,22 @@ fn a_template_that_does_not_end_is_refused_with_the_limit() {
         forever("echo"),
         format!("{{% set it = namespace(text='x') %}}{}", forever("{% set it.text = it.text ~ it.text %}")),
         format!("{{% macro all() %}}{}{{% endmacro %}}{{{{ all() }}}}", forever("echo")),
+        format!("{{% set it = namespace(list=[]) %}}{}", forever("{% set it.list = [it.list] %}")),
         "{{ 'x' * 99999999 }}".into(),
     ] {
         let error = saved(&[("gridtide.yaml", &config), ("boot.sh", &template)]).unwrap_err().to_string();
         assert!(error.contains("user_data: it loops or builds text past the limit of 200000 steps"), "{error}");
+    }
+}
+
+#[test]
+fn a_template_that_is_too_deep_to_compile_is_refused_with_the_limit() {
+    let config = format!("{SMALLEST}    user_data: boot.sh\n");
+    for (template, limit) in [
+        (format!("{{{{ pool{} }}}}", "|lower".repeat(100_000)), "tag of more than 32 KiB"),
+        (format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(80_000)), "more than 2000 elif branches"),
+    ] {
+        let error = saved(&[("gridtide.yaml", &config), ("boot.sh", &template)]).unwrap_err().to_string();
+        assert!(error.contains(limit), "{error}");
     }
 }

@@ -140,7 +140,8 @@ fn is_no_time(text: &str) -> bool {
 fn time(text: &str) -> Option<NaiveDateTime> {
     /// From 1973 to 2286. A smaller number is likelier a spreadsheet's count of days.
     const SECONDS: Range<f64> = 1e8..1e10;
-    const DATES: [&str; 5] = ["%Y-%m-%dT", "%Y-%m-%d ", "%Y/%m/%d ", "%Y-%m-%d-", "%d.%m.%Y "];
+    const DATES: [&str; 7] =
+        ["%Y-%m-%dT", "%Y-%m-%d ", "%Y/%m/%d ", "%Y-%m-%d-", "%d.%m.%Y ", "%d-%b-%Y ", "%d %b %Y "];
     const OTHERS: [&str; 3] = ["%c", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S"];
     if let Some(time) = text.parse().ok().filter(|time: &NaiveDateTime| time.year() >= 1970) {
         return Some(time);

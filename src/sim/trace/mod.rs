@@ -111,6 +111,8 @@ impl Trace {
             // A tab at either end may stand for an empty cell.
             let whole_line = text.trim_start_matches('\u{feff}').trim_matches([' ', '\r', '\n']);
             let line = whole_line.trim();
+            let is_one_line = number == 1 && !bytes.ends_with(b"\n") && !line.contains('\0');
+            ensure!(!is_one_line || !line.contains('\r'), "its lines end with CR alone; save it with LF or CRLF");
             if line.is_empty() || line.starts_with([';', '#']) {
                 epoch = formats::swf_epoch(line).unwrap_or(epoch);
             } else {

@@ -102,7 +102,8 @@ fn torques_directory_of_days_is_read_and_a_job_arrives_when_it_became_eligible()
 
 #[test]
 fn a_file_of_another_kind_is_named_for_what_it_is() {
-    let cases: [(&[u8], &str); 6] = [
+    let cases: [(&[u8], &str); 7] = [
+        (b"; Version: 2\r1 2 3\r", "end with CR alone"),
         (b"==========\nqname all.q\n", "output of qacct"),
         (b"JobID    JobName\n", "sacct without -P"),
         (b"JobID|User\n1|bob\n", "no column Submit"),
@@ -198,7 +199,7 @@ fn sacct_is_read_with_any_delimiter_whatever_its_text_holds() {
 #[test]
 fn sacct_is_read_as_a_spreadsheet_saves_it() {
     let quoted = |cells: [&str; 13]| cells.map(|cell| format!("\"{}\"", cell.replace('"', "\"\""))).join(",");
-    let row = quoted(sacct_row(["a,b", "", "sbatch --wrap \"a,b\"", ""]));
+    let row = quoted(sacct_row(["a,b", "", "sbatch --wrap \"a,b\"", ""])).replacen('7', "7.0", 1);
     assert_is_bobs_job(&format!("{}\r\n{row}\r\n,,,,,,,,,,,,\r\n", quoted(TITLES)), 1);
     assert_is_bobs_job(&format!("{}\n{}\n", TITLES.join("\t"), sacct_row(["", "", "", ""]).join("\t")), 1);
 }
@@ -209,7 +210,7 @@ fn a_time_is_read_in_any_form_that_can_mean_only_one() {
         format!("{}\n{}\n", TITLES.join("|"), sacct_row(["a"; 4]).join("|").replace("2026-01-01T00:00:00", submit))
     };
     let clear = "2026-01-01 00:00:00;2026-01-01 0:00;2026/01/01 00:00:00;01.01.2026 00:00;2026-01-01T00:00:00.000;\
-                 2026-01-01T00:00:00Z;2026-01-01 01:00:00+01:00;1767225600;Thu Jan  1 00:00:00 2026;20260101000000";
+                 2026-01-01T00:00:00Z;2026-01-01 01:00:00+01:00;1767225600;Thu Jan  1 00:00:00 2026;1 Jan 2026 00:00;20260101000000";
     clear.split(';').for_each(|submit| assert_is_bobs_job(&table(submit), 1));
     for submit in ["01/02/2026 00:00:00", "26-01-02 00:00:00", "46023.5", "Ystday 12:00", "2026-01-01"] {
         let error = read(table(submit)).unwrap().ensure_has_jobs().unwrap_err().to_string();

@@ -159,6 +159,8 @@ impl Table {
             time(cell(field)).ok_or_else(|| unreadable(field, wanted))
         };
         let id = cell(Field::Id);
+        // A step has no partition. A data frame writes job 7 as 7.0, which is also the id of its first step.
+        let id = id.strip_suffix(".0").filter(|_| !cell(Field::Partition).is_empty()).unwrap_or(id);
         if id.contains('.') {
             return Err(NoJob::Step);
         }
