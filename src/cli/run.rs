@@ -1,6 +1,6 @@
 //! `gridtide run`
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::Global;
 use super::output::Output;
@@ -8,6 +8,7 @@ use super::service::Service;
 use super::watch::Watch;
 use crate::config::Address;
 use crate::control::{Daemon, Mode};
+use crate::model::Reason;
 use crate::report::TickReport;
 
 /// Scale the cluster, tick after tick
@@ -47,6 +48,9 @@ impl Args {
         }
         let tick = Watch::start(&wiring, mode, None)?.tick(&mut wiring.controller(mode)?)?;
         self.output.show(&TickReport(&tick))?;
+        if let Some(alert) = tick.plan.alerts.iter().find(|alert| matches!(alert, Reason::StateNotSaved { .. })) {
+            bail!("{alert}");
+        }
         ensure!(!tick.failed(), "an action failed; the next tick takes it up again");
         Ok(())
     }

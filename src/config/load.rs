@@ -69,6 +69,11 @@ impl Config {
         Err(ConfigError(lines.join("\n")))
     }
 
+    /// For the copy in a saved snapshot, which need not pass the other checks of this release.
+    pub fn past_limit(&self) -> Option<String> {
+        validate::too_large(self).into_iter().next().map(|fault| fault.message)
+    }
+
     fn resolve_files(&mut self, directory: &Path) -> Vec<Fault> {
         if let Some(ssh) = &mut self.scheduler.ssh {
             for file in [&mut ssh.identity_file, &mut ssh.known_hosts].into_iter().flatten() {

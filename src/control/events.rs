@@ -21,7 +21,7 @@ impl Controller {
         let standing = match tick {
             Ok(tick) => {
                 let topics: Vec<String> = tick.plan.alerts.iter().map(Reason::topic).collect();
-                events.told.retain(|topic, at| topics.contains(topic) || now - *at < QUIET);
+                events.told.retain(|topic, at| topics.contains(topic) || (*at <= now && now - *at < QUIET));
                 tick.plan.alerts.clone()
             }
             Err(error) => {
@@ -46,7 +46,7 @@ impl Controller {
             }
         }
         if self.memory.events != before {
-            self.save_or_warn();
+            self.save();
         }
     }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::save_error::{self, SaveErrorFile};
 use super::versioned::{self, Reading, Versioned};
 use super::{Outcome, Store};
 use crate::head::{Head, Lock};
@@ -18,6 +19,8 @@ const STATE: &str = "state.json";
 const JOURNALS: [&str; 2] = ["journal.1.jsonl", "journal.jsonl"];
 /// At this size the journal replaces the older one.
 const JOURNAL_BYTES: u64 = 8 << 20;
+/// Of any file here. The state of ten thousand nodes takes a few.
+const MOST_MEBIBYTES: u64 = 128;
 const CONSOLES_KEPT: usize = 50;
 
 /// A line of the journal.
@@ -44,11 +47,12 @@ fn entries(journal: &[u8]) -> impl Iterator<Item = Value> {
 pub struct FileStore {
     head: Arc<dyn Head>,
     directory: PathBuf,
+    save_error: SaveErrorFile,
 }
 
 impl FileStore {
     pub fn new(head: Arc<dyn Head>, directory: PathBuf) -> Self {
-        Self { head, directory }
+        Self { head, save_error: SaveErrorFile::new(directory.join(save_error::NAME)), directory }
     }
 
     /// Admits one acting controller.
@@ -69,7 +73,7 @@ impl FileStore {
     pub fn history(&self) -> Result<Vec<Value>> {
         let mut all = Vec::new();
         for name in JOURNALS {
-            all.extend(entries(&self.head.read(&self.directory.join(name))?.unwrap_or_default()));
+            all.extend(entries(&self.head.read_up_to(&self.directory.join(name), MOST_MEBIBYTES)?.unwrap_or_default()));
         }
         Ok(all)
     }
@@ -111,16 +115,19 @@ impl FileStore {
     }
 
     fn read<T: DeserializeOwned>(&self, path: &Path) -> Result<Reading<T>> {
-        self.head.read(path)?.map_or(Ok(Reading::Missing), |bytes| versioned::parse(&bytes, FORMAT, path))
+        self.head
+            .read_up_to(path, MOST_MEBIBYTES)?
+            .map_or(Ok(Reading::Missing), |bytes| versioned::parse(&bytes, FORMAT, path))
     }
 }
 
 impl Store for FileStore {
     fn load(&mut self, acting: bool) -> Result<Option<Memory>> {
         let path = self.directory.join(STATE);
-        let Some(bytes) = self.head.read(&path)? else { return Ok(None) };
+        let Some(bytes) = self.head.read_up_to(&path, MOST_MEBIBYTES)? else { return Ok(None) };
         match versioned::parse(&bytes, FORMAT, &path)? {
-            Reading::Whole(memory) => {
+            Reading::Whole(mut memory) => {
+                self.save_error.amend(&*self.head, &mut memory);
                 // The next save migrates it, and the release that wrote it could not read that.
                 if let Some(old) = versioned::format_of(&bytes).ok().filter(|&format| acting && format < FORMAT) {
                     self.head.replace(&self.directory.join(format!("{STATE}.format-{old}")), &bytes)?;
@@ -139,11 +146,19 @@ impl Store for FileStore {
     }
 
     fn save(&mut self, memory: &Memory) -> Result<()> {
-        self.write(&self.directory.join(STATE), memory)
+        let saved = self.write(&self.directory.join(STATE), memory);
+        self.save_error.note(&*self.head, memory, &saved);
+        saved
+    }
+
+    fn save_error(&mut self) -> Option<String> {
+        let foreseen = || self.head.ensure_room(&self.directory.join(STATE)).err().map(|error| format!("{error:#}"));
+        self.save_error.error(&*self.head).or_else(foreseen)
     }
 
     fn clear(&mut self) -> Result<()> {
-        self.wish_files()?.iter().chain([&self.directory.join(STATE)]).try_for_each(|path| self.head.remove(path))
+        let files = [save_error::NAME, STATE].map(|name| self.directory.join(name));
+        self.wish_files()?.iter().chain(&files).try_for_each(|path| self.head.remove(path))
     }
 
     fn also_kept_in(&mut self, directory: &Path, installation: &Name) -> Result<bool> {

@@ -8,10 +8,12 @@ mod fence;
 mod files;
 mod observe;
 mod preview;
+mod save_error;
 mod saved;
 mod site;
 mod versioned;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -38,6 +40,10 @@ pub trait Store {
     /// `None` if there is no usable state. With `acting`, a damaged one is set aside.
     fn load(&mut self, acting: bool) -> Result<Option<Memory>>;
     fn save(&mut self, memory: &Memory) -> Result<()>;
+    /// Why the state cannot be saved, as far as that is known without trying.
+    fn save_error(&mut self) -> Option<String> {
+        None
+    }
     /// Removes the state and the wishes.
     fn clear(&mut self) -> Result<()>;
     /// Whether another directory holds the state of this installation.
@@ -133,8 +139,8 @@ pub struct Controller {
     goal: Goal,
     memory: Memory,
     loaded: bool,
-    /// Why the last tick's state is not on disk.
-    unsaved: Option<String>,
+    /// By what could not be written: the error that has been logged.
+    write_errors: BTreeMap<&'static str, String>,
     /// The shapes, and the catalogue that they were made from.
     shapes: Option<(Arc<Catalogue>, Arc<[Shape]>)>,
 }
@@ -148,7 +154,7 @@ impl Controller {
             goal: Goal::Serve,
             memory: Memory::default(),
             loaded: false,
-            unsaved: None,
+            write_errors: BTreeMap::new(),
             shapes: None,
         }
     }
@@ -181,15 +187,16 @@ impl Controller {
         let snapshot = self.observe().inspect_err(|_| self.note_failed_read())?;
         let mut plan = plan::plan(&self.config, &snapshot, &mut self.memory);
         let mut new_alerts = self.announce(&plan.alerts);
-        let was_saved = self.unsaved.is_none();
         let outcomes = match self.mode {
             Mode::Act => self.apply(&snapshot, &plan),
             Mode::DryRun => {
                 plan.actions.iter().map(|step| Outcome { step: step.clone(), result: Fate::NotTried }).collect()
             }
         };
-        if let Some(alert) = self.unsaved.clone().map(|error| Reason::StateNotSaved { error }) {
-            new_alerts.extend(was_saved.then(|| alert.clone()));
+        if let Some(alert) = self.memory.unsaved.clone().map(|error| Reason::StateNotSaved { error })
+            && self.memory.announced.insert(alert.topic())
+        {
+            new_alerts.push(alert.clone());
             plan.alerts.push(alert);
         }
         Ok(Tick { plan, outcomes, new_alerts })
@@ -198,13 +205,21 @@ impl Controller {
     fn note_failed_read(&mut self) {
         self.memory.last_failed_read = Some(self.ports.clock.now());
         if self.loaded && self.memory.installation.is_some() && self.mode == Mode::Act {
-            self.save_or_warn();
+            self.save();
         }
     }
 
-    fn save_or_warn(&mut self) {
-        if let Err(error) = self.ports.store.save(&self.memory) {
-            tracing::error!("{error:#}");
+    /// A failure becomes an alert, and stops launches.
+    fn save(&mut self) {
+        self.memory.unsaved = self.ports.store.save(&self.memory).err().map(|error| format!("{error:#}"));
+    }
+
+    /// A write that fails in every tick, as on a full disk, is logged once.
+    fn log_once(&mut self, what: &'static str, written: Result<()>) {
+        let Err(error) = written else { return drop(self.write_errors.remove(what)) };
+        let error = format!("{error:#}");
+        if self.write_errors.insert(what, error.clone()).as_ref() != Some(&error) {
+            tracing::error!("{error}");
         }
     }
 

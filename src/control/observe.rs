@@ -33,6 +33,11 @@ impl Controller {
             plan::forget_changed_pools(&self.config, &mut self.memory, self.ports.clock.now());
             self.loaded = true;
         }
+        match self.mode {
+            Mode::DryRun => self.memory.unsaved = self.ports.store.save_error(),
+            Mode::Act if self.memory.unsaved.is_some() && self.memory.installation.is_some() => self.save(),
+            Mode::Act => {}
+        }
         let catalogue = self.ports.cloud.catalogue().context("cannot read the cloud")?;
         let shapes = self.shapes_of(&catalogue);
         // Instances first: a host is then never seen before its instance could have been.

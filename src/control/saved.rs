@@ -10,8 +10,9 @@ use super::Preview;
 use super::versioned::{self, Reading, Versioned};
 
 const FORMAT: u32 = 1;
-/// Room for some twenty million jobs.
-const MOST_BYTES: u64 = 4 << 30;
+/// Room for some five million jobs.
+const MOST_BYTES: u64 = 1 << 30;
+const FIRST_BYTES: u64 = 4096;
 
 impl Preview {
     pub fn save(&self, path: &Path) -> Result<()> {
@@ -26,7 +27,10 @@ impl Preview {
     pub fn load(path: &Path) -> Result<Self> {
         let bytes = read(path).with_context(|| format!("cannot read the snapshot {}", path.display()))?;
         let damage = match versioned::parse::<Self>(&bytes, FORMAT, path)? {
-            Reading::Whole(preview) if preview.snapshot.is_consistent() => return Ok(preview),
+            Reading::Whole(preview) if preview.snapshot.is_consistent() => match preview.config.past_limit() {
+                Some(fault) => fault,
+                None => return Ok(preview),
+            },
             Reading::Damaged(error) => error.to_string(),
             _ => "it refers to entries that it does not hold".into(),
         };
@@ -37,7 +41,11 @@ impl Preview {
 fn read(path: &Path) -> Result<Vec<u8>> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
     ensure!(file.metadata()?.len() <= MOST_BYTES, "it is larger than {} GiB", MOST_BYTES >> 30);
-    file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+    // So that a disk image or an endless stream is not read to the limit.
+    (&file).take(FIRST_BYTES).read_to_end(&mut bytes)?;
+    if bytes.contains(&b'{') {
+        file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+    }
     Ok(bytes)
 }
 

@@ -2,10 +2,12 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use rustix::fs::StatVfsMountFlags;
+use rustix::io::Errno;
 
 use super::{Command, Excerpt, Finished, Head, Lock, lock_is_held, process};
 
@@ -40,12 +42,25 @@ impl Head for Local {
     fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         attempt("write", path, || {
             let directory = make_parent(path)?;
-            let readable = fs::Permissions::from_mode(0o666);
-            let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(directory)?;
-            file.write_all(bytes)?;
+            // Its errors would name the temporary file, and so look new in every tick.
+            let create = |path: &Path| File::create_new(path);
+            let mut file = tempfile::Builder::new().make_in(directory, create)?;
+            file.as_file_mut().write_all(bytes)?;
             file.as_file().sync_all()?;
             file.persist(path)?;
             File::open(directory)?.sync_all()
+        })
+    }
+
+    fn ensure_room(&self, path: &Path) -> Result<()> {
+        let Some(disk) = path.ancestors().find_map(|place| rustix::fs::statvfs(place).ok()) else { return Ok(()) };
+        let blocks = fs::metadata(path).map_or(1, |file| file.len().div_ceil(disk.f_frsize.max(1)));
+        // Some file systems give 0 for what they do not count.
+        let is_full = (disk.f_blocks > 0 && disk.f_bfree < blocks) || (disk.f_files > 0 && disk.f_ffree == 0);
+        attempt("write", path, || match disk.f_flag.contains(StatVfsMountFlags::RDONLY) {
+            true => Err(Errno::ROFS.into()),
+            false if is_full => Err(Errno::NOSPC.into()),
+            false => Ok(()),
         })
     }
 

@@ -14,7 +14,7 @@ use std::io::BufRead;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 pub use accounts::Accounts;
 pub use command::{Command, Finished, Output};
@@ -56,6 +56,11 @@ pub trait Head: Send + Sync {
     /// Replaces a file atomically and durably, making its directory if need be.
     fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()>;
 
+    /// Fails if it can be seen, without writing and by any user, that the file could not be replaced.
+    fn ensure_room(&self, _: &Path) -> Result<()> {
+        Ok(())
+    }
+
     /// Rewrites an existing file in place, for one that may be a bind mount.
     fn overwrite(&self, path: &Path, bytes: &[u8]) -> Result<()>;
 
@@ -77,6 +82,14 @@ pub trait Head: Send + Sync {
 impl dyn Head + '_ {
     pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         Ok(self.read_part(path, 0, u64::MAX)?.map(|excerpt| excerpt.bytes))
+    }
+
+    /// Fails for a larger file.
+    pub fn read_up_to(&self, path: &Path, mebibytes: u64) -> Result<Option<Vec<u8>>> {
+        let bytes = self.read_part(path, 0, (mebibytes << 20) + 1)?.map(|excerpt| excerpt.bytes);
+        let fits = bytes.as_ref().is_none_or(|bytes| bytes.len() as u64 <= mebibytes << 20);
+        ensure!(fits, "{} is larger than {mebibytes} MiB, so gridtide did not write it; move it away", path.display());
+        Ok(bytes)
     }
 
     /// The last `most` bytes; none if there is no such file.

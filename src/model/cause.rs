@@ -47,6 +47,8 @@ pub enum Cause {
     NotEnforced { pool: Name },
     /// the state was lost, so launches wait until the cloud must have listed earlier ones
     StateLost,
+    /// the state cannot be saved, and nothing is launched unrecorded
+    StateNotSaved,
     /// many nodes lost their host or instance at once, so nothing is done until `gridtide resume`
     ViewSuspect,
     /// the cluster is being emptied

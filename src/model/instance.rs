@@ -87,6 +87,9 @@ pub struct Tags {
     /// Who pinned it and why.
     pub pinned: Option<Name>,
     pub quarantined: Option<Time>,
+    /// A tag, as `KEY=VALUE`, without which gridtide cannot know what may be done to the instance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_understood: Option<Name>,
 }
 
 /// A change to an instance's tags.

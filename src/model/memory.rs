@@ -19,6 +19,7 @@ pub struct Memory {
     pub founded: bool,
     pub last_tick: Option<Time>,
     pub last_failed_read: Option<Time>,
+    pub clock: ClockMemory,
     /// After the state was lost: how much of the cloud's listing lag is still to be waited out.
     pub amnesia: Span,
     pub launches: Vec<LaunchRecord>,
@@ -41,6 +42,8 @@ pub struct Memory {
     /// The job that room is being made for.
     pub starving: Option<JobId>,
     pub spend: Spend,
+    /// The sums of the months that the clock has left, the latest first.
+    pub other_months: Vec<Spend>,
     pub exits_cursor: Option<String>,
     /// How work has fared lately, by host.
     pub tallies: BTreeMap<Name, Vec<Tally>>,
@@ -55,6 +58,28 @@ pub struct Memory {
     /// Under `loadbalance`: the number of nodes, and since when it has been stable in this process.
     #[serde(skip)]
     pub resized: Option<(usize, Time)>,
+    /// Why all this cannot be saved, while it cannot.
+    #[serde(skip)]
+    pub unsaved: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClockMemory {
+    /// Between the last two ticks.
+    pub last_gap: Span,
+    /// The latest, until it is taken back.
+    pub jump: Option<ClockJump>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClockJump {
+    pub from: Time,
+    pub to: Time,
+    /// Spent since a jump back, and so perhaps put down to the wrong month.
+    pub money: f64,
+    pub core_hours: f64,
 }
 
 /// What the `event_command` has been told.
@@ -118,6 +143,8 @@ pub struct NodeMemory {
     pub instance_type: Name,
     pub cores: u32,
     pub price: Option<f64>,
+    /// Its age, which goes on growing while the clock is behind.
+    pub lived: Span,
     /// How much of its life has been added to the spend.
     pub billed: Span,
     /// All of it has.
@@ -151,8 +178,10 @@ pub struct PastJob {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PoolMemory {
-    /// Of its settings. All else here is forgotten when they change.
+    /// Never compared. It is kept for going back to a release that has no `settings`.
     pub fingerprint: u64,
+    /// By key, a digest of each setting that its nodes are made from.
+    pub settings: BTreeMap<Name, u32>,
     pub changed: Time,
     pub boot_time: Option<Span>,
     /// The latest launch of a node that joined.
@@ -258,7 +287,7 @@ pub struct Stall {
     pub reservation: Option<Name>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spend {
     /// The year times 100, plus the month.
@@ -266,6 +295,13 @@ pub struct Spend {
     pub money: f64,
     pub core_hours: f64,
     pub incomplete: bool,
+}
+
+impl Spend {
+    /// A refund is negative.
+    pub fn add(&mut self, money: f64, core_hours: f64) {
+        (self.money, self.core_hours) = ((self.money + money).max(0.0), (self.core_hours + core_hours).max(0.0));
+    }
 }
 
 /// Tasks that should fare alike on any healthy host.

@@ -237,8 +237,11 @@ pub struct SpendReport {
     pub per_hour: f64,
     pub this_month: f64,
     pub core_hours_this_month: f64,
-    /// Part of the month was lost with the state.
+    /// Part of the month may be missing, because the state was lost or the clock was wrong.
     pub incomplete: bool,
+    /// What `budget.per_month` is held against.
+    #[serde(skip)]
+    pub against_budget: f64,
 }
 
 /// Each waiting task's cause. An array may have several.

@@ -176,6 +176,8 @@ pub enum Reason {
     JobStalled { job: JobId, until: Time },
     /// {instances} instance(s) carry this cluster's name but belong to another installation, and are left alone
     ForeignInstances { instances: u32 },
+    /// {instance} has the tag {tag}, which this gridtide does not understand, so it is never ended; correct the tag, upgrade gridtide, or terminate the instance yourself
+    TagNotUnderstood { instance: InstanceId, tag: Name },
     /// the state cannot be saved, so nothing is launched: {error}
     StateNotSaved { error: String },
     /// no tick has succeeded since {since}: {said}
@@ -226,6 +228,7 @@ impl Reason {
                 format!("{} {subject}", self.code())
             }
             Self::JobStalled { job, .. } => format!("{} {job}", self.code()),
+            Self::TagNotUnderstood { instance, .. } => format!("{} {instance}", self.code()),
             Self::SchedulerWarning { text } => text.clone(),
             _ => format!("{} {}", self.code(), self.host().map_or("", Name::as_str)),
         }

@@ -61,7 +61,7 @@ impl<'a> Caps<'a> {
                 .pools
                 .get(name)
                 .and_then(|pool| pool.trouble.as_ref())
-                .is_some_and(|trouble| trouble.waves >= 2)
+                .is_some_and(|trouble| trouble.waves >= super::pools::ONE_AT_A_TIME_FROM)
             {
                 let booting = fleet.nodes.iter().any(|node| node.in_pool(name) && node.is_booting())
                     || fleet.unlisted.iter().any(|order| order.pool == *name);
@@ -83,7 +83,7 @@ impl<'a> Caps<'a> {
         if let Some(most) = config.budget.per_month {
             let end = end_of_month(tick.now());
             let hours = (end - tick.now()).clamp(Span::minutes(1), MONTHLY_HORIZON).as_hours();
-            limit(Cause::MonthlyBudget, None, Measure::Price, (most - spend.this_month) / hours, spend.per_hour);
+            limit(Cause::MonthlyBudget, None, Measure::Price, (most - spend.against_budget) / hours, spend.per_hour);
             if tick.timers.passed(end - MONTHLY_HORIZON) {
                 tick.timers.stay_awake();
             }

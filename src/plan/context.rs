@@ -1,6 +1,6 @@
 //! What every step of the planner reads and writes.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use crate::config::Config;
 use crate::model::{Action, Cluster, Memory, Name, Plan, Reason, Snapshot, Span, Step, Time, Wish, WishKind};
@@ -15,6 +15,8 @@ pub struct Context<'a> {
     pub timers: Timers,
     /// Since the last tick.
     pub gap: Span,
+    /// Whether every shape has a price. It is asked for each of them.
+    pub all_priced: OnceCell<bool>,
     pub plan: Plan,
 }
 
@@ -24,7 +26,15 @@ impl<'a> Context<'a> {
         let gap = memory.last_tick.replace(now).map_or(Span::ZERO, |last| now - last);
         // After the clock was set back, it would otherwise stay "just now" until the clock had caught up.
         memory.last_failed_read = memory.last_failed_read.map(|failed| failed.min(now));
-        Self { config, snapshot, memory, timers: Timers::at(now), gap, plan: Plan { at: now, ..Plan::default() } }
+        Self {
+            config,
+            snapshot,
+            memory,
+            timers: Timers::at(now),
+            gap,
+            all_priced: OnceCell::new(),
+            plan: Plan { at: now, ..Plan::default() },
+        }
     }
 
     pub fn now(&self) -> Time {

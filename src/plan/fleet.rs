@@ -301,7 +301,10 @@ fn node<'a>(
     });
     let orphaned = stage == Stage::Launching && memory.joined && !memory.retired;
 
-    let doom = if stage == Stage::Gone {
+    let not_understood = instance.tags.not_understood.clone().filter(|_| instance.state != InstanceState::Gone);
+    let doom = if let Some(tag) = not_understood {
+        Some(Reason::TagNotUnderstood { instance: instance.id.clone(), tag })
+    } else if stage == Stage::Gone {
         Some(Reason::InstanceGone { detail: instance.state_reason.clone().unwrap_or("no reason given".into()) })
     } else if memory.retired {
         Some(Reason::Retired)

@@ -47,6 +47,10 @@ pub fn advance(tick: &mut Context<'_>, fleet: &Fleet<'_>, claims: &Claims, advic
         }
         let mut step = NodeStep { tick, fleet, node, advice: &advice[index] };
         reasons[index] = match (&node.doom, node.host) {
+            (Some(reason @ Reason::TagNotUnderstood { .. }), _) => {
+                step.tick.alert(reason.clone());
+                vec![reason.clone()]
+            }
             (Some(doom), _) if node.stage == Stage::Gone => step.bury(doom),
             _ if node.unknown => vec![Reason::NotListed],
             (Some(doom), _) => step.see_out(doom, &mut inspected),

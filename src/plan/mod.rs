@@ -4,6 +4,7 @@ mod backoff;
 mod calibration;
 pub mod capacity;
 mod caps;
+mod clock;
 mod context;
 mod cores;
 mod demand;
@@ -21,6 +22,7 @@ mod orphans;
 mod outlets;
 mod pace;
 mod packing;
+mod pool_changes;
 mod pools;
 mod purchase;
 mod rollout;
@@ -41,7 +43,7 @@ pub use backoff::{note_refusal, refused_just_now};
 pub use explain::*;
 pub use holds::{SecondRead, restore_predecessors};
 pub use identity::{Identity, identify};
-pub use pools::forget_changed_pools;
+pub use pool_changes::forget_changed_pools;
 
 use crate::config::Config;
 use crate::model::{Action, Catalogue, Goal, Memory, Plan, Reason, Shape, Snapshot};
@@ -49,10 +51,11 @@ use context::Context;
 
 /// Decides one tick, and brings `memory` up to it.
 pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
+    let clock = clock::review(memory, snapshot.now);
     let mut tick = Context::new(config, snapshot, memory);
 
     let mut fleet = fleet::survey(&mut tick);
-    spend::accrue(&mut tick, &fleet);
+    spend::accrue(&mut tick, &fleet, clock);
     unseen_jobs::note(&mut tick, &fleet);
     if orphans::halt(&mut tick, &fleet) {
         return summary::finish(tick, &fleet);

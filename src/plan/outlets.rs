@@ -48,6 +48,9 @@ pub fn embargo(tick: &Context<'_>, pool: &Name) -> Option<Cause> {
     if let Some(cause) = super::windows::holding_pool(tick, pool) {
         return Some(cause);
     }
+    if tick.memory.unsaved.is_some() {
+        return Some(Cause::StateNotSaved);
+    }
     if tick.memory.amnesia > Span::ZERO {
         return Some(Cause::StateLost);
     }
@@ -78,7 +81,8 @@ pub fn best(tick: &Context<'_>, index: usize, wanted: Wanted<'_>) -> Result<Outl
     if let Some(cause) = embargo(tick, &pool.name) {
         return Err(cause);
     }
-    let in_money = shapes.iter().all(|shape| shape.price.is_some() || is_quoted_spot(tick, shape));
+    let is_priced = |shape: &Shape| shape.price.is_some() || is_quoted_spot(tick, shape);
+    let in_money = *tick.all_priced.get_or_init(|| shapes.iter().all(is_priced));
     let mut obstacle = Cause::NoPool;
     for &market in pool.market.markets() {
         let subnets = pool.subnets.iter().map(Some).chain(pool.subnets.is_empty().then_some(None));

@@ -1,39 +1,19 @@
 //! How each pool's nodes fare: their boot time, and the pauses and the halt that a broken image earns.
 
-use std::hash::BuildHasher;
-
-use rustc_hash::FxBuildHasher;
-
 use super::context::Context;
 use super::fleet::{Fleet, Node};
-use crate::config::{Config, Pool};
-use crate::model::{
-    Action, Ending, Memory, Name, PoolMemory, Reason, Refusal, Span, Stage, Time, Trouble, TroubleKind,
-};
+use crate::config::Pool;
+use crate::model::{Action, Ending, Memory, Name, Reason, Span, Stage, Time, Trouble, TroubleKind};
 
 const ASSUMED_BOOT_TIME: Span = Span::minutes(3);
 /// After the first, second, third and fourth wave of failures. The fifth halts the pool.
-const PAUSES: [Span; 4] = [Span::seconds(30), Span::minutes(2), Span::minutes(8), Span::minutes(32)];
+pub const PAUSES: [Span; 4] = [Span::seconds(30), Span::minutes(2), Span::minutes(8), Span::minutes(32)];
+/// From this wave on, nodes are launched one at a time.
+pub const ONE_AT_A_TIME_FROM: u32 = 2;
 /// A success this recent clears the image of blame for one bad node.
 const ALIBI: Span = Span::minutes(15);
 /// A node that dies this soon after it joined casts doubt on its image.
 const INFANCY: Span = Span::minutes(15);
-
-/// What was learnt about a pool no longer holds once its settings have changed.
-pub fn forget_changed_pools(config: &Config, memory: &mut Memory, now: Time) {
-    memory.pools.retain(|name, _| config.pool(name).is_some());
-    for pool in &config.pools {
-        let fingerprint = FxBuildHasher.hash_one(format!("{pool:?}"));
-        let known = memory.pools.entry(pool.name.clone()).or_default();
-        if known.fingerprint != fingerprint {
-            // The cloud rounds launch times down to the second.
-            let changed = Time::from_unix(now.unix());
-            *known = PoolMemory { fingerprint, changed, boot_time: known.boot_time, ..PoolMemory::default() };
-            let mendable = |refusal| matches!(refusal, Refusal::Configuration | Refusal::Unsupported);
-            memory.backoffs.retain(|backoff| backoff.pool != pool.name || !mendable(backoff.refusal));
-        }
-    }
-}
 
 pub fn min_nodes(tick: &Context<'_>, pool: &Pool) -> u32 {
     if let Some(schedule) = &pool.schedule {

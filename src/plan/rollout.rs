@@ -30,8 +30,8 @@ pub fn edition(cluster: &str, pool: &Pool, shape: &Shape, catalogue: &Catalogue)
     }
 }
 
-/// It stands in tags, so it must be the same in every release.
-fn digest(text: &str) -> u32 {
+/// It stands in tags and in the state, so it must be the same in every release.
+pub fn digest(text: &str) -> u32 {
     let mut digest = flate2::Crc::new();
     digest.update(text.as_bytes());
     digest.sum()

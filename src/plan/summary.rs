@@ -39,6 +39,9 @@ pub fn report_nodes(tick: &mut Context<'_>, fleet: &Fleet<'_>, reasons: Vec<Vec<
 }
 
 pub fn finish(mut tick: Context<'_>, fleet: &Fleet<'_>) -> Plan {
+    if let Some(error) = tick.memory.unsaved.clone() {
+        tick.alert(Reason::StateNotSaved { error });
+    }
     tick.plan.pools = tick.config.pools.iter().map(|pool| report_pool(&tick, fleet, pool)).collect();
     tick.plan.waiting = group_waiting(&tick);
     tick.plan.totals = totals(&tick, fleet);

@@ -52,7 +52,7 @@ impl<'a> StatusReport<'a> {
             money(format!(", costing {:.2}{} an hour", spend.per_hour, of(budget.per_hour))),
             spend.core_hours_this_month,
             money(format!(", costing {:.2}{}", spend.this_month, of(budget.per_month))),
-            if spend.incomplete { ", without the part that was lost with the state" } else { "" },
+            if spend.incomplete { ", and perhaps more, because the state was lost or the clock was wrong" } else { "" },
         )
     }
 }

@@ -98,6 +98,6 @@ fn read(id: &str, listed: &types::Instance) -> Result<Instance> {
         dns_name: name(listed.private_dns_name()),
         address: listed.private_ip_address().or(listed.ipv6_address()).and_then(|address| address.parse().ok()),
         interrupted: false,
-        tags: tags::read(listed.tags())?,
+        tags: tags::read(listed.tags()),
     })
 }

@@ -1,6 +1,5 @@
 //! gridtide's tags as EC2 stores them. `docs/ec2.md` describes the format.
 
-use anyhow::{Result, ensure};
 use aws_sdk_ec2::types::Tag as Ec2Tag;
 use chrono::{DateTime, SecondsFormat};
 use itertools::Itertools;
@@ -79,27 +78,31 @@ fn pin_value(reason: &str) -> String {
     }
 }
 
-pub fn read(tags: &[Ec2Tag]) -> Result<Tags> {
+/// Anybody may have written them, so none is an error.
+pub fn read(tags: &[Ec2Tag]) -> Tags {
     let value = |key: &str| tags.iter().find(|tag| tag.key() == Some(key))?.value().filter(|value| !value.is_empty());
     let name = |key| value(key).map(Name::from);
-    if let Some(format) = value(FORMAT) {
-        ensure!(
-            format.parse().is_ok_and(|format: u32| format <= THIS_FORMAT),
-            "its {FORMAT} is `{format}`, so a newer gridtide tagged it (this one reads {THIS_FORMAT}); upgrade gridtide"
-        );
-    }
-    Ok(Tags {
+    let understood = [
+        (FORMAT, value(FORMAT).is_none_or(|format| format.parse().is_ok_and(|format: u32| format <= THIS_FORMAT))),
+        (RETIRED, value(RETIRED).is_none_or(|retired| retired.eq_ignore_ascii_case("true"))),
+        (POOL, value(POOL).is_some() || value(INSTALLATION).is_none()),
+    ];
+    let not_understood = understood.into_iter().find(|(_, understood)| !understood);
+    let not_understood =
+        not_understood.map(|(key, _)| format!("{key}={}", value(key).unwrap_or_default().escape_debug()));
+    Tags {
         installation: name(INSTALLATION).unwrap_or_default(),
         pool: name(POOL).unwrap_or_default(),
         launch: name(LAUNCH).unwrap_or_default(),
         job: value(JOB).and_then(|job| job.parse().ok()).map(JobId),
         edition: value(EDITION).and_then(read_edition),
-        retired: value(RETIRED).is_some(),
+        retired: value(RETIRED).is_some() && not_understood.is_none(),
         pinned: name(PINNED),
         quarantined: value(QUARANTINED)
             .and_then(|since| DateTime::parse_from_rfc3339(since).ok())
             .map(|since| since.to_utc().into()),
-    })
+        not_understood: not_understood.map(Name::from),
+    }
 }
 
 #[cfg(test)]
@@ -121,11 +124,9 @@ mod tests {
             retired: true,
             pinned: Some("alice".into()),
             quarantined: Some(crate::model::Time::from_unix(1_767_225_600)),
+            not_understood: None,
         };
-        assert_eq!(
-            read(&pairs.map(|(key, value)| tag(&format!("gridtide:{key}"), value)).collect_vec()).unwrap(),
-            expected
-        );
+        assert_eq!(read(&pairs.map(|(key, value)| tag(&format!("gridtide:{key}"), value)).collect_vec()), expected);
     }
 
     #[test]

@@ -55,14 +55,12 @@ impl Controller {
             outcomes.extend(steps.iter().cloned().zip(results).map(|(step, result)| Outcome { step, result }));
         }
         let launched = applier.just_launched(&outcomes);
-        if let Err(error) = applier.publish_names(&launched) {
-            tracing::error!("{error:#}");
-        }
-        self.unsaved = self.ports.store.save(&self.memory).err().map(|error| format!("{error:#}"));
-        if !outcomes.is_empty()
-            && let Err(error) = self.ports.store.journal(plan.at, &outcomes)
-        {
-            tracing::error!("{error:#}");
+        let published = applier.publish_names(&launched);
+        self.log_once("hosts file", published);
+        self.save();
+        if !outcomes.is_empty() {
+            let written = self.ports.store.journal(plan.at, &outcomes);
+            self.log_once("journal", written);
         }
         outcomes
     }

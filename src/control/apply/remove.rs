@@ -120,7 +120,7 @@ impl Applier<'_> {
         }
         // Noted first, because a tag may be set although its reply is lost.
         ids.iter().for_each(|id| self.controller.memory.nodes.entry(id.clone()).or_default().retired = true);
-        self.controller.save_or_warn();
+        self.controller.save();
         let Controller { ports, memory, .. } = &mut *self.controller;
         let tagged = ports.cloud.tag(&ids, &Tag::Retired).context("cannot tag it as retired");
 
@@ -132,7 +132,9 @@ impl Applier<'_> {
         batch.stage(|removal| {
             Ok(match listed.iter().find(|instance| instance.id == removal.instance).map(|instance| &instance.tags) {
                 _ if !ends_instance(removal) => None,
-                Some(tags) if Some(&tags.installation) != installation => Some(Reason::Changed),
+                Some(tags) if Some(&tags.installation) != installation || tags.not_understood.is_some() => {
+                    Some(Reason::Changed)
+                }
                 Some(tags) if tags.retired => None,
                 _ => tagged.as_ref().map(|()| Some(Reason::NotRetiredYet)).map_err(|error| anyhow!("{error:#}"))?,
             })

@@ -121,3 +121,25 @@ fn no_stored_file_panics() {
     assert!((1..500).contains(&whole::<Wish>("wishes/trial@general.json")));
     assert!(mangled(&fixture(JOURNALS[1]), 1000).all(|text| entries(text.as_bytes()).count() <= 2));
 }
+
+#[test]
+fn what_was_told_while_the_state_could_not_be_saved_is_known_to_the_next_process() {
+    let (directory, mut store) = store_with(&fixture(STATE));
+    let mut memory = store.load(true).unwrap().unwrap();
+    store.save(&memory).unwrap();
+    assert_eq!(store.save_error(), None);
+
+    let (state, aside) = (directory.path().join(STATE), directory.path().join("aside"));
+    fs::rename(&state, &aside).unwrap();
+    fs::create_dir(&state).unwrap();
+    memory.events.told.insert("state_not_saved ".into(), Time::default());
+    let error = format!("{:#}", store.save(&memory).unwrap_err());
+    fs::remove_dir(&state).unwrap();
+    fs::rename(&aside, &state).unwrap();
+
+    let mut next = store_in(directory.path());
+    assert_eq!(next.save_error(), Some(error.clone()));
+    assert_eq!(next.load(true).unwrap(), Some(Memory { unsaved: Some(error), ..memory.clone() }));
+    next.save(&memory).unwrap();
+    assert_eq!(next.save_error(), None);
+}

@@ -106,7 +106,11 @@ impl Sheet {
         self.gauge("spend_per_hour", "What the present nodes cost an hour", spend.per_hour);
         self.gauge("spend_this_month", "What nodes have cost in this calendar month", spend.this_month);
         self.gauge("core_seconds_this_month", "The same in vCPU time", spend.core_hours_this_month * 3600.0);
-        self.gauge("spend_incomplete", "1 if part of the month was lost with the state", f64::from(spend.incomplete));
+        self.gauge(
+            "spend_incomplete",
+            "1 if part of the month may be missing, after a lost state or a wrong clock",
+            f64::from(spend.incomplete),
+        );
         self.gauge("budget_max_cores", "budget.max_cores", budget.max_cores.map(f64::from));
         self.gauge("budget_per_hour", "budget.per_hour", budget.per_hour);
         self.gauge("budget_per_month", "budget.per_month", budget.per_month);

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::plan::age;
 use crate::config::Config;
 use crate::control::{Entry, Fate, Tick};
-use crate::model::{Plan, Span, Time};
+use crate::model::{Plan, Reason, Span, Time};
 use trend::{Sample, Trend};
 
 /// Enough that a run of repeated failures, shown as one line, does not push out all else.
@@ -122,7 +122,10 @@ impl Board {
         if silence > *interval + (scheduler.timeout + cloud.timeout) * TIMEOUTS_BORNE {
             return Some(format!("no tick has ended for {}", age(silence)));
         }
-        let Failure { since, ticks, error } = self.failure.as_ref().filter(|it| it.ticks > FAILURES_BORNE)?;
-        Some(format!("all {ticks} ticks since {since} have failed: {error}"))
+        if let Some(Failure { since, ticks, error }) = self.failure.as_ref().filter(|it| it.ticks > FAILURES_BORNE) {
+            return Some(format!("all {ticks} ticks since {since} have failed: {error}"));
+        }
+        let mut alerts = self.plan.iter().flat_map(|plan| &plan.alerts);
+        alerts.find(|alert| matches!(alert, Reason::StateNotSaved { .. })).map(Reason::to_string)
     }
 }

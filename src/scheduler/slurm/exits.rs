@@ -45,7 +45,8 @@ pub fn from_queue(client: &Client, cursor: Option<&str>, now: Time) -> Result<(V
     );
     let since = cursor.and_then(|[_, since, _]| since.parse().ok()).map(Time::from_unix);
     let told: FxHashSet<&str> = cursor.into_iter().flat_map(|[_, _, ids]| ids.split(',')).collect();
-    let next = Time::from_unix((now - LATENESS).unix()).max(since.unwrap_or_default());
+    // A place that was noted by a clock that was ahead would hide every job until then.
+    let next = Time::from_unix((now - LATENESS).unix()).max(since.filter(|since| *since <= now).unwrap_or_default());
 
     let (mut exits, mut recent) = (Vec::new(), Vec::new());
     let mut read = |row: &str| {

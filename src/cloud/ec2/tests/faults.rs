@@ -135,7 +135,8 @@ fn user_data_reaches_neither_an_error_nor_the_log() {
 fn a_listing_is_whole_or_an_error() {
     let newer = "<tagSet><item><key>gridtide:format</key><value>2</value></item></tagSet>";
     let list = |second| scripted(config(IMAGE), [page("i-1", "", "more"), second]).0.instances();
-    let whole = list(page("i-2", "", "")).unwrap();
+    let whole = list(page("i-2", newer, "")).unwrap();
+    assert_eq!(whole[1].tags.not_understood.as_deref(), Some("gridtide:format=2"));
     assert_eq!(whole.iter().map(|it| it.id.clone()).collect::<Vec<_>>(), ids(&["i-1", "i-2"]));
     assert_eq!((whole[0].state, whole[0].instance_type.as_str()), (InstanceState::Alive, "zz9.huge"));
     for (second, told) in [
@@ -143,7 +144,6 @@ fn a_listing_is_whole_or_an_error() {
         (page("i-2", "", "more"), "circle"),
         (ok("DescribeInstances", ""), "no list"),
         (Reply::With(200, "<html>sign in</html>".into()), "HTTP 200"),
-        (page("i-2", newer, ""), "i-2: its gridtide:format is `2`, so a newer gridtide"),
     ] {
         let error = format!("{:#}", list(second).unwrap_err());
         assert!(error.contains(told), "{error}");

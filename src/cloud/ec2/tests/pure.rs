@@ -52,18 +52,17 @@ fn tags_read_back_as_written_and_are_cleared_by_an_empty_value() {
     let (installation, pool, launch) = ("ours".into(), "main".into(), "token-1".into());
     let plain =
         Tags { installation, pool, launch, job: order.job, edition: Some(Default::default()), ..Tags::default() };
-    assert_eq!(after(&[Tag::Pinned(None), Tag::Quarantined(None)]).unwrap(), plain);
+    assert_eq!(after(&[Tag::Pinned(None), Tag::Quarantined(None)]), plain);
 
     let (pinned, quarantined) =
         (Some("root: déjà vu".into()), Some(Time::from_unix(1 << 30) + Span::from_seconds(0.25)));
     let marked = after(&[Tag::Retired, Tag::Pinned(pinned.clone()), Tag::Quarantined(quarantined)]);
-    assert_eq!(marked.unwrap(), Tags { retired: true, pinned, quarantined, ..plain });
+    assert_eq!(marked, Tags { retired: true, pinned, quarantined, ..plain });
 }
 
 #[test]
 fn a_pin_holds_whatever_its_reason() {
-    let read_back =
-        |reason: &str| tags::read(&[tags::change(&Tag::Pinned(Some(reason.into())))]).unwrap().pinned.unwrap();
+    let read_back = |reason: &str| tags::read(&[tags::change(&Tag::Pinned(Some(reason.into())))]).pinned.unwrap();
     assert_eq!(read_back(" \n"), "pinned");
     assert_eq!(read_back("a\u{1b}b"), "a b");
     assert_eq!(read_back(&"é".repeat(300)), "é".repeat(256));
@@ -76,9 +75,22 @@ fn no_tag_value_panics() {
     let pieces = ["2026-12-25", "T", "23:59:60", "Z", "+99:99", "-", ".", "9999999999999999999", "1", "🌊", " "];
     for _ in 0..2000 {
         let value: String = (0..random.usize(..6)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-        let free = ["job", "retired", "pinned", "quarantined"].map(|key| stored(&format!("gridtide:{key}"), &value));
-        assert!(tags::read(&free).is_ok(), "{value}");
-        assert_eq!(tags::read(&[stored("gridtide:format", &value)]).is_ok(), ["", "1"].contains(&&*value), "{value}");
+        let free = ["job", "edition", "pinned", "quarantined"].map(|key| stored(&format!("gridtide:{key}"), &value));
+        assert_eq!(tags::read(&free).not_understood, None, "{value}");
+        assert_eq!(
+            tags::read(&[stored("gridtide:format", &value)]).not_understood.is_none(),
+            ["", "1"].contains(&&*value),
+            "{value}"
+        );
+    }
+}
+
+#[test]
+fn a_tag_that_is_not_understood_is_named_and_retires_nothing() {
+    for (key, value) in [("format", "v1"), ("format", "2"), ("retired", "false"), ("pool", "")] {
+        let ours = [(key, value), ("installation", "1"), ("pool", "main"), ("retired", "true")];
+        let tags = tags::read(&ours.map(|(key, value)| stored(&format!("gridtide:{key}"), value)));
+        assert_eq!((tags.not_understood, tags.retired), (Some(format!("gridtide:{key}={value}").into()), false));
     }
 }
 

@@ -167,6 +167,10 @@ fn with_a_full_disk_nothing_is_launched_but_idle_nodes_still_go() {
     let late = rig.submit(1, 2, LONG)[0];
     rig.run_for(Span::minutes(5));
     assert_eq!((rig.launched(), rig.alerts()), (1, vec!["state_not_saved"]));
+    assert_eq!(
+        (rig.causes(), rig.report().outcomes.len(), rig.report().new_alerts.len()),
+        (vec!["state_not_saved"], 0, 0)
+    );
     rig.finish(late);
     rig.finish(job);
     rig.until_done();

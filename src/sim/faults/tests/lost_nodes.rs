@@ -126,6 +126,24 @@ fn another_installations_instance_is_reported_and_left_alone() {
     assert_eq!(rig.stage().world().machines[0].ended, None);
 }
 
+#[test]
+fn an_instance_with_a_tag_that_is_not_understood_counts_and_is_never_ended() {
+    let mut rig = rig("max_nodes: 1", "");
+    let job = rig.occupy(1)[0];
+    rig.stage().world().machines[0].instance.tags.not_understood = Some("gridtide:format=v1".into());
+    rig.stage().publish(0);
+    rig.finish(job);
+    rig.run_for(Span::minutes(30));
+    rig.stage().stop(0);
+    rig.run_for(Span::minutes(30));
+    rig.submit(1, 2, LONG);
+    rig.run_for(Span::minutes(5));
+    assert_eq!((rig.launched(), rig.alerts(), rig.journal("remove").len()), (1, vec!["tag_not_understood"], 0));
+    rig.stage().vanish(0);
+    rig.occupy(0);
+    assert_eq!((rig.living(), rig.alerts()), (vec![1], vec![]));
+}
+
 /// Machine 1 runs the job under the entry of machine 0, whose end the cloud has only just shown.
 fn rig_with_lodger() -> (Rig, JobId) {
     let mut rig = rig("", "");

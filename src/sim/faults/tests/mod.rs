@@ -3,6 +3,8 @@
 mod black_holes;
 mod budgets;
 mod changes;
+mod clock;
+mod halts;
 mod launches;
 mod lost_nodes;
 mod seeds;
