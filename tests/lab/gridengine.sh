@@ -79,9 +79,10 @@ EOF
 write_load_sensor() {
     install -m 755 /dev/stdin "$LAB_DIR/etc/load-sensor" <<'EOF'
 #!/bin/bash
+read -r _ name _ < <(getent hosts "$HOSTNAME")
 while read -r request && [[ $request != quit ]]; do
     read -r load _ </proc/loadavg
-    printf '%s\n' begin "$HOSTNAME":load_{avg,short,medium,long}:"$load" end
+    printf '%s\n' begin "$name":load_{avg,short,medium,long}:"$load" end
 done
 EOF
 }
