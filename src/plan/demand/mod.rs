@@ -1,6 +1,7 @@
 //! Going through the queue in the scheduler's order: which tasks no node can help, which have room
 //! already, and which want a new node.
 
+mod memory;
 mod parts;
 mod placing;
 mod unfit_nodes;

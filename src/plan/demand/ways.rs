@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use smallvec::SmallVec;
 use smol_str::format_smolstr;
 
+use super::memory;
 use crate::config::Config;
 use crate::model::{Ask, Cause, Gate, Host, Layout, Misfit, Offer, Owner, OwnerId, Request, Snapshot, Spread, Terms};
 use crate::plan::fit::{Berth, Fitter, Need, Site, nearness, step_of};
@@ -92,7 +93,8 @@ impl<'a> Kind<'a> {
                 && need.step() < layout.slots
                 && need.has_special_leader()
                 && cluster.hosts.iter().any(|host| fitter.fit(need, Site::emptied(host)).is_ok());
-            let berths = if led_by_host { berths_for(false) } else { berths };
+            let mut berths = if led_by_host { berths_for(false) } else { berths };
+            memory::keep_roomiest(snapshot, config, prospects, need, &mut berths);
             Way { layout, berths, led_by_host, cursor: 0, widest: OnceCell::new(), fits_static_hosts: OnceCell::new() }
         };
         let mut ways: Vec<Way<'a>> = terms.layouts.iter().filter(|layout| layout.slots > 0).map(way).collect();
