@@ -23,6 +23,8 @@ pub struct Survey {
     /// They pass their jobs on, so a reading does not list them.
     pub routing_queues: Vec<Name>,
     pub policy_engine: Option<PolicyEngine>,
+    /// With one placeholder, it would refuse some jobs that a node could run.
+    pub needs_more_names: bool,
     /// What an instance type's `resources` can set here.
     pub resources: Vec<Name>,
     /// For the user data, where the head differs from its defaults. Nodes are taken to be alike.
@@ -41,7 +43,8 @@ pub fn survey(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Survey> {
 pub fn setup_advice(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Option<String>> {
     match config.scheduler.kind {
         SchedulerKind::Slurm => slurm::setup_advice(config, head),
-        SchedulerKind::Gridengine | SchedulerKind::Torque => Ok(None),
+        SchedulerKind::Gridengine => gridengine::setup_advice(config, head),
+        SchedulerKind::Torque => Ok(None),
     }
 }
 

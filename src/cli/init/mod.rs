@@ -145,7 +145,7 @@ impl Args {
         let own_name = survey.name.clone().map_or_else(|| probe.host_name().map(Name::from), Ok)?;
         let region = ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| std::env::var(name).ok());
         let state_dir = self.state_dir.clone().or(known.map(|it| it.state_dir.clone())).unwrap_or(bare.state_dir);
-        let queues = self.queues(&survey, &reading.queues)?;
+        let queues = self.queues(kind, &survey, &reading.queues)?;
         Ok(Draft {
             flags: self,
             kind,
@@ -161,8 +161,12 @@ impl Args {
         })
     }
 
-    fn queues(&self, survey: &Survey, running_jobs: &[Name]) -> Result<Vec<Name>> {
-        let known = [running_jobs, &survey.routing_queues].concat();
+    fn queues(&self, kind: SchedulerKind, survey: &Survey, running_jobs: &[Name]) -> Result<Vec<Name>> {
+        let mut known = [running_jobs, &survey.routing_queues].concat();
+        // Grid Engine is installed without a queue. The advice that follows makes them.
+        if known.is_empty() && kind == SchedulerKind::Gridengine {
+            known.extend(survey.default_queue.iter().chain(&self.queues).cloned());
+        }
         if let Some(unknown) = self.queues.iter().find(|name| !known.contains(name)) {
             bail!(ConfigError(format!("the scheduler has no queue {unknown}; use one of {}", known.join(", "))));
         }

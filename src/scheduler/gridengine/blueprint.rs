@@ -74,8 +74,7 @@ impl Blueprint {
         let amounts = [
             ("num_proc", cpus),
             ("m_thread", cpus),
-            // EC2's x86 processors mostly have two threads to a core, and its Arm ones have one.
-            ("m_core", if processor == "amd64" { (cpus / 2.0).ceil() } else { cpus }),
+            ("m_core", (cpus / f64::from(shape.hardware.threads_per_core.max(1))).ceil()),
             ("m_socket", 1.0),
             ("mem_total", total),
             ("virtual_total", total),

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::blueprint::Blueprint;
 use super::client::{BATCH, Client};
@@ -171,6 +172,8 @@ struct Victim {
     task: String,
     queue: Name,
     deleted: bool,
+    /// It was sent to the host, which has not said that it has begun.
+    in_transfer: bool,
 }
 
 pub fn evict(client: &Client, layout: &Layout, host: &ListedHost, rerun_all: bool) -> Result<()> {
@@ -187,28 +190,34 @@ pub fn evict(client: &Client, layout: &Layout, host: &ListedHost, rerun_all: boo
     let (mut requeued, mut doubtful, mut ended) = (Vec::new(), Vec::new(), Vec::new());
     for victim in &victims {
         let by_queue = || layout.queue(&victim.queue).is_some_and(|queue| is_true(queue.value("rerun", &member)));
+        let forced = rerun_all || victim.in_transfer;
         let fate = match details.get(&victim.job) {
             _ if victim.deleted => &mut ended,
-            Some(Ok(it)) if !it.interactive && (rerun_all || it.rerun.unwrap_or_else(by_queue)) => &mut requeued,
+            Some(Ok(it)) if !it.interactive && (forced || it.rerun.unwrap_or_else(by_queue)) => &mut requeued,
             Some(Ok(_)) => &mut ended,
             _ => &mut doubtful,
         };
-        fate.push(victim.task.clone());
+        fate.push(victim);
     }
     // These commands fail for a job that has just ended, so only the next listing can judge them.
     let mut said = Vec::new();
-    let mut run = |program, options: &[&str], tasks: &[String]| -> Result<()> {
-        for batch in tasks.chunks(BATCH) {
-            said.push(client.command(program, options).args(batch).output(&*client.head)?.message());
+    let mut run = |program, options: &[&str], victims: &[&Victim]| -> Result<String> {
+        for batch in victims.chunks(BATCH) {
+            let command = client.command(program, options).args(batch.iter().map(|victim| &victim.task));
+            said.push(command.output(&*client.head)?.message());
         }
-        Ok(())
+        Ok(said.last().cloned().unwrap_or_default())
     };
     run("qmod", &["-f", "-rj"], &requeued)?;
     // Without a job's details, Grid Engine decides whether it may run again.
-    let options: &[&str] = if rerun_all { &["-f", "-rj"] } else { &["-rj"] };
-    for task in doubtful {
-        let answer = client.command("qmod", options).args([&task]).output(&*client.head)?.message();
-        ended.extend(CANNOT_RERUN.iter().any(|words| answer.contains(words)).then_some(task));
+    for victim in doubtful {
+        let answer = run("qmod", if rerun_all || victim.in_transfer { &["-f", "-rj"] } else { &["-rj"] }, &[victim])?;
+        ended.extend(CANNOT_RERUN.iter().any(|words| answer.contains(words)).then_some(victim));
+    }
+    if !ended.is_empty() {
+        // One that has gone back to the queue meanwhile is safe there.
+        let still_here: FxHashSet<String> = tasks_on(client, &host.name)?.into_iter().map(|it| it.task).collect();
+        ended.retain(|victim| still_here.contains(&victim.task));
     }
     run("qdel", &["-f"], &ended)?;
     let left = tasks_on(client, &host.name)?.into_iter().map(|victim| victim.task).join(", ");
@@ -224,7 +233,8 @@ fn tasks_on(client: &Client, host: &str) -> Result<Vec<Victim>> {
         };
         if let Some((queue, _)) = row.instance.split_once('@').filter(is_here) {
             let task = if row.tasks.is_empty() { row.id.to_string() } else { format!("{}.{}", row.id, row.tasks) };
-            victims.push(Victim { job: row.job(), task, queue: queue.into(), deleted: row.state.contains('d') });
+            let (deleted, in_transfer) = (row.state.contains('d'), row.state.contains('t'));
+            victims.push(Victim { job: row.job(), task, queue: queue.into(), deleted, in_transfer });
         }
     })?;
     Ok(victims.into_iter().unique_by(|victim| victim.task.clone()).collect())

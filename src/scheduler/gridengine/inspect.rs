@@ -4,16 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::chores::Cell;
 use super::client::Client;
-use super::complexes::Complexes;
+use super::layout::{Layout, add_queue};
 use super::object::Object;
-use super::settings::compares_full_names;
-use super::{GridEngine, accounting, advice};
+use super::settings::{Settings, compares_full_names, spread};
+use super::{GridEngine, accounting, advice, limits};
 use crate::config::{Config, HostNames};
 use crate::head::{Head, Probe};
-use crate::model::{Findings, ResourceId, Shape, names_agree};
+use crate::model::{Findings, ResourceId, Shape, Spread, Verdict, names_agree};
 use crate::scheduler::check::{ACCOUNTING, RIGHTS};
 use crate::scheduler::{Scheduler, Survey};
 
@@ -30,12 +31,15 @@ pub fn survey(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Survey> {
     let probe = Probe { head: &**head, timeout: client.timeout };
     let help = client.command("qconf", &["-help"]).output(probe.head)?.stdout;
     let name = head.read(&accounting::usual_directory(&client)?.join("cluster_name"))?;
-    let complexes = Complexes::parse(&client.text("qconf", &["-sc"])?)?;
+    let Settings { complexes, environments, quotas, .. } = Settings::read(&client)?;
     let consumables = complexes.all.iter().filter(|it| it.is_consumable() && it.id != ResourceId::SLOTS);
     let mut survey = Survey {
         product: format!("Grid Engine ({})", help.lines().next().unwrap_or_default()),
         name: name.map(|name| String::from_utf8_lossy(&name).trim().into()),
         default_queue: Some("all.q".into()),
+        needs_more_names: environments.values().any(|it| matches!(spread(it), Spread::PerHost(_)))
+            || complexes.all.iter().any(|it| it.resource.required)
+            || quotas.iter().flat_map(limits::rules).any(|rule| rule.contains("hosts {")),
         resources: consumables.map(|complex| complex.name().into()).collect(),
         ..Survey::default()
     };
@@ -50,10 +54,35 @@ pub fn survey(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Survey> {
     Ok(survey)
 }
 
+pub fn setup_advice(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Option<String>> {
+    Ok(as_instruction(&check_setup(config, &Client::new(config, head), &mut Findings::default())?))
+}
+
+/// Tests what needs no instance types, and returns the commands that change all that is amiss.
+fn check_setup(config: &Config, client: &Client, findings: &mut Findings) -> Result<Vec<String>> {
+    let first = findings.list.len();
+    check_rights(client, findings)?;
+    advice::check_settings(client, findings)?;
+    // Each of those mends has its command between backticks.
+    let commands = findings.list[first..].iter().filter_map(|finding| match &finding.verdict {
+        Verdict::Failed { mend, .. } | Verdict::Warning { mend, .. } => mend.split('`').nth(1).map(String::from),
+        Verdict::Passed | Verdict::Untested { .. } => None,
+    });
+    let has_no_queue = Layout::read(client)?.queues.is_empty();
+    let queues = config.pools.iter().flat_map(|pool| &pool.queues).filter(|_| has_no_queue).unique();
+    Ok(commands.chain(queues.map(|name| add_queue(name))).collect())
+}
+
+fn as_instruction(commands: &[String]) -> Option<String> {
+    (!commands.is_empty()).then(|| format!("run these as a Grid Engine manager:\n  {}", commands.join("\n  ")))
+}
+
 pub fn check(config: &Arc<Config>, head: &Arc<dyn Head>, shapes: &[Shape], findings: &mut Findings) -> Result<()> {
     let mut engine = GridEngine::new(config, head);
-    check_rights(&engine.client, findings)?;
-    advice::check_settings(&engine.client, findings)?;
+    let commands = check_setup(config, &engine.client, findings)?;
+    if let Some(mend) = as_instruction(&commands).filter(|_| commands.len() > 1) {
+        findings.advise("the cell suits gridtide", Some(format!("{} things must change", commands.len())), &mend);
+    }
     let mend = "set SGE_ROOT and SGE_CELL, or name a file that gridtide may read in scheduler.accounting";
     findings.advise(ACCOUNTING, engine.try_accounting().err().map(|error| format!("{error:#}")), mend);
     engine.with_cell(|engine, cell| {

@@ -179,7 +179,7 @@ impl Reader<'_> {
                     };
                     self.jobs.asked[usize::from(complex.id.0)] = true;
                     match complex.amount(value).filter(|amount| *amount >= 0.0 || !complex.is_consumable()) {
-                        Some(amount) if complex.id == ResourceId::SLOTS || (complex.exclusive && amount == 0.0) => {}
+                        Some(_) if complex.id == ResourceId::SLOTS => {}
                         Some(amount) => {
                             asks.retain(|ask| ask.resource != complex.id);
                             asks.push(Ask::new(complex.id, amount, complex.charge));

@@ -43,7 +43,7 @@ use itertools::Itertools;
 
 pub use accounting::Record;
 pub use averages::{Averages, averages};
-pub use inspect::{check, refuses_jobs_of, survey};
+pub use inspect::{check, refuses_jobs_of, setup_advice, survey};
 
 use self::chores::Cell;
 use self::client::Client;

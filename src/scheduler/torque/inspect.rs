@@ -45,6 +45,7 @@ pub fn survey(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Survey> {
             .map(|(name, _)| name.clone())
             .collect(),
         policy_engine: Some(engine),
+        needs_more_names: false,
         resources: ["mem", "vmem", "gpus", "arch", "properties"].map(Name::from).into(),
         vars: vars.into_iter().filter_map(|(var, value)| Some((var, value?))).collect(),
     })

@@ -12,11 +12,13 @@ capacity: { vos: { atlas: { groups: [alice] } } }";
 #[track_caller]
 fn just_so_many_start(lab: &Lab, told: &serde_json::Value, expected: usize, options: &str) {
     assert_eq!(told, expected);
-    // A job of root's in the reservation shows that the scheduler has made another pass.
+    // Another user's job in the reservation shows that the scheduler has made another pass.
     let (array, pass, pending) = match lab.scheduler {
-        Scheduler::GridEngine => {
-            ("-t ", "qsub -sync y -b y -o /dev/null -j y -ar 1 true", "qstat -u alice -s p -g d | tail -n +3")
-        }
+        Scheduler::GridEngine => (
+            "-t ",
+            "$LAB exec -u bob qsub -sync y -b y -o /dev/null -j y -ar 1 true",
+            "qstat -u alice -s p -g d | tail -n +3",
+        ),
         Scheduler::Slurm => ("--array=", "srun -p admin --reservation=now -t 1 true", "squeue -h -r -u alice -t PD"),
     };
     let jobs = lab.submit(&format!("{array}1-{} {options}", expected + 1));
@@ -59,7 +61,7 @@ fn grid_engine_starts_just_as_many_jobs_as_were_promised() {
         lab.run(&format!("echo '{sets}' >quotas; qconf -drqs atlas,queue || :; qconf -Arqs quotas"));
     };
     lab.run("qconf -au @alice atlas");
-    lab.run("qrsub -pe smp 3 -q all.q@static1 -d 3600");
+    lab.run("qrsub -u bob -pe smp 3 -q all.q@static1 -d 3600");
     lab.run("qrsub -pe smp 4 -q all.q@static2 -a $(date -d '2 hours' +%Y%m%d%H%M) -d 3600");
     lab.run_as("bob", "qsub -b y -q all.q@static3 sleep 3600");
     wait_until("bob's job runs", || !lab.run("qstat -u bob -s r").is_empty());

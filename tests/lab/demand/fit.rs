@@ -13,7 +13,7 @@ const CELL: &str = r#"
     load -Ahgrp 'group_name @pair' 'hostlist h1 h2'
     derive -sp mpi -Ap 's/^pe_name.*/pe_name mpi2/; s/.fill_up/2/'
     derive -sp mpi -Ap 's/^pe_name.*/pe_name round/; s/.fill_up/$round_robin/; s/^user_lists.*/user_lists staff/'
-    derive -sq all.q -Mq 's/^pe_list.*/pe_list smp mpi mpi2/; s/^xprojects.*/xprojects genome/'
+    derive -sq all.q -Mq 's/^slots.*/slots 8/; s/^pe_list.*/pe_list smp mpi mpi2/; s/^xprojects.*/xprojects genome/'
     derive -sq all.q -Aq 's/^qname.*/qname short.q/; s/^xprojects.*/xprojects NONE/; s/^pe_list.*/pe_list smp round/'"#;
 
 fn any_cell(rng: &mut Rng) -> String {

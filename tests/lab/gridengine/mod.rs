@@ -8,3 +8,4 @@ mod names;
 mod placeholders;
 mod promises;
 mod removing;
+mod stock;

@@ -256,3 +256,21 @@ fn arrays_are_read_after_a_restart_and_evicted_without_their_details_on_the_lab(
     assert!(cluster.running.is_empty() && cluster.waiting.iter().all(|job| job.id == JobId(1)));
     assert_eq!(cluster.waiting.iter().map(|job| job.tasks).sum::<u32>(), 10);
 }
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn a_job_that_was_sent_to_a_dead_host_waits_again_although_it_is_not_rerunnable_on_the_lab() {
+    let mut cell = Cell::up();
+    let host = cell.add_static_host();
+    let mut scheduler = cell.connect();
+    scheduler.set_up(&installation(), &shapes(&cell.config)).unwrap();
+    // Frozen rather than gone, so that qmaster sends it the job whatever the timing.
+    cell.lab.sh(&format!("$LAB exec -n {host} kill -STOP $(cat spool/execd/{host}/execd.pid)"));
+    let job = cell.submit(false, None);
+    cell.act(job, Action::Release);
+    contract::until(|| scheduler.observe(&[]), "it is sent", |cluster| !cluster.running.is_empty());
+    cell.kill(&host);
+    scheduler.evict(&host, false).unwrap();
+    let waiting = scheduler.observe(&[]).unwrap().waiting;
+    assert!(matches!(&waiting[..], [only] if only.id == job && only.block().is_none()), "{waiting:?}");
+}
