@@ -4,6 +4,7 @@
 //! `GRIDTIDE_SEEDS=1000..1042` tries other seeds, and `JUDGE_LABS=2` so many of them side by side.
 
 mod case;
+mod gridengine;
 mod slurm;
 mod verdict;
 
