@@ -62,12 +62,12 @@ impl Cluster for Slurm {
 
 impl Debug for Slurm {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.site.slurm_conf("ALL", None).replace('\n', "; "), self.site.pools())
+        write!(f, "{} {}", self.site.slurm_conf("ALL").replace('\n', "; "), self.site.pools())
     }
 }
 
 fn start(site: &Site) -> Lab {
-    let lines = site.slurm_conf("ALL", None);
+    let lines = site.slurm_conf("ALL");
     if site.new_slurm { Lab::new_slurm_with(&lines) } else { Lab::slurm_with(&lines) }
 }
 

@@ -62,7 +62,7 @@ fn try_seed(seed: u64, new_slurm: bool) -> Vec<Option<String>> {
         alike.into_iter().zip(started).for_each(|(job, started)| starts[job] = started);
     }
     let runnable = truths.iter().filter(|truth| **truth != Truth::CannotStart).count();
-    println!("seed {seed}: {runnable} can run; {} {}", site.slurm_conf("ALL", None).replace('\n', "; "), site.pools());
+    println!("seed {seed}: {runnable} can run; {} {}", site.slurm_conf("ALL").replace('\n', "; "), site.pools());
     let judge = |job: usize| {
         let bought = site.members.iter().zip(&plans[job].nodes).filter(|(_, nodes)| **nodes > 0).collect_vec();
         let right = match truths[job] {

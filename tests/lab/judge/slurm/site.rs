@@ -56,9 +56,8 @@ pub struct Site {
     pub new_slurm: bool,
     /// Lines of slurm.conf.
     pub settings: Vec<String>,
-    /// Those of the partition `batch`, but for `MaxNodes`.
+    /// Those of the partition `batch`.
     partition: Vec<String>,
-    partition_max_nodes: Option<u32>,
     pub members: Vec<Member>,
     pub max_nodes: u32,
     /// The pool has kept the user data of the first release, which declares no cores and no disk.
@@ -79,16 +78,14 @@ impl Site {
             gpu_model: (kind.gpus > 0 && rng.bool()).then_some(if kind.name.starts_with("g4") { "t4" } else { "a10g" }),
         };
         let members = kinds.into_iter().unique_by(|kind| kind.name).map(member).collect();
-        let (settings, partition) = draw_settings(rng, new_slurm);
-        let partition_max_nodes = one_in(rng, 6).then(|| rng.u32(2..=4));
+        let (settings, mut partition) = draw_settings(rng, new_slurm);
+        partition.extend(one_in(rng, 6).then(|| format!("MaxNodes={}", rng.u32(2..=4))));
         let max_nodes = rng.u32(3..=6);
-        Self { new_slurm, settings, partition, partition_max_nodes, members, max_nodes, first_user_data }
+        Self { new_slurm, settings, partition, members, max_nodes, first_user_data }
     }
 
-    /// The settings, with no job on more than `most_nodes`.
-    pub fn slurm_conf(&self, nodes: &str, most_nodes: Option<u32>) -> String {
-        let most = self.partition_max_nodes.into_iter().chain(most_nodes).min().map(|most| format!("MaxNodes={most}"));
-        let partition = self.partition.iter().cloned().chain(most).join(" ");
+    pub fn slurm_conf(&self, nodes: &str) -> String {
+        let partition = self.partition.join(" ");
         format!("{}\nPartitionName=batch Nodes={nodes} Default=YES {partition}", self.settings.join("\n"))
     }
 

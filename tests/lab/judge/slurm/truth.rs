@@ -34,7 +34,7 @@ impl<'a> Trials<'a> {
              SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=3600\nResumeTimeout=3600\n\
              PrivateData=cloud\nSchedulerParameters=sched_interval=1,bf_interval=1,batch_sched_delay=0",
             nodes.format("\n"),
-            site.slurm_conf(&all, Some(site.max_nodes)),
+            site.slurm_conf(&all),
         ));
         lab.run_as("alice", "printf '#!/bin/sh\\n' >job.sh");
         Self { lab, site }
@@ -98,9 +98,9 @@ impl<'a> Trials<'a> {
         let (ids, started) = lines.split_at(jobs.len());
         let started = started.iter().map(|line| line.split_whitespace().collect_array().unwrap()).collect_vec();
         let starts = |id: &&str| {
-            let components = started.iter().filter(|[_, whole, _]| whole == id);
-            let nodes: u32 = components.map(|[.., nodes]| nodes.parse::<u32>().unwrap()).sum();
-            started.iter().any(|[job, ..]| job == id) && nodes <= self.site.max_nodes
+            let components = started.iter().filter(|[job, whole, _]| job == id || whole == id).unique_by(|[job, ..]| job);
+            let nodes = components.map(|[.., nodes]| nodes.parse::<u32>().unwrap()).sum();
+            (1..=self.site.max_nodes).contains(&nodes)
         };
         ids.iter().map(starts).collect()
     }
