@@ -124,9 +124,9 @@ impl<'a> Figures<'a> {
         all.filter(|(gres, _)| gres.count > 0.0)
     }
 
-    /// With `--overcommit`, tasks share their CPUs.
+    /// With `--overcommit`, tasks share their CPUs. Beside `--ntasks-per-node`, a node must still have some for each.
     pub fn overcommits(&self) -> bool {
-        self.cpus < self.tasks
+        self.cpus < self.tasks && self.tasks_per_node == 0
     }
 
     /// `squeue` does not say, but the job's total is a multiple of either its CPUs or its nodes.

@@ -168,7 +168,7 @@ impl Reader<'_> {
     fn tasks(&self, named: u32, gpus: Option<Ask>) -> Tasks {
         let figures = self.figures;
         let mut fewest = figures.fewest_nodes.max(named);
-        let (count, per_node) = if figures.overcommits() { (1, 0) } else { (figures.tasks, figures.tasks_per_node) };
+        let (count, per_node) = (if figures.overcommits() { 1 } else { figures.tasks }, figures.tasks_per_node);
         let mut most = match self.details {
             Some(details) if named == 0 => details.most_nodes,
             _ if fewest == 1 && named == 0 && figures.shown_nodes > 1 && count > 1 => None,

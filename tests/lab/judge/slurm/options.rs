@@ -30,17 +30,19 @@ fn component(site: &Site, rng: &mut Rng, rarer: u32) -> String {
     let has_gpus = site.members.iter().any(|member| member.kind.gpus > 0);
     type Draw = fn(&Site, &mut Rng) -> String;
     let kinds: [(u32, Draw); 9] = [
-        (30, |_, rng| format!("-c{}", pick(rng, &[1, 2, 2, 3, 3, 4, 6, 8, 12]))),
+        (30, |site, rng| format!("-c{}", within(rng, site.most(|it| it.slots), &[1, 2, 2, 3, 3, 4, 6, 8, 12]))),
         (40, memory),
         (if has_gpus { 30 } else { 4 }, gpus),
         (25, processors),
         (15, constraint),
         (15, |_, rng| pick(rng, &["--exclusive", "--exclusive", "--exclusive=user", "-s", "--overcommit"]).into()),
-        (8, |_, rng| format!("--tmp={}", pick(rng, &["100M", "10G", "300G"]))),
+        (if site.most(|it| it.kind.disk_gb as u32) > 0 { 10 } else { 2 }, |_, rng| {
+            format!("--tmp={}", pick(rng, &["100M", "10G", "300G"]))
+        }),
         (20, |_, rng| pick(rng, &["-t10", "-t90", "-t2-0", "-t300 --time-min=20"]).into()),
         (10, placement),
     ];
-    let mut options = vec![tasks(rng)];
+    let mut options = vec![tasks(site, rng)];
     for (percent, draw) in kinds {
         options.extend((rng.u32(..100 * rarer) < percent).then(|| draw(site, rng)));
     }
@@ -48,9 +50,17 @@ fn component(site: &Site, rng: &mut Rng, rarer: u32) -> String {
     if options.is_empty() { "-n1".into() } else { options.join(" ") }
 }
 
-fn tasks(rng: &mut Rng) -> String {
-    let (tasks, nodes) = (pick(rng, &[1, 2, 2, 3, 4, 5, 6, 8, 12, 20]), pick(rng, &[1, 1, 2, 2, 3, 4, 7]));
-    let (range, per_node) = (format!("{nodes}-{}", nodes + rng.u32(1..=3)), pick(rng, &[1, 2, 3, 4, 8]));
+/// Mostly a figure up to `most`, because a job that Slurm refuses tests little.
+fn within(rng: &mut Rng, most: u32, figures: &[u32]) -> u32 {
+    let modest = figures.partition_point(|figure| *figure <= most).max(1);
+    if one_in(rng, 8) { pick(rng, figures) } else { pick(rng, &figures[..modest]) }
+}
+
+fn tasks(site: &Site, rng: &mut Rng) -> String {
+    let slots = site.most(|member| member.slots);
+    let tasks = within(rng, slots * 2, &[1, 2, 2, 3, 4, 5, 6, 8, 12, 20]);
+    let nodes = within(rng, site.max_nodes, &[1, 1, 2, 2, 3, 4, 7]);
+    let (range, per_node) = (format!("{nodes}-{}", nodes + rng.u32(1..=3)), within(rng, slots, &[1, 2, 3, 4, 8]));
     match rng.u32(..13) {
         0..=2 => String::new(),
         3..=5 => format!("-n{tasks}"),
@@ -63,17 +73,18 @@ fn tasks(rng: &mut Rng) -> String {
     }
 }
 
-fn memory(_: &Site, rng: &mut Rng) -> String {
+fn memory(site: &Site, rng: &mut Rng) -> String {
+    let mib = site.most(|member| member.kind.gib * 1024);
     match rng.bool() {
-        true => format!("--mem={}", pick(rng, &["0", "500M", "3G", "7G", "8G", "12G", "20G", "50G"])),
-        false => format!("--mem-per-cpu={}", pick(rng, &["200M", "1G", "2G", "3G", "5G", "10G"])),
+        true => format!("--mem={}", within(rng, mib, &[0, 500, 3072, 7168, 8192, 12_288, 20_480, 51_200])),
+        false => format!("--mem-per-cpu={}", within(rng, mib / 2, &[200, 1024, 2048, 3072, 5120, 10_240])),
     }
 }
 
 fn gpus(site: &Site, rng: &mut Rng) -> String {
     let models = site.members.iter().filter_map(|member| member.gpu_model).collect_vec();
     let model = rng.choice(models).filter(|_| one_in(rng, 3)).map_or(String::new(), |model| format!("{model}:"));
-    let count = pick(rng, &[0, 1, 1, 1, 1, 2, 2, 4]);
+    let count = within(rng, site.most(|member| member.kind.gpus), &[0, 1, 1, 1, 1, 1, 2, 2, 4]);
     let gpus = match rng.u32(..10) {
         0..=2 => format!("--gres=gpu:{model}{count}"),
         3 | 4 => format!("--gpus={model}{}", count + rng.u32(..3)),
@@ -95,8 +106,8 @@ fn gpus(site: &Site, rng: &mut Rng) -> String {
     if one_in(rng, 3) { format!("{gpus} {}", pick(rng, &tied)) } else { gpus }
 }
 
-fn processors(_: &Site, rng: &mut Rng) -> String {
-    let (few, some) = (rng.u32(1..=2), pick(rng, &[1, 2, 3, 4, 8]));
+fn processors(site: &Site, rng: &mut Rng) -> String {
+    let (few, some) = (rng.u32(1..=2), within(rng, site.most(|member| member.slots) / 2, &[1, 2, 3, 4, 8]));
     match rng.u32(..11) {
         0 | 1 => format!("--threads-per-core={few}"),
         2 => format!("--cores-per-socket={some}"),

@@ -3,11 +3,12 @@
 
 use fastrand::Rng;
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::site::Site;
 use super::truth::Trials;
 use super::{options, start};
-use crate::harness::{Lab, each};
+use crate::harness::{BINARY, Lab, each};
 use crate::judge::{PASS_MARK, Truth};
 
 const JOBS_FOR_EACH_SEED: usize = 50;
@@ -52,7 +53,7 @@ fn try_seed(seed: u64, new_slurm: bool) -> Vec<Option<String>> {
     trials.end();
 
     lab.install(&site.pools());
-    let plans = jobs.iter().map(|options| plan(&lab, &site, options)).collect_vec();
+    let plans = plan_each(&lab, &site, &jobs);
     lab.gridtide("teardown --yes");
 
     let (trials, mut starts) = (Trials::begin(&lab, &site), vec![false; jobs.len()]);
@@ -78,13 +79,21 @@ fn try_seed(seed: u64, new_slurm: bool) -> Vec<Option<String>> {
     (0..jobs.len()).map(judge).inspect(|fault| fault.iter().for_each(|fault| println!("{fault}"))).collect()
 }
 
-fn plan(lab: &Lab, site: &Site, options: &str) -> Planned {
+fn plan_each(lab: &Lab, site: &Site, jobs: &[String]) -> Vec<Planned> {
+    let plan = format!("'{BINARY}' -c gridtide.yaml plan --format json");
+    let steps = jobs.iter().enumerate().map(|(index, options)| {
+        let submit = format!("setpriv --reuid alice --regid alice --init-groups sbatch -Q {options} home/alice/job.sh");
+        format!("if {submit} 2>plan-{index}; then {plan} >plan-{index}; scancel -u alice; fi")
+    });
+    lab.run(&steps.format("\n").to_string());
+    (0..jobs.len()).map(|index| read_plan(site, &lab.read(&format!("plan-{index}")))).collect()
+}
+
+fn read_plan(site: &Site, text: &str) -> Planned {
     let mut nodes = vec![0; site.members.len()];
-    let answer = lab.shell("alice", &format!("scancel -u alice; sbatch {options} job.sh")).output().unwrap();
-    if !answer.status.success() {
-        return Planned { nodes, words: String::from_utf8_lossy(&answer.stderr).split_whitespace().join(" ") };
-    }
-    let plan = lab.gridtide_json("plan");
+    let Ok(plan) = serde_json::from_str::<Value>(text) else {
+        return Planned { nodes, words: text.split_whitespace().join(" ") };
+    };
     for action in plan["actions"].as_array().unwrap() {
         if let Some(member) = site.members.iter().position(|member| action["instance_type"] == member.kind.name) {
             nodes[member] += action["count"].as_u64().unwrap() as u32;

@@ -10,9 +10,9 @@ pub struct InstanceType {
     pub name: &'static str,
     pub vcpus: u32,
     threads: u32,
-    gib: u32,
+    pub gib: u32,
     pub gpus: u32,
-    disk_gb: u64,
+    pub disk_gb: u64,
     price: f64,
 }
 
@@ -87,6 +87,11 @@ impl Site {
     pub fn slurm_conf(&self, nodes: &str) -> String {
         let partition = self.partition.join(" ");
         format!("{}\nPartitionName=batch Nodes={nodes} Default=YES {partition}", self.settings.join("\n"))
+    }
+
+    /// The most of something that a type has.
+    pub fn most(&self, figure: impl Fn(&Member) -> u32) -> u32 {
+        self.members.iter().map(figure).max().unwrap_or(0)
     }
 
     pub fn pools(&self) -> String {

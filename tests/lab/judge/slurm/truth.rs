@@ -16,6 +16,10 @@ last=$(sbatch --parsable -p other -t1 --mem=1 -c1 : -p other -t1 --mem=1 -c1 job
 until [[ $(squeue -h -t all -j $last -o %T) == CONF* ]]; do ((SECONDS < 120)); sleep 0.5; done
 scancel $last";
 
+/// Backfill may keep nodes for a job that then does not start. The first such job has had its chance.
+const FIRST_BLOCKER: &str = r#"squeue -h -p batch -t PENDING -S -p,i -O ArrayJobID,HetJobID,SchedNodes |
+    awk '$3 != "(null)" || $2 != "N/A" { print $2 == "N/A" ? $1 : $2; exit }'"#;
+
 /// A lab that has, for as long as this lives, `max_nodes` nodes of each of the site's types.
 pub struct Trials<'a> {
     lab: &'a Lab,
@@ -30,11 +34,12 @@ impl<'a> Trials<'a> {
         });
         lab.run("cp /etc/slurm/slurm.conf slurm.conf.usual");
         lab.amend_slurm_conf(&format!(
-            "{}\n{}\nNodeName=other[1-3] CPUs=1 RealMemory=100 State=CLOUD\nPartitionName=other Nodes=other[1-2]\n\
+            "NodeName=first CPUs=1 State=FUTURE\n{}\n{}\nNodeName=other[1-3] CPUs=1 RealMemory=100 State=CLOUD\nPartitionName=other Nodes=other[1-2]\n\
              SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=3600\nResumeTimeout=3600\n\
              PrivateData=cloud\nSchedulerParameters=sched_interval=1,bf_interval=1,batch_sched_delay=0",
             nodes.format("\n"),
-            site.slurm_conf(&all),
+            // Slurm takes some defaults from a partition's first node, which is gridtide's tiny record.
+            site.slurm_conf(&format!("first,{all}")),
         ));
         lab.run_as("alice", "printf '#!/bin/sh\\n' >job.sh");
         Self { lab, site }
@@ -86,7 +91,12 @@ impl<'a> Trials<'a> {
                 while [[ $(squeue -h) ]]; do
                     {AWAIT_PASS}
                     started=$(squeue -h -p batch -t CONFIGURING -O ArrayJobID,HetJobID,NumNodes)
-                    [[ $started ]] || break
+                    if [[ -z $started ]]; then
+                        blocker=$({FIRST_BLOCKER})
+                        [[ $blocker ]] || break
+                        scancel $blocker
+                        continue
+                    fi
                     echo \"$started\"
                     scancel -Q $(awk '{{ print $2 == \"N/A\" ? $1 : $2 }}' <<<\"$started\" | sort -u)
                 done
@@ -98,7 +108,8 @@ impl<'a> Trials<'a> {
         let (ids, started) = lines.split_at(jobs.len());
         let started = started.iter().map(|line| line.split_whitespace().collect_array().unwrap()).collect_vec();
         let starts = |id: &&str| {
-            let components = started.iter().filter(|[job, whole, _]| job == id || whole == id).unique_by(|[job, ..]| job);
+            let components =
+                started.iter().filter(|[job, whole, _]| job == id || whole == id).unique_by(|[job, ..]| job);
             let nodes = components.map(|[.., nodes]| nodes.parse::<u32>().unwrap()).sum();
             (1..=self.site.max_nodes).contains(&nodes)
         };
