@@ -4,7 +4,7 @@ use super::text::{self, Gres, MIB, given};
 use crate::model::{CpuRequest, JobId, Name};
 
 /// In the order of [`Figures::new`]. Later versions show exclusive use in another field than `OverSubscribe`.
-pub const FIELDS: [&str; 28] = [
+pub const FIELDS: [&str; 29] = [
     "Partition",
     "NumCPUs",
     "NumNodes",
@@ -33,6 +33,7 @@ pub const FIELDS: [&str; 28] = [
     "NTPerCore",
     "CoreSpec",
     "HetJobID",
+    "MaxNodes",
 ];
 
 pub struct Figures<'a> {
@@ -74,7 +75,7 @@ impl<'a> Figures<'a> {
         let [memory, disk, time, least_time, sharing, named_nodes, totals, rest @ ..] = rest;
         let [per_node, per_socket, per_task, per_job, cpus_per_gpu, memory_per_gpu, rest @ ..] = rest;
         let [licences, constraint, reservation, sockets_cores_threads, rest @ ..] = rest;
-        let [tasks_per_socket, tasks_per_core, spare, heterogeneous_job] = rest;
+        let [tasks_per_socket, tasks_per_core, spare, heterogeneous_job, most_nodes] = rest;
         let count = |text: &str| text.parse::<u32>().unwrap_or(0);
         let small = |text: &str| text.parse::<u16>().unwrap_or(0);
         let per_gpu = |list| Gres::list(list).next().map(|gres| gres.count);
@@ -82,7 +83,7 @@ impl<'a> Figures<'a> {
         Self {
             partitions,
             cpus: count(cpus),
-            shown_nodes: count(nodes).max(1),
+            shown_nodes: count(nodes).max(count(most_nodes)).max(1),
             fewest_nodes: count(text::tres(totals, "node").unwrap_or(nodes)).max(1),
             tasks: count(tasks).max(1),
             tasks_per_node: count(tasks_per_node),

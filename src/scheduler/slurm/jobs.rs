@@ -206,7 +206,10 @@ impl<'a> Jobs<'a> {
         let figures = Figures::new(fields);
         let reader = Reader { figures: &figures, details, site: self.site };
         let (parts, block) = match reader.read((!runs).then_some(JobId(own_id)), excluded, self.resources) {
-            Ok(parts) => (parts, figures.reservation.map(|_| Block::Reservation)),
+            Ok(parts) => {
+                let obstacle = reader.obstacle().map(|words| Block::Other(words.into()));
+                (parts, obstacle.or(figures.reservation.map(|_| Block::Reservation)))
+            }
             Err(part) => {
                 let terms = Terms { named_hosts: figures.named_nodes().unwrap_or_default(), ..Terms::default() };
                 (smallvec![(terms, Asks::new())], Some(Block::Unreadable(part.into())))

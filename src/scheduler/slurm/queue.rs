@@ -69,6 +69,8 @@ fn site(settings: &Settings, partitions: &[Partition], nodes: &[Node]) -> Site {
         default_memories_per_cpu: per_cpu.chain([settings.default_memory_per_cpu]).flatten().collect(),
         default_memories_per_node: per_node.chain([settings.default_memory_per_node]).flatten().collect(),
         min_nodes: partitions.iter().map(|partition| partition.rules.fewest_hosts).max().unwrap_or(0),
+        max_nodes: partitions.iter().filter_map(|it| Some((it.name.clone(), it.rules.most_hosts?))).collect(),
+        miscounts_constraints: settings.version == (24, 11),
         sizes: placeholders.map(|node| &node.size).unique_by(|size| &size.features).cloned().collect(),
     }
 }

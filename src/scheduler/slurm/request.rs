@@ -1,6 +1,7 @@
 //! From the figures that `squeue` shows to what a job needs.
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::constraint::Constraint;
@@ -31,6 +32,10 @@ pub struct Site {
     pub default_memories_per_node: Vec<f64>,
     /// The largest `MinNodes`, to which Slurm raises a job that names no number of nodes.
     pub min_nodes: u32,
+    /// The partitions that have a `MaxNodes`.
+    pub max_nodes: FxHashMap<Name, u32>,
+    /// Slurm 24.11 tries to fit all of a job's tasks into one task's CPUs on each node that a constraint counts.
+    pub miscounts_constraints: bool,
     /// Those of the placeholders.
     pub sizes: Vec<Size>,
 }
@@ -123,6 +128,25 @@ impl Reader<'_> {
             }
             _ => Ok(smallvec![(terms, asks)]),
         }
+    }
+
+    /// Why Slurm will never start the job, although it has accepted it.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let figures = self.figures;
+        let is_too_narrow =
+            |partition| self.site.max_nodes.get(partition).is_some_and(|most| *most < figures.shown_nodes);
+        if figures.fewest_nodes < figures.shown_nodes && figures.partitions.split(',').all(is_too_narrow) {
+            return Some("it may take more nodes than its partition's MaxNodes; ask for fewer with --nodes");
+        }
+        let sets_tasks = figures.tasks > figures.fewest_nodes && figures.tasks_per_node == 0 && !figures.overcommits();
+        if !self.site.miscounts_constraints || !sets_tasks || figures.sharing == self.site.exclusive {
+            return None;
+        }
+        let on_each = u32::from(figures.processors.slots_per_host / figures.processors.slots_per_task).max(1);
+        let counted = Constraint::parse(given(figures.constraint)?)?.counted;
+        counted.iter().any(|(_, nodes)| nodes.saturating_mul(on_each) < figures.tasks).then_some(
+            "Slurm 24.11 starts no job with more --ntasks than a count in its --constraint; use --ntasks-per-node",
+        )
     }
 
     /// Returns the ask for GPUs, to which tasks, CPUs and memory may be tied.

@@ -22,9 +22,15 @@ use crate::scheduler::Scheduler;
 
 const GIB: f64 = (1u64 << 30) as f64;
 const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded/slurm");
-/// Fields that the recordings lack, as Slurm prints them for jobs that do not set them.
-const UNRECORDED: [(&str, &str); 5] =
-    [("SCT", "*:*:*"), ("NTPerSocket", "N/A"), ("NTPerCore", "N/A"), ("CoreSpec", "N/A"), ("HetJobID", "N/A")];
+/// Fields that the recordings lack, with values that say that a job does not set them.
+const UNRECORDED: [(&str, &str); 6] = [
+    ("SCT", "*:*:*"),
+    ("NTPerSocket", "N/A"),
+    ("NTPerCore", "N/A"),
+    ("CoreSpec", "N/A"),
+    ("HetJobID", "N/A"),
+    ("MaxNodes", "0"),
+];
 
 fn recorded(name: &str) -> Vec<u8> {
     std::fs::read(Path::new(RECORDINGS).join(name)).unwrap()
