@@ -32,7 +32,7 @@ pub const FIELDS: [&str; 29] = [
     "NTPerSocket",
     "NTPerCore",
     "CoreSpec",
-    "HetJobID",
+    "HetJobIDSet",
     "MaxNodes",
 ];
 
@@ -57,7 +57,8 @@ pub struct Figures<'a> {
     pub licences: &'a str,
     pub constraint: &'a str,
     pub reservation: Option<&'a str>,
-    pub heterogeneous_job: Option<JobId>,
+    /// The first and the last component of its heterogeneous job.
+    pub components: Option<(JobId, JobId)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,10 +76,11 @@ impl<'a> Figures<'a> {
         let [memory, disk, time, least_time, sharing, named_nodes, totals, rest @ ..] = rest;
         let [per_node, per_socket, per_task, per_job, cpus_per_gpu, memory_per_gpu, rest @ ..] = rest;
         let [licences, constraint, reservation, sockets_cores_threads, rest @ ..] = rest;
-        let [tasks_per_socket, tasks_per_core, spare, heterogeneous_job, most_nodes] = rest;
+        let [tasks_per_socket, tasks_per_core, spare, components, most_nodes] = rest;
         let count = |text: &str| text.parse::<u32>().unwrap_or(0);
         let small = |text: &str| text.parse::<u16>().unwrap_or(0);
         let per_gpu = |list| Gres::list(list).next().map(|gres| gres.count);
+        let id = |text: Option<&str>| text?.parse().ok().map(JobId);
         let mut least = sockets_cores_threads.split(':').map(small);
         Self {
             partitions,
@@ -111,7 +113,7 @@ impl<'a> Figures<'a> {
             licences,
             constraint,
             reservation: given(reservation),
-            heterogeneous_job: heterogeneous_job.parse().ok().map(JobId),
+            components: id(components.split(['-', ',']).next()).zip(id(components.rsplit(['-', ',']).next())),
         }
     }
 

@@ -220,8 +220,8 @@ impl<'a> Jobs<'a> {
             self.tables.request(Request { terms, asks })
         });
         let reading = Reading { requests: requests.collect(), block, needs_details, details };
-        // Parts name their job.
-        if given(excluded).is_none() && reading.requests.len() == 1 {
+        // What is read of a part depends on its job's id.
+        if given(excluded).is_none() && reading.requests.len() == 1 && figures.components.is_none() {
             let remembered = &mut self.remembered[usize::from(runs)];
             if remembered.len() == MOST_REMEMBERED {
                 remembered.clear();

@@ -89,7 +89,9 @@ impl Reader<'_> {
         let named_hosts = figures.named_nodes().ok_or("node list")?;
         let mut asks = Asks::new();
         let gpus = self.gres(resources, &mut asks)?;
-        let tasks = self.tasks(named_hosts.len() as u32, gpus);
+        // Slurm gives a component the top of its range if it can, whatever later components need.
+        let is_greedy = id.zip(figures.components).is_some_and(|(own, (_, last))| own != last);
+        let tasks = self.tasks(named_hosts.len() as u32, gpus, is_greedy);
         let whole_memory = self.memory(gpus, tasks, &mut asks)?;
         self.other_asks(resources, &mut asks)?;
 
@@ -119,7 +121,7 @@ impl Reader<'_> {
             cpus,
             most_hosts: tasks.most_nodes.filter(|most| tasks.may_lie_anywhere() && *most < tasks.count),
             alike_hosts: constraint.as_ref().is_some_and(|constraint| constraint.alike),
-            part_of: figures.heterogeneous_job.filter(|_| id.is_some()),
+            part_of: id.and(figures.components).map(|(first, _)| first),
             ..Terms::default()
         };
         match (id, constraint) {
@@ -189,7 +191,7 @@ impl Reader<'_> {
         self.figures.processors.slots_per_task.max(for_gpus as u16)
     }
 
-    fn tasks(&self, named: u32, gpus: Option<Ask>) -> Tasks {
+    fn tasks(&self, named: u32, gpus: Option<Ask>, is_greedy: bool) -> Tasks {
         let figures = self.figures;
         let mut fewest = figures.fewest_nodes.max(named);
         let (count, per_node) = (if figures.overcommits() { 1 } else { figures.tasks }, figures.tasks_per_node);
@@ -198,6 +200,7 @@ impl Reader<'_> {
             _ if fewest == 1 && named == 0 && figures.shown_nodes > 1 && count > 1 => None,
             _ => Some(figures.shown_nodes),
         };
+        fewest = fewest.max(most.filter(|_| is_greedy).unwrap_or(0));
         // These fix the number of nodes.
         let gpus_per_node = gpus.filter(|gpus| gpus.charge == Charge::PerHost).map_or(0, |gpus| gpus.amount as u32);
         let by_tasks =

@@ -28,7 +28,7 @@ const UNRECORDED: [(&str, &str); 6] = [
     ("NTPerSocket", "N/A"),
     ("NTPerCore", "N/A"),
     ("CoreSpec", "N/A"),
-    ("HetJobID", "N/A"),
+    ("HetJobIDSet", "N/A"),
     ("MaxNodes", "0"),
 ];
 

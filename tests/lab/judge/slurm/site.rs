@@ -128,7 +128,8 @@ impl Site {
             settings +=
                 &format!(" Gres=gpu:{}{}", member.gpu_model.map_or(String::new(), |it| format!("{it}:")), kind.gpus);
         }
-        format!("{settings} Features={}", [kind.name].into_iter().chain(member.feature).join(","))
+        let weight = kind.gpus * 1_000_000 + slots * 8 + kind.gib;
+        format!("{settings} Weight={weight} Features={}", [kind.name].into_iter().chain(member.feature).join(","))
     }
 }
 

@@ -74,16 +74,14 @@ impl<'a> Trials<'a> {
 
     /// Whether each job starts, on at most `max_nodes` out of so many nodes of each type.
     pub fn start_on(&self, nodes: &[u32], jobs: &[&str]) -> Vec<bool> {
-        // Once it has been allocated, a node that never boots does not come back from a drain.
+        // Once it has been allocated, a node that never boots does not come back from a drain, so jobs exclude them.
         let unused = nodes.iter().enumerate().filter(|(_, count)| **count < self.site.max_nodes);
         let unused = unused.map(|(index, count)| format!("type{index}-[{}-{}]", count + 1, self.site.max_nodes));
-        self.lab.run(&format!(
-            "scontrol delete ReservationName=unused || :
-            scontrol create ReservationName=unused Users=root StartTime=now Duration=infinite Flags=ignore_jobs Nodes={}",
-            unused.chain(["other3".into()]).format(",")
-        ));
-        let submit =
-            jobs.iter().map(|options| format!("sbatch --parsable {options} job.sh 2>/dev/null || echo refused"));
+        let exclude = format!("--exclude={}", unused.chain(["other3".into()]).format(","));
+        let submit = jobs.iter().map(|options| {
+            let components = options.split(" : ").map(|component| format!("{component} '{exclude}'")).join(" : ");
+            format!("sbatch --parsable {components} job.sh 2>/dev/null || echo refused")
+        });
         let output = self.lab.run_as(
             "alice",
             &format!(
