@@ -137,8 +137,9 @@ impl Site {
 fn draw_settings(rng: &mut Rng, new_slurm: bool) -> (Vec<String>, Vec<String>) {
     let unit = pick(rng, &["CR_Core", "CR_Core", "CR_Core", "CR_CPU", "CR_CPU", "CR_Socket"]);
     let memory = if one_in(rng, 4) { "" } else { "_Memory" };
+    // The first does not go with CR_CPU.
     let extras = [",CR_ONE_TASK_PER_CORE", ",CR_CORE_DEFAULT_DIST_BLOCK", ",CR_Pack_Nodes", ",CR_LLN"];
-    let extra = if one_in(rng, 4) { pick(rng, &extras) } else { "" };
+    let extra = if one_in(rng, 4) { pick(rng, &extras[usize::from(unit == "CR_CPU")..]) } else { "" };
     let mut cluster = vec![format!("SelectTypeParameters={unit}{memory}{extra}"), "Licenses=solver:2".into()];
     let mut partition = Vec::new();
 
