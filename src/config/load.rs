@@ -97,10 +97,11 @@ impl Config {
             match read_text(&path).and_then(|text| user_data::ensure_compilable(&text).map(|()| text)) {
                 // A carriage return after `#!/bin/sh` would stop every node from joining.
                 Ok(text) => pool.user_data_template = Some(text.replace("\r\n", "\n")),
-                Err(error) => faults.push(Fault {
-                    key: format!("pools[{index}].user_data"),
-                    message: format!("cannot read {}: {error}; give the path of a template", path.display()),
-                }),
+                Err(error) => {
+                    let fix = if path.is_file() { "fix the template" } else { "give the path of a template" };
+                    let message = format!("cannot read {}: {error}; {fix}", path.display());
+                    faults.push(Fault { key: format!("pools[{index}].user_data"), message });
+                }
             }
             bytes += pool.user_data_template.as_ref().map_or(0, String::len);
             if bytes > MOST_TEMPLATE_MEBIBYTES << 20 {

@@ -10,8 +10,8 @@ use super::Preview;
 use super::versioned::{self, Reading, Versioned};
 
 const FORMAT: u32 = 1;
-/// Room for some five million jobs.
-const MOST_BYTES: u64 = 1 << 30;
+/// Room for some twenty million jobs.
+const MOST_BYTES: u64 = 4 << 30;
 const FIRST_BYTES: u64 = 4096;
 
 impl Preview {

@@ -44,7 +44,10 @@ pub fn review(memory: &mut Memory, now: Time) -> Movement {
             Movement::WasBehind(earlier)
         }
         Some(_) => {
-            memory.pools.values_mut().for_each(|pool| pool.changed = pool.changed.min(now));
+            for pool in memory.pools.values_mut() {
+                let reports = pool.reported.values_mut().map(|reported| &mut reported.at);
+                chain!([&mut pool.changed], reports).for_each(|at| *at = now.min(*at));
+            }
             Movement::WasAhead
         }
         None if now < last => {

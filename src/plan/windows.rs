@@ -42,7 +42,9 @@ pub fn holding_pool(tick: &Context<'_>, pool: &Name) -> Option<Cause> {
     let active = |offer: &'_ Offer| {
         offer.traits.windows.iter().find(|window| (window.start..window.end).contains(&tick.now())).cloned()
     };
-    let own = tick.snapshot.shapes.iter().zip(&cluster.prospects).filter(|(shape, _)| shape.pool == *pool);
+    // It is asked for each shape, and they are sorted by pool.
+    let first = tick.snapshot.shapes.partition_point(|shape| shape.pool < *pool);
+    let own = tick.snapshot.shapes.iter().zip(&cluster.prospects).skip(first).take_while(|(it, _)| it.pool == *pool);
     let window = own.map(|(_, offer)| active(offer)).reduce(Option::and)??;
     let may_be_used = window.attracts.is_some() || cluster.tables.terms.iter().any(|terms| terms.reservation.is_some());
     let mut eligible = cluster.waiting.iter().filter(|job| job.block().is_none());
