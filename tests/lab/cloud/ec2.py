@@ -129,7 +129,7 @@ class Ec2(EC2Response):
         )
 
     def _item(self, reservation: Any) -> str:
-        """Its XML, which takes moto 2 ms for each instance, and so is kept while nothing changes."""
+        """Its XML, which takes moto 2 ms for each instance, so it is kept while nothing changes."""
         key = repr([(each.id, each.state, each.get_tags()) for each in reservation.instances])
         if key not in self.lab.listings:
             reply = str(self.serialized(ActionResult({"Reservations": [reservation]}))[2])
