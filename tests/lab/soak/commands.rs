@@ -51,7 +51,7 @@ impl Scheduler {
     }
 
     pub fn running_jobs(self) -> &'static str {
-        self.pick("qstat -u '*' -s r | awk 'NR > 2 { print $1, $3 }'", "squeue -h -t R -o '%F %j'")
+        self.pick("qstat -u '*' -s r | awk 'NR > 2 { print $1, $3 }'", "squeue -h -t R -o '%i %j'")
     }
 
     pub fn hosts(self) -> &'static str {
@@ -75,14 +75,24 @@ impl Scheduler {
     }
 
     /// Slurm can also wait for the node's jobs first.
-    pub fn reboot(self, host: &str, gently: bool) -> String {
-        let reset = format!("$LAB reboot {host}");
-        if gently { self.pick(reset, format!("scontrol reboot ASAP nextstate=RESUME {host}")) } else { reset }
+    pub fn reboot(self, name: &str, host: &str, gently: bool) -> Change {
+        let running = "squeue -h -t R -o '%A %S'";
+        let (make, undo) = match self {
+            Self::GridEngine => (format!("$LAB reboot {host}"), ":".into()),
+            Self::Slurm if gently => (format!("scontrol reboot ASAP nextstate=RESUME {host}"), ":".into()),
+            // A slurmctld that restarts while the node is down never misses its jobs, so they are ended by hand.
+            Self::Slurm => (
+                format!("{running} -w {host} >run/{name}; $LAB reboot {host}"),
+                format!("{running} | grep -Fxf run/{name} | cut -d ' ' -f 1 | xargs -r scancel"),
+            ),
+        };
+        Change { make, stands: ":".into(), undo }
     }
 
     pub fn hold(self, id: &str) -> Change {
         Change {
-            make: format!("{} {id}", self.pick("qhold", "scontrol hold")),
+            // It fails for an array's finished tasks, and still holds the others.
+            make: format!("{} {id} || :", self.pick("qhold", "scontrol hold")),
             stands: self.pick(
                 format!("! qstat -u '*' | awk '$1 == {id} {{ print $5 }}' | grep -x qw"),
                 format!("! squeue -h -t PD -o '%F %Q' | grep '^{id} [1-9]'"),

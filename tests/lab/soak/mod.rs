@@ -113,6 +113,7 @@ fn prepare(lab: &Lab, stock_timers: bool) -> f64 {
           - max_nodes: {MAX_NODES}
             instance_types: [{{name: m7i.xlarge, price: 0.2}}, {{name: m7i.2xlarge, price: 0.4}}]"
     ));
+    assert!(lab.read("gridtide.yaml").contains("scale_down: {}"), "the cost policy chooses the idle time");
     // One has no tag of gridtide's, and one belongs to another installation under the same name.
     for tags in [&["stranger"][..], &["stranger", "gridtide:cluster", "gridtide:installation", "gridtide:pool"]] {
         let values = ["yes", "lab", "00000000000000aa", "general"];
