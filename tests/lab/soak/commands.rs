@@ -54,8 +54,9 @@ impl Scheduler {
         self.pick("qstat -u '*' -s r | awk 'NR > 2 { print $1, $3 }'", "squeue -h -t R -o '%i %j'")
     }
 
+    /// Without a deleted Slurm node that has just joined again by itself, which is drained and has no reason.
     pub fn hosts(self) -> &'static str {
-        self.pick("qconf -sel", "sinfo -a -h -N -o %N")
+        self.pick("qconf -sel", "sinfo -a -h -N -o '%N %T %E' | awk '!/ drained.? none$/ { print $1 }'")
     }
 
     pub fn master_runs(self) -> &'static str {

@@ -12,7 +12,7 @@ pub fn hook(list_hosts: &str) -> String {
     format!(
         r#"cd "$LAB_DIR"; action=${{0##*/}} at=$EPOCHREALTIME
         if rm "kill-at-$action" 2>/dev/null; then kill -KILL "$(<daemon.pid)"; fi
-        [[ $action != TerminateInstances ]] || hosts=$(timeout 3 {list_hosts} 2>/dev/null)
+        [[ $action != TerminateInstances ]] || hosts=$(exec 2>/dev/null; timeout 3 {list_hosts})
         echo "$action" "$at" $(printf '%s\n' "$@" | sed -nE 's/^(InstanceId.*|ResourceId.*|Tag\..*Key)=//p') $hosts >>calls"#
     )
 }

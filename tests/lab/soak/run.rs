@@ -11,7 +11,7 @@ use super::commands::Change;
 use super::records::{Incident, Records};
 use super::verdict::{Breach, Promise};
 use super::week::{Event, Job, Size, Trouble};
-use crate::harness::{Lab, Node, each, stdout_of};
+use crate::harness::{Lab, Node, stdout_of};
 
 const GRIDTIDE: &str = "./gridtide -c gridtide.yaml";
 /// Seconds by which each job that ran before it has ended, or is a ghost.
@@ -261,12 +261,18 @@ impl<'lab> Run<'lab> {
             serde_json::from_slice::<Value>(&output.stdout).map_err(|_| String::from_utf8(output.stderr).unwrap())
         };
         if let Some(job @ (id, _)) = &self.job(waiting, 0) {
-            let answer = ask(&format!("explain {id}"));
-            let is_given = |key| {
-                let list = answer.as_ref().ok().filter(|it| it["waiting"].is_array());
-                list.is_some_and(|it| each(&it["waiting"], key).first().is_some_and(|text| !text.is_empty()))
+            let has_cause = |answer: &Value| {
+                let cause = &answer["waiting"][0]["cause"];
+                ["code", "message"].iter().all(|key| cause[key].as_str().is_some_and(|text| !text.is_empty()))
             };
-            if !(is_given("/cause/code") && is_given("/cause/message")) && self.job(waiting, 0).as_ref() == Some(job) {
+            // Twice, because a job can start and be requeued between two listings.
+            let answers = (0..2).map(|_| ask(&format!("explain {id}")));
+            let unexplained: Vec<_> = answers
+                .take_while(|answer| {
+                    !answer.as_ref().is_ok_and(has_cause) && self.job(waiting, 0).as_ref() == Some(job)
+                })
+                .collect();
+            if let [_, answer] = &unexplained[..] {
                 self.breach(Promise::GivesReasons, format!("job {id} waits, but: {answer:?}"));
             }
         }
