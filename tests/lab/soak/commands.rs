@@ -71,6 +71,14 @@ impl Scheduler {
         )
     }
 
+    /// A killed slurmctld may start a job again where it still runs. That fails, and Slurm then holds the job.
+    pub fn release_failed_launches(self) -> &'static str {
+        self.pick(
+            ":",
+            "squeue -h -o '%i %r' | awk '/ launch.failed.requeued.held/ { print $1 }' | xargs -r scontrol release",
+        )
+    }
+
     pub fn requeue(self, id: &str) -> String {
         format!("{} {id}", self.pick("qmod -rj", "scontrol requeue"))
     }

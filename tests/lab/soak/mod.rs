@@ -108,6 +108,7 @@ fn prepare(lab: &Lab, stock_timers: bool) -> f64 {
         interval: {interval}s
         scale_down: {{idle_after: null}}
         lost_nodes: {{grace: {grace}}}
+        black_hole: {{keep_for: 2m}}
         budget: {{max_cores: {MAX_CORES}}}
         pools:
           - max_nodes: {MAX_NODES}

@@ -54,7 +54,11 @@ impl<'lab> Run<'lab> {
         for incident in self.records.incidents.iter_mut().filter(|it| it.kind != Trouble::Reboot) {
             incident.to = incident.to.min(now());
         }
-        if !self.wait_until(|lab| lab.queue().is_empty(), patience) {
+        let is_empty = |lab: &Lab| {
+            lab.try_run(lab.scheduler.release_failed_launches());
+            lab.queue().is_empty()
+        };
+        if !self.wait_until(is_empty, patience) {
             self.breach(Promise::EveryJobEnds, format!("these are still queued: {:?}", self.lab.queue()));
         }
         // The cost policy would keep a node warm for a quarter of an hour after so busy a spell.
