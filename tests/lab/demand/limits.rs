@@ -8,7 +8,7 @@ use super::*;
 const CELL: &str = r#"
     complexes 'h_vmem h_vmem MEMORY <= YES YES 1G 0' 'lic lic INT <= YES JOB 0 0' 'seat seat INT <= YES YES 0 0'
     qconf -rattr exechost complex_values slots=500,h_vmem=2000G big
-    qconf -mattr queue slots 500 all.q@big; qconf -mattr queue load_thresholds NONE all.q
+    qconf -mattr queue slots 500 all.q@big; qconf -rattr queue load_thresholds NONE all.q
     qconf -au bob guests
     load -Aprj 'name genome' 'oticket 0' 'fshare 0' 'acl NONE' 'xacl NONE'
     derive -sq all.q -Aq 's/^qname.*/qname short.q/'

@@ -10,9 +10,9 @@ const WIDE: &str =
 /// The requests that `qsub -w e`, which is DRMAA's default, lets in.
 fn accepted<'a>(lab: &Lab, requests: &[&'a str]) -> Vec<&'a str> {
     let is_accepted =
-        |request: &&str| lab.try_run(&format!("$LAB exec -u alice qsub -w e -b y {request} true")).status.success();
+        |request: &&str| lab.try_run(&format!("$LAB exec -u bob qsub -w e -b y {request} true")).status.success();
     let accepted = requests.iter().copied().filter(is_accepted).collect();
-    lab.try_run("qdel -u alice");
+    lab.try_run("qdel -u bob");
     accepted
 }
 

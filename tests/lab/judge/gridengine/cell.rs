@@ -104,8 +104,9 @@ const SCHEDULER: &Choices = &[
     ("schedd_job_info", 3, &["true"]),
     ("max_pending_tasks_per_job", 8, &["2"]),
 ];
+/// Not `max_aj_instances 0`: with that, whatever its manual says, 8.1.9 starts no ordinary job on any host.
 const GLOBAL: &Choices =
-    &[("max_aj_instances", 6, &["2", "0"]), ("max_aj_tasks", 12, &["8"]), ("xprojects", 16, &["climate"])];
+    &[("max_aj_instances", 6, &["2", "1"]), ("max_aj_tasks", 12, &["8"]), ("xprojects", 16, &["climate"])];
 const GLOBAL_HOST: &Choices =
     &[("user_lists", 16, &["staff", "unix"]), ("xuser_lists", 16, &["guests"]), ("xprojects", 10, &["genome"])];
 
