@@ -110,7 +110,7 @@ pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer], th
     let failing = health::failing_arrays(tick.memory);
     let mut triage = Triage::new(tick, fleet, prospects);
     thrift.guard(tick, fleet, prospects, &mut triage.supply);
-    let of_parts = triage.obstacles_of_parts();
+    let parts = triage.parts();
     let mut unplaced = Vec::new();
     let mut numbers = FxHashMap::default();
     for (index, job) in tick.cluster().waiting.iter().enumerate() {
@@ -118,8 +118,9 @@ pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer], th
             stalled.cause(&kinds, job).or_else(|| failing.get(&job.id).map(|&failed| Cause::OnlyFails { failed }))
         });
         let refusal = refusal.or_else(|| {
-            let whole = (!of_parts.is_empty()).then(|| tick.cluster().terms_of(job.request).part_of).flatten()?;
-            of_parts.get(&whole).cloned()
+            let whole =
+                (!parts.obstacles.is_empty()).then(|| tick.cluster().terms_of(job.request).part_of).flatten()?;
+            parts.obstacles.get(&whole).cloned()
         });
         if let Some(cause) = refusal {
             triage.verdicts.record(index, job.tasks, &cause);
@@ -134,6 +135,7 @@ pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer], th
                 job.owner,
                 kinds.request(job),
             ));
+            triage.kinds.last_mut().into_iter().for_each(|kind| parts.narrow(job.request, kind));
             triage.kinds.len() - 1
         });
         let tasks = triage.place(index, kind);

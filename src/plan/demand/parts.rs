@@ -1,39 +1,109 @@
-//! Jobs whose parts start together on different hosts: nothing is bought for one part unless all can run.
+//! Jobs whose parts start together on different hosts: nothing is bought for one part unless all can run,
+//! and each part gets only shapes that leave the others their nodes.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Triage;
-use super::ways::Kind;
-use crate::model::{Cause, Job, JobId};
+use super::ways::{Kind, Way};
+use crate::model::{Cause, Job, JobId, RequestId, Shape, Spread};
 
-impl Triage<'_> {
+#[derive(Default)]
+pub struct Parts {
     /// By whole job, why one of its parts can never start or cannot yet.
-    pub(super) fn obstacles_of_parts(&self) -> FxHashMap<JobId, Cause> {
-        let cluster = &self.snapshot.cluster;
+    pub obstacles: FxHashMap<JobId, Cause>,
+    /// By a part's request, the shapes that it should not get.
+    unsuitable: FxHashMap<RequestId, Vec<usize>>,
+}
+
+impl Parts {
+    pub fn narrow(&self, request: RequestId, kind: &mut Kind<'_>) {
+        if let Some(unsuitable) = self.unsuitable.get(&request) {
+            kind.ways.iter_mut().for_each(|way| way.berths.retain(|(shape, _)| !unsuitable.contains(shape)));
+        }
+    }
+}
+
+impl<'a> Triage<'a> {
+    pub(super) fn parts(&self) -> Parts {
+        let (cluster, mut found) = (&self.snapshot.cluster, Parts::default());
         if cluster.tables.terms.iter().all(|terms| terms.part_of.is_none()) {
-            return FxHashMap::default();
+            return found;
         }
         let parts = cluster.waiting.iter().filter_map(|job| Some((cluster.terms_of(job.request).part_of?, job)));
-        let wholes = parts.into_group_map().into_iter();
-        wholes.filter_map(|(whole, parts)| Some((whole, self.obstacle_of(&parts)?))).collect()
+        for (whole, mut parts) in parts.into_group_map() {
+            parts.sort_by_key(|part| part.id);
+            if let Err(cause) = self.review(&parts, &mut found.unsuitable) {
+                found.obstacles.insert(whole, cause);
+            }
+        }
+        found
     }
 
-    fn obstacle_of(&self, parts: &[&Job]) -> Option<Cause> {
+    fn review(&self, parts: &[&Job], unsuitable: &mut FxHashMap<RequestId, Vec<usize>>) -> Result<(), Cause> {
         let Self { snapshot, config, fleet, prospects, fitter, .. } = self;
         if let Some(block) = parts.iter().find_map(|part| part.block()) {
             // Tasks of one array may differ in this, and do not wait for each other.
-            return (!parts.iter().map(|part| part.id).all_equal()).then(|| block.into());
+            return if parts.iter().map(|part| part.id).all_equal() { Ok(()) } else { Err(block.into()) };
         }
-        let (cluster, mut hosts) = (&snapshot.cluster, 0);
+        let mut kinds = Vec::new();
         for part in parts {
-            let kind = Kind::new(snapshot, config, fitter, prospects, part.owner, &cluster[part.request]);
+            let kind = Kind::new(snapshot, config, fitter, prospects, part.owner, &snapshot.cluster[part.request]);
             match kind.without_shape(snapshot, config, fleet, prospects, fitter) {
-                Cause::WaitsForHost => hosts += u64::from(kind.fewest_hosts(fleet, fitter)),
-                cause => return Some(cause.clone()),
+                Cause::WaitsForHost => kinds.push((u64::from(kind.fewest_hosts(fleet, fitter)), kind)),
+                cause => return Err(cause.clone()),
             }
         }
+        let hosts: u64 = kinds.iter().map(|(hosts, _)| hosts).sum();
         let most = fleet.statics.len() as u64 + config.pools.iter().map(|pool| u64::from(pool.max_nodes)).sum::<u64>();
-        (hosts > most).then_some(Cause::TooManyHosts { hosts, most })
+        let mut spare = most.checked_sub(hosts).ok_or(Cause::TooManyHosts { hosts, most })?;
+
+        // The scheduler serves the parts in turn, from the smallest nodes up. So one that may lie anywhere
+        // would spread over a later part's smaller node too.
+        let mut stealable: Vec<usize> = Vec::new();
+        for (part, (fewest, kind)) in parts.iter().zip(&kinds) {
+            let choices = kind.ways.iter().flat_map(|way| choices(way, &snapshot.shapes));
+            let (mut suitable, mut others): (Vec<_>, Vec<_>) = choices.partition(|it| it.nodes <= fewest + spare);
+            let has_gpus = suitable.iter().all(|it| it.has_gpus);
+            if suitable.iter().any(|it| it.has_gpus == has_gpus && !stealable.contains(&it.shape)) {
+                others.extend(suitable.extract_if(.., |it| stealable.contains(&it.shape)));
+            }
+            let best =
+                suitable.iter().min_by(|a, b| a.rank().partial_cmp(&b.rank()).unwrap_or(std::cmp::Ordering::Equal));
+            let Some(best) = best else { continue };
+            spare -= best.nodes.saturating_sub(*fewest);
+            if kind.ways.iter().any(|way| matches!(way.layout.spread, Spread::Anywhere(_))) {
+                let size = |shape: usize| (snapshot.shapes[shape].slots, snapshot.shapes[shape].job_memory_bytes);
+                let all = suitable.iter().chain(&others).filter(|it| !it.has_gpus || best.has_gpus);
+                stealable.extend(all.map(|it| it.shape).filter(|&shape| size(shape) < size(best.shape)));
+            }
+            others.retain(|other| suitable.iter().all(|it| it.shape != other.shape));
+            unsuitable.entry(part.request).or_insert_with(|| others.iter().map(|it| it.shape).collect());
+        }
+        Ok(())
     }
+}
+
+/// So many nodes of one shape would hold a part.
+struct Choice {
+    shape: usize,
+    nodes: u64,
+    has_gpus: bool,
+    cost: f64,
+}
+
+impl Choice {
+    /// As the buyer chooses: lower is better.
+    fn rank(&self) -> (bool, u64, f64) {
+        (self.has_gpus, self.nodes, self.cost)
+    }
+}
+
+fn choices<'w>(way: &'w Way<'_>, shapes: &'w [Shape]) -> impl Iterator<Item = Choice> + 'w {
+    let slots = way.layout.slots;
+    way.berths.iter().map(move |&(shape, berth)| {
+        let Shape { hardware, price, .. } = &shapes[shape];
+        let cost = price.unwrap_or(hardware.vcpus.into());
+        Choice { shape, nodes: slots.div_ceil(berth.slots).into(), has_gpus: hardware.gpus > 0, cost }
+    })
 }

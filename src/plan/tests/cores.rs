@@ -106,6 +106,16 @@ fn the_parts_of_a_job_get_separate_hosts() {
 }
 
 #[test]
+fn a_part_gets_no_shape_that_would_leave_another_without_nodes() {
+    let (sizes, spread) =
+        ("{ name: m7i.large }, { name: m7i.xlarge }", |slots| job().spread(slots, Spread::Anywhere(1)));
+    assert_eq!(bought(World::with_types(sizes), [part(job()), part(spread(3))]), "1 m7i.large, 1 m7i.xlarge");
+    assert_eq!(bought(World::with_types(sizes), [part(spread(3)), part(job())]), "2 m7i.xlarge");
+    let world = World::new(&format!("pools: [{{ max_nodes: 6, instance_types: [{WITH_GPUS}] }}]"));
+    assert_eq!(bought(world, [part(job()), part(spread(24))]), "1 g5.12xlarge, 1 m7i.xlarge");
+}
+
+#[test]
 fn nothing_is_bought_for_a_part_unless_all_can_start() {
     for (others, cause) in [
         (vec![job().slots(5)], "no_shape_fits"),

@@ -7,7 +7,7 @@ use super::text::Record;
 
 /// In one tick `scontrol` is asked about so many jobs that differ from all before them in the queue,
 const MOST_UNLIKE: usize = 48;
-/// and about so many that `squeue` shows just like an earlier one.
+/// and about so many that `squeue` shows just like an earlier one, or that leave little doubt.
 const MOST_ALIKE: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -50,11 +50,11 @@ impl<'a> LookUps<'a> {
     }
 
     /// `None` once this tick has asked enough, or if the job has gone meanwhile.
-    pub fn of(&mut self, job: u64, digest: u64, like_an_earlier_job: bool) -> Option<Details> {
+    pub fn of(&mut self, job: u64, digest: u64, routine: bool) -> Option<Details> {
         let details = match self.earlier.get(&job) {
             Some(&(then, details)) if then == digest => details,
             _ => {
-                let left = if like_an_earlier_job { &mut self.alike_left } else { &mut self.unlike_left };
+                let left = if routine { &mut self.alike_left } else { &mut self.unlike_left };
                 *left = left.checked_sub(1)?;
                 // A failure may be a time-out, which must not be waited for again and again.
                 let Ok(text) = self.client.text("scontrol", &["--all", "show", "job", &job.to_string()]) else {

@@ -48,6 +48,8 @@ pub struct Figures<'a> {
     pub memory: &'a str,
     pub disk: &'a str,
     pub time: Option<f64>,
+    /// It has a `--time-min`, which `time` then is.
+    pub may_be_shortened: bool,
     pub sharing: &'a str,
     named_nodes: &'a str,
     totals: &'a str,
@@ -81,6 +83,7 @@ impl<'a> Figures<'a> {
         let small = |text: &str| text.parse::<u16>().unwrap_or(0);
         let per_gpu = |list| Gres::list(list).next().map(|gres| gres.count);
         let id = |text: Option<&str>| text?.parse().ok().map(JobId);
+        let least_time = text::duration(least_time).filter(|least| *least > 0.0);
         let mut least = sockets_cores_threads.split(':').map(small);
         Self {
             partitions,
@@ -103,7 +106,8 @@ impl<'a> Figures<'a> {
             },
             memory,
             disk,
-            time: text::duration(least_time).filter(|least| *least > 0.0).or_else(|| text::duration(time)),
+            time: least_time.or_else(|| text::duration(time)),
+            may_be_shortened: least_time.is_some(),
             sharing,
             named_nodes,
             totals,

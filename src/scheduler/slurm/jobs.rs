@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::details::Details;
 use super::figures::{self, Figures};
-use super::request::{Asks, Reader, Site};
+use super::request::{Asks, Doubt, Reader, Site};
 use super::resources::Resources;
 use super::rows;
 use super::settings::Settings;
@@ -74,7 +74,7 @@ pub enum Exclusions {
     Apart(FxHashMap<u64, Name>),
 }
 
-/// Given a job's own id, a digest of its request, and whether an earlier job has the same.
+/// Given a job's own id, a digest of its request, and whether the answer is unlikely to be news.
 pub type LookUp<'a> = &'a mut dyn FnMut(u64, u64, bool) -> Option<Details>;
 
 /// Collects jobs, a row at a time.
@@ -98,7 +98,7 @@ struct Reading {
     /// One for each part of the job.
     requests: SmallVec<[RequestId; 2]>,
     block: Option<Block>,
-    needs_details: bool,
+    doubt: Option<Doubt>,
     details: Option<Details>,
 }
 
@@ -169,7 +169,9 @@ impl<'a> Jobs<'a> {
         } else if eligible.is_some_and(|eligible| eligible > self.now) && starts_later(reason, eligible, submitted) {
             Some(Block::StartTime(eligible))
         } else {
-            let open = OPEN_REASONS.iter().any(|open| reason.starts_with(open));
+            // Backfill cuts such a job's time limit down to the partition's.
+            let shortened = reason == "PartitionTimeLimit" && Figures::new(&figures).may_be_shortened;
+            let open = shortened || OPEN_REASONS.iter().any(|open| reason.starts_with(open));
             let throttled = throttle.is_some() && reason == "JobArrayTaskLimit";
             block.or_else(|| (!open && !throttled).then(|| Block::Other(reason.into())))
         };
@@ -195,10 +197,10 @@ impl<'a> Jobs<'a> {
         runs: bool,
     ) -> Reading {
         let like = self.remembered[usize::from(runs)].get(text).filter(|_| given(excluded).is_none());
-        let needs_details =
-            like.map_or_else(|| !runs && self.site.needs_details(&Figures::new(fields)), |it| it.needs_details);
-        let details =
-            needs_details.then(|| (self.details)(own_id, FxBuildHasher.hash_one(text), like.is_some())).flatten();
+        let doubt = like.map_or_else(|| self.site.doubt(&Figures::new(fields)), |like| like.doubt).filter(|_| !runs);
+        let details = doubt.and_then(|doubt| {
+            (self.details)(own_id, FxBuildHasher.hash_one(text), like.is_some() || doubt == Doubt::Slight)
+        });
         // A job that there is no time to ask about is taken to be like the one before it.
         if let Some(like) = like.filter(|like| details.is_none() || details == like.details) {
             return like.clone();
@@ -219,7 +221,7 @@ impl<'a> Jobs<'a> {
             let terms = self.tables.terms(terms);
             self.tables.request(Request { terms, asks })
         });
-        let reading = Reading { requests: requests.collect(), block, needs_details, details };
+        let reading = Reading { requests: requests.collect(), block, doubt, details };
         // What is read of a part depends on its job's id.
         if given(excluded).is_none() && reading.requests.len() == 1 && figures.components.is_none() {
             let remembered = &mut self.remembered[usize::from(runs)];

@@ -33,7 +33,7 @@ impl Slurm {
             false => Exclusions::Apart(FxHashMap::default()),
         };
         let mut look_ups = thorough.then(|| LookUps::new(&self.client, &self.memory.details));
-        let mut details = |job, digest, like_an_earlier_job| look_ups.as_mut()?.of(job, digest, like_an_earlier_job);
+        let mut details = |job, digest, routine| look_ups.as_mut()?.of(job, digest, routine);
         let mut jobs = Jobs::new(&site, resources, exclusions, &mut details, now());
         rows::each(&self.client, &["--sort=-p,i"], &jobs::fields(settings), |row| jobs.take(row))?;
         let Jobs { tables, waiting, running, task_ids, .. } = jobs;

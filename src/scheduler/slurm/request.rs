@@ -40,9 +40,15 @@ pub struct Site {
     pub sizes: Vec<Size>,
 }
 
+/// How likely it is that [`Details`] change what is bought for a job.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Doubt {
+    Slight,
+    Real,
+}
+
 impl Site {
-    /// Whether [`Details`] could change what is bought for the job.
-    pub fn needs_details(&self, figures: &Figures<'_>) -> bool {
+    pub fn doubt(&self, figures: &Figures<'_>) -> Option<Doubt> {
         let may_spread = figures.tasks > figures.fewest_nodes
             && figures.tasks_per_node == 0
             && figures.fewest_nodes <= self.min_nodes.max(1);
@@ -53,7 +59,11 @@ impl Site {
             self.sizes.iter().any(|size| is_charged_more(size) && each * size.cpus > size.memory)
         };
         let memory = text::amount(figures.memory, MIB).filter(|each| self.tracks_memory && is_much(*each));
-        may_spread || memory.is_some_and(|each| figures.memory_is_per_cpu(each).is_none())
+        if may_spread || memory.is_some_and(|each| figures.memory_is_per_cpu(each).is_none()) {
+            return Some(Doubt::Real);
+        }
+        // `squeue` shows nothing of `--ntasks-per-gpu`, which asks for GPUs by itself.
+        self.sizes.iter().any(|size| size.gres.contains("gpu")).then_some(Doubt::Slight)
     }
 }
 
@@ -140,13 +150,15 @@ impl Reader<'_> {
         if figures.fewest_nodes < figures.shown_nodes && figures.partitions.split(',').all(is_too_narrow) {
             return Some("it may take more nodes than its partition's MaxNodes; ask for fewer with --nodes");
         }
-        let sets_tasks = figures.tasks > figures.fewest_nodes && figures.tasks_per_node == 0 && !figures.overcommits();
-        if !self.site.miscounts_constraints || !sets_tasks || figures.sharing == self.site.exclusive {
-            return None;
-        }
-        let on_each = u32::from(figures.processors.slots_per_host / figures.processors.slots_per_task).max(1);
         let counted = Constraint::parse(given(figures.constraint)?)?.counted;
-        counted.iter().any(|(_, nodes)| nodes.saturating_mul(on_each) < figures.tasks).then_some(
+        let nodes = counted.iter().map(|(_, nodes)| u64::from(*nodes)).sum::<u64>();
+        if self.details.and_then(|details| details.most_nodes).is_some_and(|most| nodes > most.into()) {
+            return Some("its --constraint counts more nodes than its --nodes allows");
+        }
+        let sets_tasks = figures.tasks > figures.fewest_nodes && figures.tasks_per_node == 0 && !figures.overcommits();
+        let on_each = u32::from(figures.processors.slots_per_host / figures.processors.slots_per_task).max(1);
+        let too_few = counted.iter().any(|(_, nodes)| nodes.saturating_mul(on_each) < figures.tasks);
+        (self.site.miscounts_constraints && sets_tasks && too_few && figures.sharing != self.site.exclusive).then_some(
             "Slurm 24.11 starts no job with more --ntasks than a count in its --constraint; use --ntasks-per-node",
         )
     }
@@ -196,7 +208,7 @@ impl Reader<'_> {
         let mut fewest = figures.fewest_nodes.max(named);
         let (count, per_node) = (if figures.overcommits() { 1 } else { figures.tasks }, figures.tasks_per_node);
         let mut most = match self.details {
-            Some(details) if named == 0 => details.most_nodes,
+            Some(details) if named == 0 && (fewest == 1 || fewest <= self.site.min_nodes) => details.most_nodes,
             _ if fewest == 1 && named == 0 && figures.shown_nodes > 1 && count > 1 => None,
             _ => Some(figures.shown_nodes),
         };

@@ -32,7 +32,15 @@ impl<'a> Trials<'a> {
         let nodes = site.members.iter().enumerate().map(|(index, member)| {
             format!("NodeName=type{index}-[1-{}] {} State=CLOUD", site.max_nodes, site.node_settings(member))
         });
-        lab.run("cp /etc/slurm/slurm.conf slurm.conf.usual");
+        // Without devices, Slurm never frees a GPU that has a model.
+        let devices =
+            site.members.iter().enumerate().filter(|(_, member)| member.kind.gpus > 0).map(|(index, member)| {
+                let model = member.gpu_model.map(|model| format!("Type={model}")).unwrap_or_default();
+                let files = format!("$LAB_DIR/slurm/dev/gpu[0-{}]", member.kind.gpus - 1);
+                format!("NodeName=type{index}-[1-{}] Name=gpu {model} File={files}\n", site.max_nodes)
+            });
+        let devices: String = devices.collect();
+        lab.run(&format!("cp /etc/slurm/slurm.conf slurm.conf.usual; cat >/etc/slurm/gres.conf <<END\n{devices}END"));
         lab.amend_slurm_conf(&format!(
             "NodeName=first CPUs=1 State=FUTURE\n{}\n{}\nNodeName=other[1-3] CPUs=1 RealMemory=100 State=CLOUD\nPartitionName=other Nodes=other[1-2]\n\
              SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=3600\nResumeTimeout=3600\n\
@@ -48,7 +56,7 @@ impl<'a> Trials<'a> {
     /// Leaves Slurm with its usual settings, and no trace of the trials.
     pub fn end(self) {
         self.lab.run(
-            "$LAB master stop; cp slurm.conf.usual /etc/slurm/slurm.conf
+            "$LAB master stop; cp slurm.conf.usual /etc/slurm/slurm.conf; rm /etc/slurm/gres.conf
             rm -r slurm/state/{*_state*,hash.*,last_config_lite*} || :; $LAB master start",
         );
     }
