@@ -52,7 +52,7 @@ fn plan_in(row: &str) -> Option<(JobId, Time, Vec<Name>)> {
 fn condition(node: &Node, settings: &Settings) -> Option<Condition> {
     if node.is("INVALID_REG") {
         Some(Condition::Rejected(rejection(node, settings).into()))
-    } else if node.is("REBOOT_ISSUED") {
+    } else if node.is_rebooting() {
         Some(Condition::Rebooting)
     } else if node.has_returned() {
         Some(Condition::Returned)

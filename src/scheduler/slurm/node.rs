@@ -31,9 +31,9 @@ const FAULTS: [&str; 11] = [
     "gres/",
 ];
 /// With one of these flags a node is switched off, or on its way down or up.
-const AWAY: [&str; 4] = ["REBOOT_ISSUED", "POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"];
+const AWAY: [&str; 3] = ["POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"];
 /// With one of these it is up, and yet no room for jobs.
-const WITHHELD: [&str; 4] = ["INVALID_REG", "REBOOT_REQUESTED", "POWER_DOWN", "BLOCKED"];
+const WITHHELD: [&str; 3] = ["INVALID_REG", "POWER_DOWN", "BLOCKED"];
 /// Later versions add these after the free text.
 const TRAILING_FIELDS: [&str; 6] =
     [" InstanceId=", " InstanceType=", " ReservationName=", " TLSCertTokenSet=", " Topology=", " Parameters="];
@@ -171,11 +171,16 @@ impl Node {
         self.is("REBOOT_REQUESTED") || self.is("REBOOT_ISSUED")
     }
 
+    /// A busy node goes on taking jobs until it happens to be idle.
+    pub fn is_rebooting(&self) -> bool {
+        self.is("REBOOT_ISSUED") || (self.is("REBOOT_REQUESTED") && !self.occupied())
+    }
+
     /// It is down only because it was away, and it answers again. With `ReturnToService=0` it would stay down.
     pub fn has_returned(&self) -> bool {
         let flagged =
             ["NOT_RESPONDING", "DRAIN", "FAIL"].iter().chain(&AWAY).chain(&WITHHELD).any(|flag| self.is(flag));
-        self.is_lost() && !flagged && !self.noted_as_closed()
+        self.is_lost() && !flagged && !self.awaits_reboot() && !self.noted_as_closed()
     }
 
     /// Why it takes no jobs, for people.
@@ -219,7 +224,11 @@ impl Node {
 
     pub fn reachable(&self, now: Time) -> bool {
         let unanswered = self.is("NOT_RESPONDING") && now - self.last_busy > PING_AFTER_UNDRAIN;
-        !(unanswered || self.is_lost() || self.is("UNKNOWN") || AWAY.iter().any(|flag| self.is(flag)))
+        !(unanswered
+            || self.is_lost()
+            || self.is("UNKNOWN")
+            || self.is_rebooting()
+            || AWAY.iter().any(|flag| self.is(flag)))
     }
 
     /// A suspended job shows only in the memory and the generic resources that it keeps.

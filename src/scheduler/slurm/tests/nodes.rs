@@ -29,8 +29,9 @@ fn every_state_is_read_for_what_it_is() {
         ("IDLE+BLOCKED", "", true, Disabled, disabled("BLOCKED")),
         ("IDLE+POWERED_DOWN", "", false, Open, None),
         ("IDLE+POWERING_DOWN", "", false, Open, None),
-        ("MIXED+REBOOT_REQUESTED", "reboot requested", true, Disabled, disabled("REBOOT_REQUESTED")),
-        ("MIXED+DRAIN+REBOOT_REQUESTED", "Reboot ASAP", true, Disabled, disabled("Reboot ASAP")),
+        ("IDLE+REBOOT_REQUESTED", "reboot requested", false, Open, Some(Condition::Rebooting)),
+        ("IDLE+COMPLETING+REBOOT_REQUESTED", "reboot requested", true, Open, None),
+        ("IDLE+COMPLETING+DRAIN+REBOOT_REQUESTED", "Reboot ASAP", true, Disabled, disabled("Reboot ASAP")),
         ("DOWN+REBOOT_ISSUED", "reboot requested : reboot issued", false, Open, Some(Condition::Rebooting)),
         ("DOWN+REBOOT_ISSUED", "kernel : reboot issued", false, Disabled, Some(Condition::Rebooting)),
         ("DOWN", "Node unexpectedly rebooted", false, Open, Some(Condition::Returned)),
@@ -107,7 +108,7 @@ fn a_node_is_planned_only_for_a_job_that_still_waits() {
 
 #[test]
 fn a_node_that_backfill_may_remember_is_not_deleted_before_22_05_9() {
-    const NOW: i64 = 1798507940;
+    const NOW: i64 = 1_800_000_000;
     // Seconds before now.
     for (release, flag, drained, last_pass, under_way, reconfigured, safe) in [
         ("22.05.8", "", 1, 5, false, 900, true),
@@ -128,6 +129,7 @@ fn a_node_that_backfill_may_remember_is_not_deleted_before_22_05_9() {
         replay
             .edit("= 22.05.8", format!("= {release}"))
             .edit("as of 1798220864", format!("as of {}", NOW - reconfigured));
+        replay.edit("sdiag output at", format!("sdiag output at ({NOW})\n"));
         replay.edit("Last cycle when:", format!("Last cycle when: ({})\n", NOW - last_pass));
         replay.edit("State=MIXED+DYNAMIC_NORM ", "State=MIXED+DYNAMIC_NORM+PLANNED ");
         if under_way {
