@@ -181,7 +181,9 @@ impl Slurm {
                 }
             }
             let mut offer = offers.empty(example.map_or(&wanted.size, |node| &node.size), &queues);
-            reservations::add_windows(&mut offer, &[joined, &queues].concat(), bookings, now());
+            let partitions = [joined, &queues].concat();
+            reservations::add_windows(&mut offer, &partitions, bookings, now());
+            warnings.extend(bookings.iter().filter_map(|booking| booking.warning(&partitions)));
             cluster.prospects.push(offer);
         }
         cluster.warnings.extend(warnings.into_iter().unique());

@@ -93,6 +93,17 @@ impl Booking {
         self.is_active(now) || self.has("TIME_FLOAT")
     }
 
+    /// No node of these partitions would ever go again.
+    pub fn warning(&self, partitions: &[Name]) -> Option<String> {
+        (self.has("TIME_FLOAT") && self.takes_in(partitions)).then(|| {
+            format!(
+                "Slurm refuses to delete any node of the floating reservation {}, so idle nodes stay; have it list \
+                 static nodes only, or use the partition's MaxTime instead",
+                self.reservation.name
+            )
+        })
+    }
+
     fn takes_in(&self, partitions: &[Name]) -> bool {
         match &self.extent {
             Extent::Listed => false,

@@ -3,6 +3,7 @@
 mod black_hole;
 mod cloud;
 mod dependents;
+mod disabled;
 mod kills;
 mod stalls;
 mod state;

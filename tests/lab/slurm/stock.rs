@@ -1,6 +1,6 @@
 //! From a stock slurm.conf to a job, with one round of changes.
 
-use crate::harness::Lab;
+use crate::harness::{BINARY, Lab};
 
 /// Takes out what the lab adds to Debian's sample on the manual's advice, and puts its one static node back.
 const DEBIANS: &str = "MaxNodeCount=\nTreeWidth=\nSlurmdParameters=\nGresTypes=\nNodeName=head CPUs=1 RealMemory=100";
@@ -27,7 +27,8 @@ fn one_round_of_changes_is_enough(lab: &Lab, expected: &[&str]) {
     assert!(init.contains("restart slurmctld"), "{init}");
 
     lab.amend_slurm_conf(&lines);
-    let check = lab.gridtide("check");
+    // Slurm's commands would obey this, and ask another cluster.
+    let check = lab.run(&format!("SLURM_CLUSTERS=other '{BINARY}' -c gridtide.yaml check"));
     assert!(check.contains(" 0 failed, 0 warnings"), "{check}");
     lab.gridtide("run --once");
     let _daemon = lab.daemon("run");
