@@ -11,7 +11,10 @@ use super::node::Node;
 use super::settings::Settings;
 use super::text::{self, MIB};
 use super::{observe, rows};
-use crate::model::{Cluster, Condition, JobId, Name, SeatState, Time};
+use crate::model::{Cluster, Condition, JobId, Name, Run, SeatState, Span, Time};
+
+/// slurmctld works a boot time out from the uptime in a message that may be late.
+const BOOT_TIME_ERROR: Span = Span::seconds(20);
 
 /// `cluster` holds the hosts.
 pub fn read(
@@ -42,6 +45,23 @@ pub fn read(
         Ok(())
     })?;
     Ok(conditions)
+}
+
+/// If slurmctld restarts while a node reboots, it can miss that the node's jobs have died.
+pub fn ghost_jobs(nodes: &[Node], running: &[Run]) -> Vec<String> {
+    let rented = nodes.iter().filter(|node| matches!(node.role, Role::Rented { .. }) && node.occupied());
+    let booted: rustc_hash::FxHashMap<&Name, Time> = rented.map(|node| (&node.name, node.booted)).collect();
+    let ghost = |run: &Run| {
+        let host = &run.shares.first()?.host;
+        (*booted.get(host)? > run.started + BOOT_TIME_ERROR).then(|| {
+            format!(
+                "job {0} keeps {host}, but has probably died, as the node has rebooted since it started; if so, run \
+                 `scontrol requeue {0}` or `scancel {0}`",
+                run.job
+            )
+        })
+    };
+    running.iter().filter_map(ghost).unique().collect()
 }
 
 fn plan_in(row: &str) -> Option<(JobId, Time, Vec<Name>)> {

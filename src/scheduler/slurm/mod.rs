@@ -255,6 +255,10 @@ impl Scheduler for Slurm {
         if let Some(job) = self.jobs_on(host)?.first() {
             bail!("job {job} is still on {host}");
         }
+        if node.is_stuck() {
+            let reason = if node.stopped_by_others() { &node.reason } else { CLOSED };
+            self.client.update_node(host, &["State=DOWN", &format!("Reason={reason}")])?;
+        }
         deletion::delete(&self.client, host)
     }
 

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::marks::{CLOSED, REOPENED, Role};
+use super::release::{self, Release};
 use super::text::{Gres, MIB, Record};
 use crate::model::{Gate, Name, SeatState, Span, Time, Topology};
 
@@ -52,6 +53,9 @@ pub struct Node {
     /// A base state and flags, joined by `+`.
     state: Name,
     last_busy: Time,
+    pub booted: Time,
+    /// Of its slurmd, which is never newer than slurmctld.
+    release: Option<Release>,
     pub reason: String,
     /// When the reason was set.
     pub stopped_at: Time,
@@ -127,6 +131,8 @@ impl Node {
             used_gres: record.get("GresUsed").unwrap_or_default().into(),
             state: record.require("State")?.into(),
             last_busy: Time::from_unix(record.number("LastBusyTime").unwrap_or(0.0) as i64),
+            booted: Time::from_unix(record.number("BootTime").unwrap_or(0.0) as i64),
+            release: record.get("Version").and_then(Release::parse),
             reason: reason.into(),
             stopped_at: Time::from_unix(stopped_at.unwrap_or(0)),
             free_memory: record.number("FreeMem"),
@@ -171,6 +177,13 @@ impl Node {
         self.is("REBOOT_REQUESTED") || self.is("REBOOT_ISSUED")
     }
 
+    /// A reconfigure has counted its jobs twice, so it stays allocated for good. Slurm then plans jobs for it
+    /// that never start, and refuses to delete it.
+    pub fn is_stuck(&self) -> bool {
+        let miscounts = self.is("DYNAMIC_NORM") && self.release.is_some_and(|own| own < release::JOB_COUNTS_FIXED);
+        miscounts && self.is("ALLOCATED") && !self.occupied()
+    }
+
     /// A busy node goes on taking jobs until it happens to be idle.
     pub fn is_rebooting(&self) -> bool {
         self.is("REBOOT_ISSUED") || (self.is("REBOOT_REQUESTED") && !self.occupied())
@@ -187,6 +200,7 @@ impl Node {
     pub fn excuse(&self) -> &str {
         match WITHHELD.into_iter().find(|flag| self.is(flag)) {
             Some(flag) if !self.stopped_by_others() => flag,
+            _ if self.is_stuck() && !self.stopped_by_others() => "a reconfigure has left it allocated without a job",
             _ if self.reason.starts_with(REOPENED) => "Slurm did not record why, but slurmctld's log says",
             _ => &self.reason,
         }
@@ -209,7 +223,10 @@ impl Node {
     pub fn seat_state(&self) -> SeatState {
         if self.has_fault() {
             SeatState::Error
-        } else if (self.stopped_by_others() && !self.is_lost()) || WITHHELD.iter().any(|flag| self.is(flag)) {
+        } else if (self.stopped_by_others() && !self.is_lost())
+            || WITHHELD.iter().any(|flag| self.is(flag))
+            || self.is_stuck()
+        {
             SeatState::Disabled
         } else {
             SeatState::Open

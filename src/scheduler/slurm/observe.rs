@@ -143,6 +143,7 @@ impl Slurm {
         warnings.extend(settings.obstacle.clone());
         let faulty = nodes.iter().filter(|node| node.role != Role::Static && node.has_fault());
         warnings.extend(faulty.map(|node| format!("Slurm has drained {}: {}", node.name, node.excuse())));
+        warnings.extend(conditions::ghost_jobs(nodes, &cluster.running));
         let needed = self.nodes_needed(nodes, &wanted);
         if needed > settings.max_nodes {
             warnings.push(format!("MaxNodeCount is {}, but nodes and placeholders can come to {needed}; raise it in slurm.conf and restart slurmctld", settings.max_nodes));

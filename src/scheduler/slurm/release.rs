@@ -7,6 +7,7 @@ use std::ops::Range;
 pub struct Release(pub u32, pub u32, pub u32);
 
 pub const PLANNED_FIXED: Release = Release(22, 5, 9);
+pub const JOB_COUNTS_FIXED: Release = Release(23, 2, 3);
 pub const EMPTY_RESERVATION_FIXED: Release = Release(25, 11, 5);
 
 impl Release {
@@ -47,8 +48,8 @@ pub const BUGS: [Bug; 7] = [
         reach: Reach::Certain,
     },
     Bug {
-        releases: Release(23, 2, 0)..Release(23, 2, 3),
-        harm: "deleted nodes stay in slurmctld's bitmaps, and a reconfigure can leave nodes allocated for good",
+        releases: Release(23, 2, 0)..Release(23, 2, 2),
+        harm: "deleted nodes stay in slurmctld's bitmaps",
         reach: Reach::Possible,
     },
     Bug { releases: Release(23, 2, 0)..Release(23, 2, 8), harm: DEADLOCK, reach: Reach::Possible },

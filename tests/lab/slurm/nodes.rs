@@ -26,8 +26,7 @@ fn a_planned_node_stays_and_no_removal_crashes_slurmctld(lab: &Lab) {
     lab.install("{scale_down: {idle_after: 12s}, pools: [{max_nodes: 2}]}");
     let _daemon = lab.daemon("run");
     lab.control("add-node static1");
-    let longest = lab.submit("-c4 -t600");
-    longest.wait_for_start();
+    lab.submit("-c4 -t600").wait_for_start();
     let mut jobs = [lab.submit("-c4 -t60"), lab.submit("-c4 -t60")].map(|job| (job.wait_for_start(), job));
     let table = lab.run("scontrol -o show node");
     jobs.sort_by_key(|(host, _)| table.find(&format!("NodeName={host} ")));
@@ -50,10 +49,15 @@ fn a_planned_node_stays_and_no_removal_crashes_slurmctld(lab: &Lab) {
     wait_until("it answers again", || lab.try_run("sdiag").status.success());
     wait_for_backfill(lab);
 
-    lab.finish(&longest);
-    lab.finish(&wide);
+    // On 22.05 a node that is busy during a reconfigure stays allocated, and must go all the same.
+    lab.run(&format!("scancel {}", wide.id));
+    let job = lab.submit("-t5");
+    assert_eq!(&job.wait_for_start(), last);
+    lab.run("scontrol reconfigure");
+    wait_until("it answers again", || lab.try_run("sdiag").status.success());
+    lab.finish(&job);
     lab.wait_for_zero();
-    assert!(!lab.run("scontrol --future show node").contains("padding"));
+    assert!(lab.journal("remove").iter().all(|entry| entry["error"].is_null()));
 }
 
 #[test]
@@ -137,8 +141,10 @@ fn drained_rebooted_and_rejected_nodes_are_seen_as_they_are(lab: &Lab) {
     lab.gridtide(&format!("pin {host}"));
     lab.run(&format!("scontrol update NodeName={host} State=DRAIN Reason='new disk'"));
     wait_until("another takes its place", || lab.nodes().iter().map(|node| &node.stage).eq(["disabled", "ready"]));
+    let started = || lab.run(&format!("scontrol -o show node {host} | grep -o 'SlurmdStartTime=[^ ]*'"));
+    let before = started();
     lab.control(&format!("reboot {host}"));
-    wait_until("Slurm has seen the reboot", || state(lab, &host).contains("DOWN"));
+    wait_until("it has registered again", || started() != before);
     lab.wait_for_ticks(3);
     assert_eq!((lab.journal("resume").len(), lab.run(&format!("sinfo -h -n {host} -o %E"))), (1, "new disk".into()));
     lab.gridtide(&format!("unpin {host}"));

@@ -115,6 +115,8 @@ impl Replay {
     fn file(&self, name: &str) -> String {
         let text = String::from_utf8_lossy(&recorded(&format!("{}/{name}.txt", self.version))).into_owned();
 
+        // Into the past, like the jobs.
+        let text = text.replace("BootTime=1798", "BootTime=1698");
         self.edits.lock().unwrap().iter().fold(text, |text, (from, to)| text.replace(from, to))
     }
 

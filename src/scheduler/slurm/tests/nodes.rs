@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::super::client::Client;
 use super::super::deletion;
-use super::{Replay, recorded};
+use super::Replay;
 use crate::head::{Answer, Command, Scripted};
 use crate::model::{Condition, Gate, JobId, SeatState, Span};
 
 /// The recording, with the node `faulty` in another state.
 fn with_node(state: &str, reason: &str) -> Arc<Replay> {
-    let line = String::from_utf8(recorded("22.05/node.txt")).unwrap();
+    let line = Replay::new().file("node");
     let line = line.lines().find(|line| line.starts_with("NodeName=faulty ")).unwrap().to_owned();
     let changed = line.replace("IDLE+DRAIN", state).replace("Prolog error", reason);
     Replay::new().edit(line.leak(), changed)
@@ -27,6 +27,7 @@ fn every_state_is_read_for_what_it_is() {
         ("IDLE+DRAIN", "gridtide.1: open", true, Error, disabled(unknown)),
         ("IDLE", "gridtide.1: open", true, Open, None),
         ("IDLE+BLOCKED", "", true, Disabled, disabled("BLOCKED")),
+        ("ALLOCATED", "", true, Disabled, disabled("a reconfigure has left it allocated without a job")),
         ("IDLE+POWERED_DOWN", "", false, Open, None),
         ("IDLE+POWERING_DOWN", "", false, Open, None),
         ("IDLE+REBOOT_REQUESTED", "reboot requested", false, Open, Some(Condition::Rebooting)),
@@ -54,6 +55,12 @@ fn every_state_is_read_for_what_it_is() {
             "{state}: {reason}"
         );
     }
+}
+
+#[test]
+fn a_job_that_started_before_its_node_booted_is_told_of() {
+    let told = |replay: Arc<Replay>| replay.observe().unwrap().warnings.concat().contains("job 5 keeps paused");
+    assert_eq!([told(Replay::new()), told(Replay::new().edit("BootTime=16982", "BootTime=16983"))], [false, true]);
 }
 
 #[test]
