@@ -16,7 +16,6 @@ pub struct Backfill {
     last_pass: Time,
     /// A pass without jobs leaves no trace, but follows any change within this time.
     longest_gap: Span,
-    reconfigured: Time,
 }
 
 impl Backfill {
@@ -36,19 +35,22 @@ impl Backfill {
             under_way: heading.context("`sdiag` does not tell of backfill")?.contains("in the middle"),
             last_pass: time("Last cycle when").unwrap_or_default(),
             longest_gap: settings.longest_backfill_gap,
-            reconfigured: settings.loaded,
         }))
     }
 
     /// `node` is out of service, so no later pass plans it.
-    pub fn may_remember(&self, node: &Node, all: &[Node]) -> bool {
+    pub fn may_remember(&self, node: &Node) -> bool {
         // The flag can stick for good after a restart, so it is believed only until the next pass.
-        let planned_before = |time: Time| self.last_pass <= time && self.now - time <= self.longest_gap;
-        // A reconfigure closes the gaps in the table, so any node may now be in a planned one's place.
-        let moved = planned_before(self.reconfigured) && all.iter().any(|node| node.is("PLANNED"));
+        let no_pass_since = self.last_pass <= node.stopped_at;
+        let flagged = node.is("PLANNED") && no_pass_since && self.now - node.stopped_at <= self.longest_gap;
         // A pass hides the flag, and goes on with the nodes that were in service when it began.
-        let hidden = self.under_way && self.last_pass <= node.stopped_at;
+        let hidden = self.under_way && no_pass_since;
         // Backfill plans a drained node too, if it is to return from a reboot.
-        moved || hidden || node.awaits_reboot() || (node.is("PLANNED") && planned_before(node.stopped_at))
+        flagged || hidden || node.awaits_reboot()
+    }
+
+    /// Whether it remembers any place at all.
+    pub fn has_plan(&self, nodes: &[Node]) -> bool {
+        self.now - self.last_pass <= self.longest_gap && nodes.iter().any(|node| node.is("PLANNED"))
     }
 }

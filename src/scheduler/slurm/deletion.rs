@@ -9,10 +9,12 @@ use super::client::Client;
 use super::marks::{PADDING_FEATURE, Role};
 use super::node::Node;
 use super::settings::Settings;
-use super::text::Record;
-use super::{placeholders, release};
-use crate::model::Name;
+use super::text::{self, Record};
+use super::{placeholders, release, rows};
+use crate::model::{Name, Span};
 
+/// How long a closed node waits for jobs that are completing elsewhere, one of which may be stuck.
+pub const LONGEST_COMPLETION: Span = Span::minutes(3);
 const PADDING_STEM: &str = "gridtide-pad-";
 /// Keeps an argument far below the kernel's limit.
 const NAMES_PER_COMMAND: usize = 500;
@@ -23,6 +25,13 @@ pub fn delete(client: &Client, names: &str) -> Result<()> {
     let Some(backfill) = Backfill::read(client, &settings)? else { return send(client, &names) };
     let nodes = client.nodes()?;
     ensure_forgotten(&backfill, &nodes, &names)?;
+    if backfill.has_plan(&nodes) {
+        // Slurm does not show whether a reconfigure has just moved these into planned places. It would have
+        // closed all other gaps, so new nodes fill those places again.
+        let going = nodes.iter().filter(|node| names.contains(&&*node.name)).count();
+        send(client, &names)?;
+        return add_padding(client, &nodes, going);
+    }
     let surplus = pad(client, &settings, nodes, &names)?;
     // The padding stays if the nodes do not go.
     send(client, &names)?;
@@ -30,11 +39,7 @@ pub fn delete(client: &Client, names: &str) -> Result<()> {
 }
 
 pub fn delete_padding(client: &Client) -> Result<()> {
-    let backfill = Backfill::read(client, &Settings::read(client)?)?;
-    let nodes = client.nodes()?;
-    let names = padding(&nodes).map(|node| node.name.as_str()).collect_vec();
-    backfill.map_or(Ok(()), |backfill| ensure_forgotten(&backfill, &nodes, &names))?;
-    send(client, &names)
+    send(client, &padding(&client.nodes()?).map(|node| node.name.as_str()).collect_vec())
 }
 
 /// Why the last node of all must stay, if it must.
@@ -54,13 +59,25 @@ pub fn ensure_may_empty(client: &Client) -> Result<()> {
     Ok(())
 }
 
+/// Such a job never ends if one of its nodes is deleted and slurmctld then restarts. Slurm shows only those
+/// of its nodes that are still busy with it, so any node may be one of the others.
+pub fn wide_job_is_completing(client: &Client) -> Result<bool> {
+    let mut found = false;
+    rows::each(client, &["--states=COMPLETING"], &["State", "tres-alloc"], |row| {
+        let nodes = row.strip_prefix("COMPLETING").and_then(|rest| text::number(text::tres(rest, "node")?));
+        found |= nodes.is_some_and(|nodes| nodes > 1.0);
+        Ok(())
+    })?;
+    Ok(found)
+}
+
 pub fn padding(nodes: &[Node]) -> impl Iterator<Item = &Node> {
     nodes.iter().filter(|node| node.role == Role::Padding)
 }
 
 fn ensure_forgotten(backfill: &Backfill, nodes: &[Node], names: &[&str]) -> Result<()> {
     let names: FxHashSet<&str> = names.iter().copied().collect();
-    match nodes.iter().find(|node| names.contains(&*node.name) && backfill.may_remember(node, nodes)) {
+    match nodes.iter().find(|node| names.contains(&*node.name) && backfill.may_remember(node)) {
         Some(node) => bail!(
             "backfill may have planned {}, and this slurmctld would crash without it; it goes after the next pass",
             node.name
@@ -87,15 +104,22 @@ fn pad(client: &Client, settings: &Settings, mut nodes: Vec<Node>, going: &[&str
         return Ok(Vec::new());
     }
     if more > 0 {
-        let numbers = padding(&nodes).filter_map(|node| node.name.strip_prefix(PADDING_STEM)?.parse::<u32>().ok());
-        let first = numbers.max().unwrap_or(0) as usize + 1;
-        let names = format!("{PADDING_STEM}[{first}-{}]", first + more - 1);
-        placeholders::create(client, &names, &[format!("Features={PADDING_FEATURE}")])?;
+        add_padding(client, &nodes, more)?;
         nodes = client.nodes()?;
     }
     // The first go, so that new nodes come before the padding.
     let surplus = padding(&nodes).count().saturating_sub(gaps(&nodes));
     Ok(padding(&nodes).take(surplus).map(|node| node.name.clone()).collect())
+}
+
+fn add_padding(client: &Client, nodes: &[Node], count: usize) -> Result<()> {
+    if count == 0 {
+        return Ok(());
+    }
+    let numbers = padding(nodes).filter_map(|node| node.name.strip_prefix(PADDING_STEM)?.parse::<u32>().ok());
+    let first = numbers.max().unwrap_or(0) as usize + 1;
+    let names = format!("{PADDING_STEM}[{first}-{}]", first + count - 1);
+    placeholders::create(client, &names, &[format!("Features={PADDING_FEATURE}")])
 }
 
 fn send(client: &Client, names: &[&str]) -> Result<()> {

@@ -80,12 +80,14 @@ impl Slurm {
         let config = self.config.clone();
         let mut offers = Offers::new(&partitions, &config.pools, &mut resources);
         cluster.hosts = offers.hosts(&hosts, &cluster, now());
+        let completing = shapes.is_none() && deletion::wide_job_is_completing(&self.client)?;
         for (host, node) in cluster.hosts.iter_mut().zip(&hosts) {
             reservations::add_windows(&mut host.offer, &node.partitions, &bookings, now());
             if let (Purpose::Removal(backfill), Gate::Closed) = (&purpose, host.gate) {
                 // The flag that makes Slurm refuse a deletion outlasts its reservation by some seconds.
                 let lagging = node.is("RESERVED") && !bookings.iter().any(|booking| booking.blocks_deletion(now()));
-                if lagging || backfill.as_ref().is_some_and(|backfill| backfill.may_remember(node, &nodes)) {
+                let shared = completing && now() - node.stopped_at < deletion::LONGEST_COMPLETION;
+                if lagging || shared || backfill.as_ref().is_some_and(|backfill| backfill.may_remember(node)) {
                     host.gate = Gate::Ajar;
                 }
             }

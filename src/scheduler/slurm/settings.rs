@@ -9,7 +9,7 @@ use super::partition::allocation;
 use super::release::{self, Release};
 use super::text::{MIB, given, number};
 use super::topology::Topology;
-use crate::model::{Allocation, Name, Span, Time};
+use crate::model::{Allocation, Name, Span};
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
@@ -19,8 +19,6 @@ pub struct Settings {
     pub release: Release,
     /// Of slurm.conf.
     pub path: PathBuf,
-    /// The last start or reconfigure.
-    pub loaded: Time,
     pub max_nodes: usize,
     pub has_database: bool,
     /// `SlurmdParameters=config_overrides`
@@ -74,7 +72,6 @@ impl Settings {
         } else {
             topology.obstacle(release)
         };
-        let loaded = text.lines().find_map(|line| line.strip_prefix("Configuration data as of ")?.trim().parse().ok());
         let interval = super::text::tres(get("SchedulerParameters"), "bf_interval").and_then(number).unwrap_or(30.0);
         let put_off = has("SchedulerParameters", "max_rpc_c") || !get("CompleteWait").starts_with('0');
         let mut warnings = Vec::new();
@@ -87,7 +84,6 @@ impl Settings {
             version,
             release,
             path: get("SLURM_CONF").into(),
-            loaded: Time::from_unix(loaded.unwrap_or(0)),
             has_database: has("AccountingStorageType", "slurmdbd"),
             believes_sizes: has("SlurmdParameters", "config_overrides"),
             backfills: has("SchedulerType", "backfill"),

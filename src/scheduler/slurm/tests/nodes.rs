@@ -117,27 +117,24 @@ fn a_node_is_planned_only_for_a_job_that_still_waits() {
 fn a_node_that_backfill_may_remember_is_not_deleted_before_22_05_9() {
     const NOW: i64 = 1_800_000_000;
     // Seconds before now.
-    for (release, flag, drained, last_pass, under_way, reconfigured, safe) in [
-        ("22.05.8", "", 1, 5, false, 900, true),
-        ("22.05.8", "+PLANNED", 1, 5, false, 900, false),
-        ("22.05.9", "+PLANNED", 1, 5, false, 900, true),
+    for (release, flag, drained, last_pass, under_way, safe) in [
+        ("22.05.8", "", 1, 5, false, true),
+        ("22.05.8", "+PLANNED", 1, 5, false, false),
+        ("22.05.9", "+PLANNED", 1, 5, false, true),
         // The flag is hidden during a pass.
-        ("22.05.8", "", 1, 5, true, 900, false),
-        ("22.05.8", "", 9, 5, true, 900, true),
+        ("22.05.8", "", 1, 5, true, false),
+        ("22.05.8", "", 9, 5, true, true),
         // It is left over from before a restart.
-        ("22.05.8", "+PLANNED", 9, 5, false, 900, true),
-        ("22.05.8", "+PLANNED", 800, 850, false, 900, true),
-        // Another node was planned, and this one may have its place now.
-        ("22.05.8", "", 1, 5, false, 3, false),
-        ("22.05.8", "+REBOOT_REQUESTED", 9, 5, false, 900, false),
+        ("22.05.8", "+PLANNED", 9, 5, false, true),
+        ("22.05.8", "+PLANNED", 800, 850, false, true),
+        ("22.05.8", "+REBOOT_REQUESTED", 9, 5, false, false),
     ] {
         let replay =
             with_node(&format!("IDLE+DRAIN{flag}"), &format!("gridtide.1: closed [root@{}] Comment=", NOW - drained));
-        replay
-            .edit("= 22.05.8", format!("= {release}"))
-            .edit("as of 1798220864", format!("as of {}", NOW - reconfigured));
+        replay.edit("= 22.05.8", format!("= {release}"));
         replay.edit("sdiag output at", format!("sdiag output at ({NOW})\n"));
         replay.edit("Last cycle when:", format!("Last cycle when: ({})\n", NOW - last_pass));
+        // Another node's plan holds nothing up.
         replay.edit("State=MIXED+DYNAMIC_NORM ", "State=MIXED+DYNAMIC_NORM+PLANNED ");
         if under_way {
             replay.edit(
@@ -145,12 +142,25 @@ fn a_node_that_backfill_may_remember_is_not_deleted_before_22_05_9() {
                 "Backfilling stats (WARNING: data obtained in the middle of backfilling execution.)",
             );
         }
-        let (host, case) =
-            ("faulty".into(), format!("{release} {flag} {drained} {last_pass} {under_way} {reconfigured}"));
+        let (host, case) = ("faulty".into(), format!("{release} {flag} {drained} {last_pass} {under_way}"));
         let gate = replay.slurm().recheck(&[], false).unwrap().host("faulty").unwrap().gate;
         assert_eq!(gate, if safe { Gate::Closed } else { Gate::Ajar }, "{case}");
         assert_eq!(replay.slurm().deregister(&host).is_ok(), safe, "{case}");
-        assert_eq!(replay.take_changes().len(), usize::from(safe), "{case}");
+        assert_eq!(replay.take_changes().contains(&"delete NodeName=faulty".into()), safe, "{case}");
+    }
+}
+
+#[test]
+fn a_node_waits_a_while_for_a_job_that_is_completing_on_other_nodes() {
+    for (nodes, closed_for, gate) in [(2, 10, Gate::Ajar), (1, 10, Gate::Closed), (2, 600, Gate::Closed)] {
+        let closed = chrono::Utc::now().timestamp() - closed_for;
+        let replay = Replay::tampering(move |line, output| {
+            let text = String::from_utf8_lossy(&output).into_owned();
+            let completing = || text.replace("COMPLETED", "COMPLETING").replace("node=1", &format!("node={nodes}"));
+            if line.contains("--states=COMPLETING") { completing().into() } else { output }
+        });
+        replay.edit("closed [root@", format!("closed [root@{closed}] Comment="));
+        assert_eq!(replay.slurm().recheck(&[], false).unwrap().host("closed").unwrap().gate, gate, "{nodes}");
     }
 }
 
