@@ -196,6 +196,8 @@ impl Scheduler for Slurm {
         if nodes.iter().any(|node| node.role == Role::Record) {
             deletion::ensure_may_empty(&self.client)?;
             deletion::delete(&self.client, RECORD_NODE)?;
+            // That leaves a gap too, if the site has dynamic nodes of its own.
+            deletion::delete_padding(&self.client)?;
         }
         Ok(())
     }
