@@ -54,6 +54,10 @@ impl<'lab> Run<'lab> {
         for incident in self.records.incidents.iter_mut().filter(|it| it.kind != Trouble::Reboot) {
             incident.to = incident.to.min(now());
         }
+        // A killed qmaster forgets that a requeued task was released, however long ago.
+        for (_, release) in self.undone.iter().filter(|(_, command)| command.starts_with("qrls")) {
+            self.administer(release);
+        }
         let is_empty = |lab: &Lab| {
             lab.try_run(lab.scheduler.release_failed_launches());
             lab.queue().is_empty()

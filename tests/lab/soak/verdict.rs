@@ -156,6 +156,10 @@ fn calls_without_reason(records: &Records) -> Vec<String> {
 
 /// A task must succeed, unless a reboot or a killed master ended it, or its node vanished and it may not run again.
 fn tasks_without_success(records: &Records) -> Vec<String> {
+    // Just after a kill, Slurm gives a forgotten job's id to the next, and may end that in place of the first.
+    let killed_nearby = |span: RangeInclusive<f64>| {
+        [*span.start(), *span.end(), span.start() - 2.0 * IN_FLIGHT].into_iter().any(|at| records.forgotten(at))
+    };
     let mut found = Vec::new();
     for (submitted, job) in records.jobs.values() {
         for task in (1..=job.tasks).map(|index| format!("{}.{index}", job.name)) {
@@ -166,7 +170,7 @@ fn tasks_without_success(records: &Records) -> Vec<String> {
             let excused = stays.any(|(hosts, span)| {
                 struck(records, Trouble::Reboot, hosts, span.clone())
                     || !job.rerunnable && struck(records, Trouble::Vanish, hosts, span.clone())
-                    || !job.rerunnable && (records.forgotten(*span.start()) || records.forgotten(*span.end()))
+                    || !job.rerunnable && killed_nearby(span)
             });
             if !(endings.clone().any(|it| it.succeeded) || excused || records.forgotten(*submitted)) {
                 found.push(format!("{task} never succeeded: {job:?}, {:?}", endings.collect::<Vec<_>>()));
