@@ -22,7 +22,7 @@ const RULES: [&str; 11] = [
     "users !bob queues short.q to slots=3",
     "users {*} queues {*} to slots=4",
     "users {*} hosts {*} to h_vmem=12G",
-    "users !root hosts @allhosts to slots=11",
+    "users !nobody hosts @allhosts to slots=11",
     "projects genome to slots=3",
     "users {*} projects !* to slots=6",
     "pes smp to slots=4",
@@ -64,9 +64,9 @@ fn any_job(rng: &mut Rng) -> (&'static str, String) {
 /// The tasks that run, by job, once the scheduler has been through the whole queue.
 fn let_them_start(lab: &Lab) -> BTreeMap<String, u64> {
     lab.run("qconf -at scheduler");
-    // No limit binds root's one job, and the second is surely in a later pass than any other.
+    // No limit binds a third user's one job, and the second is surely in a later pass than any other.
     for _ in 0..2 {
-        lab.run(&format!("{SUBMIT} -sync y true"));
+        lab.run(&format!("runuser -u nobody -- {SUBMIT} -wd / -sync y true"));
     }
     stop_scheduling(lab);
     let running = lab.run("qstat -u alice,bob -s r | awk 'NR > 2 { print $1 }'");

@@ -81,3 +81,14 @@ pools: [{instance_types: [{name: c7i.xlarge, price: 0.18}, {name: r7i.2xlarge, p
     let bought: Vec<_> = lab.instances().into_iter().map(|it| (it.instance_type, it.host == host)).collect();
     assert_eq!(bought, [("c7i.xlarge".into(), false), ("r7i.2xlarge".into(), true)]);
 }
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn root_can_test_a_node_and_a_user_below_min_uid_is_told_before_one_is_bought() {
+    let lab = Lab::gridengine();
+    lab.install("");
+    let refusal = lab.gridtide_fails(1, "launch general --test --user daemon");
+    assert!(refusal.contains("min_uid is 1000") && lab.instances().is_empty(), "{refusal}");
+    lab.gridtide("launch general --test");
+    assert_eq!((lab.successes(), lab.is_at_zero()), (vec![true], true));
+}

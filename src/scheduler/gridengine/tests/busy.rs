@@ -8,6 +8,7 @@ use crate::config::ConfigError;
 use crate::head::Answer;
 use crate::model::*;
 
+const CONFIGURATION: &str = "qconf -sconf global -ssconf";
 const MIB: f64 = GIB / 1024.0;
 
 fn busy() -> Cluster {
@@ -350,4 +351,37 @@ fn no_output_of_any_command_panics() {
         }
         recording.answers.lock().unwrap().insert(command.clone(), answer.clone());
     }
+}
+
+/// The slots and the state of `low.q` on a new node of 4 CPUs and 16G.
+fn new_node_under(thresholds: &str, adjustments: &str) -> (f64, SeatState) {
+    let playback = with_pool(&super::POOL.replace("all.q", "low.q"));
+    playback.edit("qconf -sq *", "load_thresholds ", format!("load_thresholds {thresholds}\n#"));
+    playback.edit(CONFIGURATION, "job_load_adjustments ", format!("job_load_adjustments {adjustments}\n#"));
+    let seat = playback.observe().unwrap().prospects[0].seats[0].clone();
+    (seat.stock[0].total, seat.state)
+}
+
+#[test]
+fn load_thresholds_limit_or_close_a_new_node() {
+    assert_eq!(new_node_under("np_load_avg=1.75", "np_load_avg=0.50"), (4.0, SeatState::Open));
+    assert_eq!(new_node_under("np_load_avg=0.3", "np_load_avg=0.50"), (3.0, SeatState::Open));
+    assert_eq!(new_node_under("np_load_avg=0.3", "NONE"), (4.0, SeatState::Open));
+    assert_eq!(new_node_under("mem_free=12G", "mem_free=2G"), (2.0, SeatState::Open));
+    assert_eq!(new_node_under("mem_free=16G", "NONE").1, SeatState::Alarm);
+    assert_eq!(new_node_under("scratch=1G", "NONE").1, SeatState::Open, "only a sensor could say");
+}
+
+#[test]
+fn a_checkpointing_environment_is_asked_for_and_offered_like_a_text_value() {
+    let playback = with_pool(&super::POOL.replace("all.q", "low.q"));
+    playback.answer("qconf -sckptl", "restart\n").edit("qconf -sq *", "ckpt_list ", "ckpt_list restart\n#");
+    let details = playback.answers.lock().unwrap().keys().find(|it| it.starts_with(DETAILS)).unwrap().clone();
+    let number = "<JB_job_number>5</JB_job_number>";
+    playback.edit(&details, number, format!("{number}<JB_checkpoint_name>restart</JB_checkpoint_name>"));
+    let cluster = playback.observe().unwrap();
+    let (resource, pattern) = cluster.terms_of(job(&cluster, 5).request).labels.last().unwrap();
+    let offers =
+        |seat: &Seat| seat.rules.labels.iter().any(|it| it.resource == *resource && pattern.matches_set(&it.values));
+    assert!(offers(&cluster.prospects[0].seats[0]) && !offers(seat(offer(&cluster, "one"), "all.q")));
 }

@@ -241,8 +241,8 @@ impl Cell {
             if name != "all.q" {
                 settings.extend(rng.rarely(6, &["subordinate_list all.q=2"]).map(String::from));
             }
-            self.amend("-sq", "-Aq", settings);
-            for line in lines(rng, QUEUE_ON_NODES).iter().filter(|_| self.has_group) {
+            self.amend("-sq", "-Aq", settings.clone());
+            for line in lines(rng, QUEUE_ON_NODES).iter().filter(|it| self.has_group && !contradicts(it, &settings)) {
                 self.commands.push(format!("qconf -rattr queue {line} {name}@{GROUP}"));
             }
             self.queues.push(Queue { name, in_pool });
@@ -288,7 +288,15 @@ impl Cell {
 }
 
 fn lines(rng: &mut Rng, choices: &Choices) -> Vec<String> {
-    choices.iter().filter_map(|(key, odds, values)| Some(format!("{key} {}", rng.rarely(*odds, values)?))).collect()
+    let draw = |(key, odds, values): &(&str, u8, &[&str])| Some(format!("{key} {}", rng.rarely(*odds, values)?));
+    let lines = choices.iter().filter_map(draw).collect_vec();
+    lines.iter().filter(|line| !contradicts(line, &lines)).cloned().collect()
+}
+
+/// Grid Engine refuses an object that both admits and excludes one user set or project.
+fn contradicts(line: &str, others: &[String]) -> bool {
+    let Some((key, excluded)) = line.strip_prefix('x').and_then(|rest| rest.split_once(' ')) else { return false };
+    others.iter().any(|other| other.starts_with(key) && other.contains(excluded))
 }
 
 fn complex_values(values: impl IntoIterator<Item = Option<String>>) -> Option<String> {
