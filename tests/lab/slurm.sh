@@ -87,10 +87,13 @@ reconfigure_master() { scontrol reconfigure; }
 
 master_pid() { cat "$slurm/state/slurmctld.pid"; }
 
-prepare_node() { # NAME GPUS
+prepare_node() { # NAME GPUS [USER_DATA]
     rm -rf "${slurm:?}/spool/$1"
     if (($2)) && ! grep -qs "^NodeName=$1 " /etc/slurm/gres.conf; then
-        echo "NodeName=$1 Name=gpu File=$slurm/dev/gpu[0-$(($2 - 1))]" >>/etc/slurm/gres.conf
+        # An image names the model of its GPUs, and here only the user data tells it.
+        local model
+        model=$(sed -n "s/^GRES=.\\?gpu:\\([a-z][a-z0-9]*\\):.*/Type=\\1 /p" "${3:-/dev/null}")
+        echo "NodeName=$1 Name=gpu ${model}File=$slurm/dev/gpu[0-$(($2 - 1))]" >>/etc/slurm/gres.conf
     fi
 }
 
