@@ -60,12 +60,12 @@ impl<'a> Triage<'a> {
 
         // The scheduler serves the parts in turn, from the smallest nodes up. So one that may lie anywhere
         // would spread over a later part's smaller node too.
-        let mut stealable: Vec<usize> = Vec::new();
+        let (mut stealable, mut spreads_on_gpus) = (Vec::new(), false);
         for (part, (fewest, kind)) in parts.iter().zip(&kinds) {
             let choices = kind.ways.iter().flat_map(|way| choices(way, &snapshot.shapes));
             let (mut suitable, mut others): (Vec<_>, Vec<_>) = choices.partition(|it| it.nodes <= fewest + spare);
-            let has_gpus = suitable.iter().all(|it| it.has_gpus);
-            if suitable.iter().any(|it| it.has_gpus == has_gpus && !stealable.contains(&it.shape)) {
+            let may_have_gpus = spreads_on_gpus || suitable.iter().all(|it| it.has_gpus);
+            if suitable.iter().any(|it| (may_have_gpus || !it.has_gpus) && !stealable.contains(&it.shape)) {
                 others.extend(suitable.extract_if(.., |it| stealable.contains(&it.shape)));
             }
             let best =
@@ -73,6 +73,7 @@ impl<'a> Triage<'a> {
             let Some(best) = best else { continue };
             spare -= best.nodes.saturating_sub(*fewest);
             if kind.ways.iter().any(|way| matches!(way.layout.spread, Spread::Anywhere(_))) {
+                spreads_on_gpus |= best.has_gpus;
                 let size = |shape: usize| (snapshot.shapes[shape].slots, snapshot.shapes[shape].job_memory_bytes);
                 let all = suitable.iter().chain(&others).filter(|it| !it.has_gpus || best.has_gpus);
                 stealable.extend(all.map(|it| it.shape).filter(|&shape| size(shape) < size(best.shape)));

@@ -112,7 +112,8 @@ fn a_part_gets_no_shape_that_would_leave_another_without_nodes() {
     assert_eq!(bought(World::with_types(sizes), [part(job()), part(spread(3))]), "1 m7i.large, 1 m7i.xlarge");
     assert_eq!(bought(World::with_types(sizes), [part(spread(3)), part(job())]), "2 m7i.xlarge");
     let world = World::new(&format!("pools: [{{ max_nodes: 6, instance_types: [{WITH_GPUS}] }}]"));
-    assert_eq!(bought(world, [part(job()), part(spread(24))]), "1 g5.12xlarge, 1 m7i.xlarge");
+    assert_eq!(bought(world.clone(), [part(job()), part(spread(24))]), "1 g5.12xlarge, 1 m7i.xlarge");
+    assert_eq!(bought(world, [part(spread(24)), part(job())]), "2 g5.12xlarge");
 }
 
 #[test]

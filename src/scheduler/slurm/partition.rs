@@ -20,6 +20,8 @@ pub struct Partition {
     pub max_cpus_per_node: Option<f64>,
     pub default_memory_per_cpu: Option<f64>,
     pub default_memory_per_node: Option<f64>,
+    /// Where its own `SelectTypeParameters` override the cluster's.
+    pub tracks_memory: Option<bool>,
     pub qos: Option<Name>,
 }
 
@@ -42,10 +44,11 @@ impl Partition {
             }
         });
         let count = |key| record.number(key).map(|count| count as u32);
+        let own_parameters = record.get("SelectTypeParameters").filter(|parameters| allocation(parameters).is_some());
         let rules = QueueRules {
             access: access.collect(),
             bounds: vec![(ResourceId::TIME, record.get("MaxTime").and_then(text::duration).unwrap_or(UNLIMITED))],
-            allocation: record.get("SelectTypeParameters").and_then(allocation).unwrap_or(usual),
+            allocation: own_parameters.and_then(allocation).unwrap_or(usual),
             slots_per_socket: count("MaxCPUsPerSocket"),
             fewest_hosts: count("MinNodes").unwrap_or(0),
             most_hosts: count("MaxNodes"),
@@ -59,6 +62,7 @@ impl Partition {
             max_cpus_per_node: record.number("MaxCPUsPerNode"),
             default_memory_per_cpu: record.number("DefMemPerCPU").map(|mib| mib * MIB),
             default_memory_per_node: record.number("DefMemPerNode").map(|mib| mib * MIB),
+            tracks_memory: own_parameters.map(|parameters| parameters.contains("MEMORY")),
             qos: record.get("QoS").map(Name::from),
         })
     }

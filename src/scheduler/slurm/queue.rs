@@ -63,8 +63,9 @@ fn site(settings: &Settings, partitions: &[Partition], nodes: &[Node]) -> Site {
     let per_cpu = partitions.iter().map(|partition| partition.default_memory_per_cpu);
     let per_node = partitions.iter().map(|partition| partition.default_memory_per_node);
     let placeholders = nodes.iter().filter(|node| node.role == Role::Placeholder);
+    let tracking = partitions.iter().filter(|partition| partition.tracks_memory.unwrap_or(settings.tracks_memory));
     Site {
-        tracks_memory: settings.tracks_memory,
+        tracking_memory: tracking.map(|partition| partition.name.clone()).collect(),
         exclusive: settings.exclusive_use().1,
         default_memories_per_cpu: per_cpu.chain([settings.default_memory_per_cpu]).flatten().collect(),
         default_memories_per_node: per_node.chain([settings.default_memory_per_node]).flatten().collect(),

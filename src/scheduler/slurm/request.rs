@@ -24,7 +24,8 @@ pub type Parts = SmallVec<[(Terms, Asks); 1]>;
 /// The site's settings that a request depends on.
 #[derive(Debug, Default)]
 pub struct Site {
-    pub tracks_memory: bool,
+    /// The partitions in which jobs use memory up, instead of only being compared with it.
+    pub tracking_memory: Vec<Name>,
     /// How `squeue` says that a job shares its nodes with no other.
     pub exclusive: &'static str,
     /// Of the cluster and of each partition.
@@ -48,6 +49,10 @@ pub enum Doubt {
 }
 
 impl Site {
+    fn tracks_memory(&self, figures: &Figures<'_>) -> bool {
+        figures.partitions.split(',').any(|name| self.tracking_memory.iter().any(|partition| partition == name))
+    }
+
     pub fn doubt(&self, figures: &Figures<'_>) -> Option<Doubt> {
         let may_spread = figures.tasks > figures.fewest_nodes
             && figures.tasks_per_node == 0
@@ -58,7 +63,7 @@ impl Site {
                 |size: &Size| figures.sharing == self.exclusive || size.topology.sockets < size.cpus as u32;
             self.sizes.iter().any(|size| is_charged_more(size) && each * size.cpus > size.memory)
         };
-        let memory = text::amount(figures.memory, MIB).filter(|each| self.tracks_memory && is_much(*each));
+        let memory = text::amount(figures.memory, MIB).filter(|each| self.tracks_memory(figures) && is_much(*each));
         if may_spread || memory.is_some_and(|each| figures.memory_is_per_cpu(each).is_none()) {
             return Some(Doubt::Real);
         }
@@ -151,10 +156,6 @@ impl Reader<'_> {
             return Some("it may take more nodes than its partition's MaxNodes; ask for fewer with --nodes");
         }
         let counted = Constraint::parse(given(figures.constraint)?)?.counted;
-        let nodes = counted.iter().map(|(_, nodes)| u64::from(*nodes)).sum::<u64>();
-        if self.details.and_then(|details| details.most_nodes).is_some_and(|most| nodes > most.into()) {
-            return Some("its --constraint counts more nodes than its --nodes allows");
-        }
         let sets_tasks = figures.tasks > figures.fewest_nodes && figures.tasks_per_node == 0 && !figures.overcommits();
         let on_each = u32::from(figures.processors.slots_per_host / figures.processors.slots_per_task).max(1);
         let too_few = counted.iter().any(|(_, nodes)| nodes.saturating_mul(on_each) < figures.tasks);
@@ -270,7 +271,7 @@ impl Reader<'_> {
     fn memory(&self, gpus: Option<Ask>, tasks: Tasks, asks: &mut Asks) -> Result<bool, Unreadable> {
         let Self { figures, site, .. } = *self;
         let each = text::amount(figures.memory, MIB).ok_or("memory")?;
-        if !site.tracks_memory {
+        if !site.tracks_memory(figures) {
             asks.extend((each > 0.0).then(|| Ask::new(MEMORY, each, Charge::Compared)));
             return Ok(false);
         }

@@ -117,6 +117,13 @@ fn a_flood_of_jobs_costs_few_look_ups_and_none_is_repeated() {
 }
 
 #[test]
+fn a_partitions_own_select_parameters_decide_whether_memory_is_used_up() {
+    let cluster = Replay::new().edit("SelectTypeParameters=NONE", "SelectTypeParameters=CR_SOCKET").observe().unwrap();
+    assert_eq!(needs(&cluster, 6), "1 OneHost; mem=100M Compared");
+    assert_eq!(cluster.prospects[0].seats[0].rules.allocation, Allocation::Sockets);
+}
+
+#[test]
 fn a_job_that_waits_for_its_constraints_is_demand() {
     let cluster = Replay::new().edit("¦Licenses¦", "¦Constraints¦").observe().unwrap();
     assert_eq!(job(&cluster, 19).block(), None);
