@@ -110,7 +110,7 @@ pub fn assess(tick: &mut Context<'_>, fleet: &Fleet<'_>, prospects: &[Offer], th
     let failing = health::failing_arrays(tick.memory);
     let mut triage = Triage::new(tick, fleet, prospects);
     thrift.guard(tick, fleet, prospects, &mut triage.supply);
-    let parts = triage.parts();
+    let parts = triage.parts(|job| stalled.cause(&kinds, job));
     let mut unplaced = Vec::new();
     let mut numbers = FxHashMap::default();
     for (index, job) in tick.cluster().waiting.iter().enumerate() {

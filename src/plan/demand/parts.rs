@@ -25,7 +25,8 @@ impl Parts {
 }
 
 impl<'a> Triage<'a> {
-    pub(super) fn parts(&self) -> Parts {
+    /// When one part is stalled, so are the others.
+    pub(super) fn parts(&self, stall: impl Fn(&Job) -> Option<Cause>) -> Parts {
         let (cluster, mut found) = (&self.snapshot.cluster, Parts::default());
         if cluster.tables.terms.iter().all(|terms| terms.part_of.is_none()) {
             return found;
@@ -33,7 +34,8 @@ impl<'a> Triage<'a> {
         let parts = cluster.waiting.iter().filter_map(|job| Some((cluster.terms_of(job.request).part_of?, job)));
         for (whole, mut parts) in parts.into_group_map() {
             parts.sort_by_key(|part| part.id);
-            if let Err(cause) = self.review(&parts, &mut found.unsuitable) {
+            let stall = parts.iter().filter(|part| part.block().is_none()).find_map(|part| stall(part));
+            if let Some(cause) = stall.or_else(|| self.review(&parts, &mut found.unsuitable).err()) {
                 found.obstacles.insert(whole, cause);
             }
         }

@@ -117,6 +117,23 @@ fn a_part_gets_no_shape_that_would_leave_another_without_nodes() {
 }
 
 #[test]
+fn the_parts_of_a_job_stall_together() {
+    let mut world = World::new("");
+    let id = world.submit(part(job()));
+    world.submit(part(job().slots(2)));
+    world.cluster().waiting[1].id = id;
+    world.plan_and_launch();
+    (0..2).for_each(|index| _ = world.join(index));
+    for _ in 0..3 {
+        world.plan();
+        world.wait("2m");
+    }
+    world.remove_all();
+    let plan = world.plan();
+    assert_eq!([plan.why(id), plan.bought()], ["stalled", "nothing"]);
+}
+
+#[test]
 fn nothing_is_bought_for_a_part_unless_all_can_start() {
     for (others, cause) in [
         (vec![job().slots(5)], "no_shape_fits"),
