@@ -71,11 +71,11 @@ impl Args {
                 let wiring = global.wiring()?;
                 let (question, entries) = self.question(&wiring.config, provider.as_ref())?;
                 let groups = question.settings.group_names().chain(question.group_caps.keys()).chain(&self.group);
-                (wiring.preview_with_census(&groups.cloned().collect_vec())?, question, entries)
+                (wiring.preview_with_membership(&groups.cloned().collect_vec())?, question, entries)
             }
         };
         let known = |queue: &&Name| {
-            snapshot.cluster.queues.contains(queue) || snapshot.cluster.census.routes.contains_key(*queue)
+            snapshot.cluster.queues.contains(queue) || snapshot.cluster.membership.routes.contains_key(*queue)
         };
         let named =
             entries.iter().map(|entry| &entry.queue).chain(question.settings.vos.values().flat_map(|vo| &vo.queues));

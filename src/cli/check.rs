@@ -30,8 +30,8 @@ pub struct Args {
 impl Args {
     pub fn execute(self, global: &Global) -> Result<()> {
         let (path, mut report, mut file) = (global.config_path(), CheckReport::default(), Findings::default());
-        let mend = "correct the file; `gridtide init` writes one to start from";
-        let config = file.test(&format!("{} is valid", path.display()), Config::load(&path), mend);
+        let fix = "correct the file; `gridtide init` writes one to start from";
+        let config = file.test(&format!("{} is valid", path.display()), Config::load(&path), fix);
         if let Some(config) = &config {
             check_pools(config, &mut file);
             check_metrics_file(config, &mut file);
@@ -59,8 +59,8 @@ fn examine(config: Arc<Config>, report: &mut CheckReport) {
     let cloud_is_sound = report.add("cloud", of_cloud);
 
     let mut of_head = Findings::default();
-    let mend = "correct scheduler.ssh; the key needs no passphrase, and known_hosts must hold the head's key";
-    let Some(head) = of_head.test("it can be reached", head::connect(&config), mend) else {
+    let fix = "correct scheduler.ssh; the key needs no passphrase, and known_hosts must hold the head's key";
+    let Some(head) = of_head.test("it can be reached", head::connect(&config), fix) else {
         of_head.untested("its files and its scheduler suit gridtide", "it cannot be reached");
         report.add("head", of_head);
         return;

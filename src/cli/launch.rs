@@ -1,4 +1,4 @@
-//! `gridtide launch POOL --test`. It leaves a wish for one node and watches. Whenever no other
+//! `gridtide launch POOL --test`. It leaves an operator request for one node and watches. Whenever no other
 //! controller holds the lock it also does the ticks, for that node alone.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -8,7 +8,9 @@ use super::{Global, Wiring};
 use crate::cloud;
 use crate::config::{ConfigError, Pool};
 use crate::control::{Clock, Daemon, Mode, Request, SystemClock};
-use crate::model::{Block, Cause, Ending, Goal, Name, NodeReport, Reason, Span, Stage, Time, Wish, WishKind};
+use crate::model::{
+    Block, Cause, Ending, Goal, Name, NodeReport, OperatorAction, OperatorRequest, Reason, Span, Stage, Time,
+};
 use crate::plan::Explanation;
 use crate::report::{HistoryReport, Milestone, TickLog, TrialReport, TrialStage};
 use crate::scheduler::{self, Probe};
@@ -56,16 +58,17 @@ impl Args {
         let mut test = Test {
             wiring: &wiring,
             pool,
-            wish: wiring.sign(WishKind::Trial { pool: pool.name.clone(), instance_type: kind.name.clone() }, None),
+            request: wiring
+                .sign(OperatorAction::Trial { pool: pool.name.clone(), instance_type: kind.name.clone() }, None),
             daemon: Daemon::start()?,
             log: TickLog::default(),
             report: TrialReport { pool: pool.name.clone(), instance_type: kind.name.clone(), ..TrialReport::default() },
         };
-        wiring.store().wish(&test.wish)?;
+        wiring.store().request(&test.request)?;
         let outcome = test.boot().and_then(|host| test.run_job(&host, &self));
         test.report.failure = outcome.err().map(|error| format!("{error:#}"));
         test.report.stays = test.remove().err().map(|error| format!("{error:#}"));
-        wiring.store().unwish(&test.wish.kind)?;
+        wiring.store().withdraw(&test.request.kind)?;
         self.output.show(&test.report)?;
         ensure!(test.report.failure.is_none(), "the test failed");
         Ok(())
@@ -75,7 +78,7 @@ impl Args {
 struct Test<'a> {
     wiring: &'a Wiring,
     pool: &'a Pool,
-    wish: Wish,
+    request: OperatorRequest,
     daemon: Daemon,
     log: TickLog,
     report: TrialReport,
@@ -116,7 +119,7 @@ impl Test<'_> {
                     return Ok(host);
                 }
                 (Some(Reason::Booting { .. } | Reason::NotListed) | None, _) => {}
-                (Some(doom), _) => return Err(self.with_console(anyhow!("{doom}"))),
+                (Some(must_go), _) => return Err(self.with_console(anyhow!("{must_go}"))),
             }
         }
     }
@@ -158,7 +161,7 @@ impl Test<'_> {
     /// The error says why the node stays.
     fn remove(&mut self) -> Result<()> {
         let Some(instance) = self.report.instance.clone() else { return Ok(()) };
-        let (drain, late) = (WishKind::Drain { instance }, self.in_a_while(Span::ZERO));
+        let (drain, late) = (OperatorAction::Drain { instance }, self.in_a_while(Span::ZERO));
         let mut drained = false;
         while let Some(node) = self.look()?.node {
             let hold = node.reasons.first().context("the cluster's view is in doubt")?;
@@ -175,7 +178,7 @@ impl Test<'_> {
             }
             // A node that did not join goes by itself, once its console output is saved.
             if !drained && !node.reasons.iter().any(|reason| matches!(reason, Reason::BootTimeout { .. })) {
-                self.wiring.store().wish(&self.wiring.sign(drain.clone(), Some("its test is over".into())))?;
+                self.wiring.store().request(&self.wiring.sign(drain.clone(), Some("its test is over".into())))?;
             }
             drained = true;
         }
@@ -192,7 +195,9 @@ impl Test<'_> {
             self.log.actions(&controller.tick()?);
         }
         let preview = self.wiring.preview()?;
-        if let Some(trial) = preview.memory.trials.get(&self.pool.name).filter(|trial| trial.wished == self.wish.at) {
+        if let Some(trial) =
+            preview.memory.trials.get(&self.pool.name).filter(|trial| trial.requested == self.request.at)
+        {
             self.report.instance = Some(trial.instance.clone());
         }
         Ok(preview.plan(|planned| View {
@@ -215,7 +220,7 @@ impl Test<'_> {
     fn reach(&mut self, stage: TrialStage) {
         if self.report.stages.iter().all(|reached| reached.stage != stage) {
             tracing::info!("{stage}");
-            self.report.stages.push(Milestone { stage, after_s: (SystemClock.now() - self.wish.at).as_seconds() });
+            self.report.stages.push(Milestone { stage, after_s: (SystemClock.now() - self.request.at).as_seconds() });
         }
     }
 

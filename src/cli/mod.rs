@@ -9,7 +9,7 @@ mod init;
 mod launch;
 mod loadbalance;
 mod logging;
-mod node_wishes;
+mod node_requests;
 mod output;
 mod pause;
 mod plan;
@@ -98,26 +98,26 @@ enum Command {
     /// Keep a node until it is unpinned
     #[command(after_help = "Examples:
   gridtide pin ip-10-0-3-17 --why 'debugging a crash'")]
-    Pin(node_wishes::Signed),
+    Pin(node_requests::Signed),
 
     /// Let a pinned node go again
     #[command(after_help = "Examples:
   gridtide unpin ip-10-0-3-17")]
-    Unpin(node_wishes::Host),
+    Unpin(node_requests::Host),
 
     /// Retire a node: it takes no new job, and goes once it is empty
     #[command(after_help = "Examples:
   gridtide drain ip-10-0-3-17 --why 'old kernel'")]
-    Drain(node_wishes::Signed),
+    Drain(node_requests::Signed),
 
     #[command(after_help = "Examples:
   gridtide remove ip-10-0-3-17 --force   when it is dead, and jobs are listed on it")]
-    Remove(node_wishes::RemoveArgs),
+    Remove(node_requests::RemoveArgs),
 
     /// Put a quarantined or draining host back into service
     #[command(after_help = "Examples:
   gridtide release ip-10-0-3-17")]
-    Release(node_wishes::Signed),
+    Release(node_requests::Signed),
 
     /// Stop launches, removals or both
     #[command(after_help = "Examples:

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::output::say;
 use super::{Global, Wiring};
 use crate::control::Store;
-use crate::model::{Name, WishKind};
+use crate::model::{Name, OperatorAction};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -26,7 +26,7 @@ impl Args {
     pub fn pause(self, global: &Global) -> Result<()> {
         let wiring = self.wiring(global)?;
         for kind in self.pauses(self.pool.as_ref()) {
-            wiring.store().wish(&wiring.sign(kind, self.why.clone()))?;
+            wiring.store().request(&wiring.sign(kind, self.why.clone()))?;
         }
         say(format_args!("Paused {}. `gridtide resume` ends that.", self.scope()))
     }
@@ -35,19 +35,22 @@ impl Args {
         let wiring = self.wiring(global)?;
         let mut store = wiring.store();
         let mut left = Vec::new();
-        for wish in store.wishes()? {
-            let (WishKind::PauseLaunches { pool } | WishKind::PauseRemovals { pool }) = &wish.kind else { continue };
-            if !self.pauses(pool.as_ref()).contains(&wish.kind) {
+        for request in store.operator_requests()? {
+            let (OperatorAction::PauseLaunches { pool } | OperatorAction::PauseRemovals { pool }) = &request.kind
+            else {
+                continue;
+            };
+            if !self.pauses(pool.as_ref()).contains(&request.kind) {
                 continue;
             }
             if self.pool.is_none() || self.pool == *pool {
-                store.unwish(&wish.kind)?;
+                store.withdraw(&request.kind)?;
             } else if pool.is_none() {
-                left.push(wish.signature());
+                left.push(request.signature());
             }
         }
         if self.launches || !self.removals {
-            store.wish(&wiring.sign(WishKind::Resume { pool: self.pool.clone() }, self.why.clone()))?;
+            store.request(&wiring.sign(OperatorAction::Resume { pool: self.pool.clone() }, self.why.clone()))?;
         }
         match left.first() {
             Some(by) => {
@@ -63,9 +66,9 @@ impl Args {
         Ok(wiring)
     }
 
-    fn pauses(&self, pool: Option<&Name>) -> Vec<WishKind> {
-        let launches = (self.launches || !self.removals).then(|| WishKind::PauseLaunches { pool: pool.cloned() });
-        let removals = (self.removals || !self.launches).then(|| WishKind::PauseRemovals { pool: pool.cloned() });
+    fn pauses(&self, pool: Option<&Name>) -> Vec<OperatorAction> {
+        let launches = (self.launches || !self.removals).then(|| OperatorAction::PauseLaunches { pool: pool.cloned() });
+        let removals = (self.removals || !self.launches).then(|| OperatorAction::PauseRemovals { pool: pool.cloned() });
         launches.into_iter().chain(removals).collect()
     }
 

@@ -58,7 +58,7 @@ impl Args {
 fn read_and_save(global: &Global, path: &Path) -> Result<Preview> {
     let wiring = global.wiring()?;
     let groups: Vec<Name> = wiring.config.capacity.group_names().cloned().collect();
-    let preview = wiring.preview_with_census(&groups).or_else(|error| {
+    let preview = wiring.preview_with_membership(&groups).or_else(|error| {
         wiring.preview().inspect(|_| tracing::warn!("the snapshot will not do for `capacity`: {error:#}"))
     })?;
     preview.save(path)?;

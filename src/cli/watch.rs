@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::Wiring;
 use super::server::SharedBoard;
 use crate::config::Address;
-use crate::control::{Clock, Controller, HeadSite, Mode, SystemClock, Tick};
+use crate::control::{Clock, Controller, HeadHooks, Mode, SystemClock, Tick};
 use crate::head::{Head, Local};
 use crate::model::Span;
 use crate::report::{Board, TickLog};
@@ -19,7 +19,7 @@ pub struct Watch {
     mode: Mode,
     log: TickLog,
     board: SharedBoard,
-    site: HeadSite,
+    site: HeadHooks,
     /// The metrics file that could not be written, which has been said once.
     unwritable: Option<PathBuf>,
 }
@@ -35,7 +35,7 @@ impl Watch {
         if let Some(address) = listen {
             tracing::info!("the status page is at http://{}/", board.serve(address, REFRESH)?);
         }
-        let site = HeadSite { head: wiring.head.clone(), timeout: wiring.config.scheduler.timeout };
+        let site = HeadHooks { head: wiring.head.clone(), timeout: wiring.config.scheduler.timeout };
         Ok(Self { mode, log: TickLog::default(), board, site, unwritable: None })
     }
 

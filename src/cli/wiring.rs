@@ -7,9 +7,9 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use crate::config::{Config, ConfigError, Pool};
-use crate::control::{Clock, Controller, Fenced, FileStore, HeadSite, Mode, Ports, Preview, SystemClock};
+use crate::control::{Clock, Controller, FileStore, HeadHooks, LockGuarded, Mode, Ports, Preview, SystemClock};
 use crate::head::{self, Accounts, Command, Head, Lock};
-use crate::model::{Name, Wish, WishKind};
+use crate::model::{Name, OperatorAction, OperatorRequest};
 use crate::{cloud, scheduler};
 
 pub struct Wiring {
@@ -55,9 +55,9 @@ impl Wiring {
     pub fn ports(&self) -> Result<Ports> {
         Ok(Ports {
             scheduler: scheduler::connect(&self.config, &self.head)?,
-            cloud: Box::new(Fenced { cloud: cloud::connect(&self.config)?, head: self.head.clone() }),
+            cloud: Box::new(LockGuarded { cloud: cloud::connect(&self.config)?, head: self.head.clone() }),
             store: Box::new(self.store()),
-            site: Box::new(HeadSite { head: self.head.clone(), timeout: self.config.scheduler.timeout }),
+            site: Box::new(HeadHooks { head: self.head.clone(), timeout: self.config.scheduler.timeout }),
             clock: Box::new(SystemClock),
         })
     }
@@ -77,9 +77,9 @@ impl Wiring {
         self.controller(Mode::DryRun)?.preview()
     }
 
-    pub fn preview_with_census(&self, groups: &[Name]) -> Result<Preview> {
+    pub fn preview_with_membership(&self, groups: &[Name]) -> Result<Preview> {
         let accounts = Accounts { head: &*self.head, timeout: self.config.scheduler.timeout };
-        self.controller(Mode::DryRun)?.preview_with_census(accounts, groups)
+        self.controller(Mode::DryRun)?.preview_with_membership(accounts, groups)
     }
 
     /// Makes this process the one acting controller. `command` is what a second one is told.
@@ -93,9 +93,9 @@ impl Wiring {
     }
 
     /// A wish of the person at the keyboard.
-    pub fn sign(&self, kind: WishKind, why: Option<Name>) -> Wish {
+    pub fn sign(&self, kind: OperatorAction, why: Option<Name>) -> OperatorRequest {
         let by = std::env::var("SUDO_USER").unwrap_or_else(|_| self.ask_this_machine("id", "-un"));
-        Wish { kind, by: by.into(), why, at: SystemClock.now() }
+        OperatorRequest { kind, by: by.into(), why, at: SystemClock.now() }
     }
 
     fn ask_this_machine(&self, program: &str, flag: &str) -> String {

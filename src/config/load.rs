@@ -1,4 +1,4 @@
-//! From a file to a valid [`Config`], or to an error with the key, the line and the mend.
+//! From a file to a valid [`Config`], or to an error with the key, the line and the fix.
 
 use std::fs::File;
 use std::io::Read;
@@ -23,12 +23,12 @@ pub struct ConfigError(pub String);
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let text = read_text(path).map_err(|error| {
-            let mend = if path.exists() {
+            let fix = if path.exists() {
                 "name a UTF-8 file with -c"
             } else {
                 "`gridtide init` writes one, and -c names another"
             };
-            ConfigError(format!("cannot read the configuration {}: {error}; {mend}", path.display()))
+            ConfigError(format!("cannot read the configuration {}: {error}; {fix}", path.display()))
         })?;
         Self::parse(&text, path)
     }
@@ -155,11 +155,11 @@ pub(super) fn reword(error: &serde_yaml::Error, text: &str) -> (Option<usize>, S
     let message = match quoted.split_first() {
         Some((wrong, known)) if message.contains("unknown field") || message.contains("unknown variant") => {
             let likeness = |name: &&&str| (strsim::jaro_winkler(&wrong.to_lowercase(), name) * 100.0) as u32;
-            let mend = match known.iter().max_by_key(likeness).filter(|name| likeness(name) >= 80) {
+            let fix = match known.iter().max_by_key(likeness).filter(|name| likeness(name) >= 80) {
                 Some(name) => format!("did you mean `{name}`?"),
                 None => format!("use one of {}", known.join(", ")),
             };
-            format!("{}; {mend}", message.split(", expected").next().unwrap_or(message))
+            format!("{}; {fix}", message.split(", expected").next().unwrap_or(message))
         }
         Some(_) if message.contains("missing field") => format!("{message}; add it"),
         _ if full.contains("while ") || message.contains("not allowed") => {

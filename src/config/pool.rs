@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::quoted::maybe_quoted;
 use super::{RateOverride, Schedule, Size};
-use crate::model::{Edition, Hardware, Market, Name, Shape, Span, Time};
+use crate::model::{Hardware, LaunchFingerprint, Market, Name, Shape, Span, Time};
 
 const MIB: u64 = 1 << 20;
 /// What the image is taken to fill of a root volume.
@@ -219,7 +219,7 @@ impl Pool {
     }
 
     /// The scheduler must keep all other work off its nodes.
-    pub fn is_fenced(&self) -> bool {
+    pub fn is_restricted(&self) -> bool {
         self.strict_queues || !self.users.is_empty() || !self.projects.is_empty() || self.requires.is_some()
     }
 
@@ -254,7 +254,7 @@ impl Pool {
             job_memory_bytes: hardware.memory_bytes.saturating_sub(reserve) / MIB * MIB,
             resources: instance_type.resources.clone(),
             price: instance_type.price,
-            edition: Edition::default(),
+            fingerprint: LaunchFingerprint::default(),
         }
     }
 }

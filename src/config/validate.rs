@@ -77,7 +77,7 @@ pub fn faults(config: &Config) -> Vec<Fault> {
         let unique = config.pools[..index].iter().all(|earlier| !earlier.name.eq_ignore_ascii_case(&pool.name));
         checks.require(unique, "name", format!("another pool is called `{}`; rename one", pool.name));
         size_and_queues(config, pool, &mut checks);
-        fence(config, pool, &mut checks);
+        restriction(config, pool, &mut checks);
         launch_settings(pool, &mut checks);
         user_data(config, pool, &mut steps, &mut checks);
         instance_types(config, pool, &mut checks);
@@ -134,11 +134,11 @@ fn ssh(config: &Config, ssh: &SshSettings, checks: &mut Checks<'_>) {
         text.starts_with(|first: char| first != '-')
             && text.chars().all(|letter| letter.is_ascii_alphanumeric() || punctuation.contains(letter))
     };
-    let mend = "write a host's name or address alone; user and port have keys of their own";
+    let fix = "write a host's name or address alone; user and port have keys of their own";
     checks.require(
         is_word(&ssh.host, "-_.") || ssh.host.parse::<std::net::IpAddr>().is_ok(),
         "scheduler.ssh.host",
-        mend,
+        fix,
     );
     checks.require(ssh.user.iter().all(|user| is_word(user, "-_.@")), "scheduler.ssh.user", "write a login name");
     checks.require(ssh.port != Some(0), "scheduler.ssh.port", "write 1 to 65535");
@@ -197,24 +197,24 @@ fn size_and_queues(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
 }
 
 /// A limit that the scheduler has no means to enforce is refused, rather than kept by halves.
-fn fence(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
+fn restriction(config: &Config, pool: &Pool, checks: &mut Checks<'_>) {
     let kind = config.scheduler.kind;
     for (index, user) in pool.users.iter().enumerate() {
         let key = format!("users[{index}]");
         checks.name(user.strip_prefix('@').unwrap_or(user), &key, "-_.");
-        let mend = "Slurm's partitions admit Unix groups, not users; write a group such as \"@genomics\"";
-        checks.require(kind != SchedulerKind::Slurm || user.starts_with('@'), &key, mend);
+        let fix = "Slurm's partitions admit Unix groups, not users; write a group such as \"@genomics\"";
+        checks.require(kind != SchedulerKind::Slurm || user.starts_with('@'), &key, fix);
     }
     for (index, project) in pool.projects.iter().enumerate() {
         checks.name(project, &format!("projects[{index}]"), "-_.");
     }
-    let mend = "Torque cannot keep a queue to accounts; list their users or groups under users";
-    checks.require(kind != SchedulerKind::Torque || pool.projects.is_empty(), "projects", mend);
+    let fix = "Torque cannot keep a queue to accounts; list their users or groups under users";
+    checks.require(kind != SchedulerKind::Torque || pool.projects.is_empty(), "projects", fix);
     if let Some(resource) = &pool.requires {
         checks.name(resource, "requires", "-_.:/");
     }
-    let mend = "a pool that admits only some work needs a host group of its own; remove the key";
-    checks.require(!pool.is_fenced() || pool.hostgroup.is_none(), "hostgroup", mend);
+    let fix = "a pool that admits only some work needs a host group of its own; remove the key";
+    checks.require(!pool.is_restricted() || pool.hostgroup.is_none(), "hostgroup", fix);
 }
 
 fn root_volume(volume: &RootVolume, image: Option<&str>, key: &str, checks: &mut Checks<'_>) {

@@ -13,8 +13,8 @@ use crate::model::{Findings, Instance, InstanceState, Reason, Verdict, names_agr
 pub fn check_pools(config: &Config, findings: &mut Findings) {
     for pool in config.pools.iter().filter(|pool| pool.launch_template.is_none()) {
         let problem = pool.user_data.is_none().then_some("it has no user_data, so only the image can start the daemon");
-        let mend = "save `gridtide print user-data KIND` as a file, and name that in user_data";
-        findings.advise(&format!("pool {}: nodes are told how to join", pool.name), problem, mend);
+        let fix = "save `gridtide print user-data KIND` as a file, and name that in user_data";
+        findings.advise(&format!("pool {}: nodes are told how to join", pool.name), problem, fix);
     }
 }
 
@@ -25,17 +25,17 @@ pub fn check_metrics_file(config: &Config, findings: &mut Findings) {
     let can_be_replaced = std::path::absolute(file)
         .map_err(Into::into)
         .and_then(|file| can_be_filled(probe, file.parent().unwrap_or(&file)));
-    let mend = "give gridtide's user its directory, or choose another metrics_file";
-    findings.test(&format!("{} can be written", file.display()), can_be_replaced, mend);
+    let fix = "give gridtide's user its directory, or choose another metrics_file";
+    findings.test(&format!("{} can be written", file.display()), can_be_replaced, fix);
 }
 
 pub fn check_head(config: &Config, probe: Probe<'_>, findings: &mut Findings) {
     let directory = &config.state_dir;
-    let mend = "give gridtide's user that directory, or choose another state_dir";
-    findings.test(&format!("{} can hold the state", directory.display()), can_hold_state(probe, directory), mend);
+    let fix = "give gridtide's user that directory, or choose another state_dir";
+    findings.test(&format!("{} can hold the state", directory.display()), can_hold_state(probe, directory), fix);
     if let Some(file) = &config.scheduler.hosts_file {
-        let mend = "let gridtide's user write to it, or take out scheduler.hosts_file";
-        findings.test(&format!("{} can hold the nodes' names", file.display()), writable(probe, file), mend);
+        let fix = "let gridtide's user write to it, or take out scheduler.hosts_file";
+        findings.test(&format!("{} can hold the nodes' names", file.display()), writable(probe, file), fix);
     }
     let commands = [
         ("scheduler.before_register", &config.scheduler.before_register),
@@ -77,7 +77,7 @@ fn writable(probe: Probe<'_>, path: &Path) -> Result<()> {
 /// For a scheduler that looks its hosts up by name.
 pub fn check_names(preview: &Preview, probe: Probe<'_>, findings: &mut Findings) {
     const TESTED: &str = "nodes' names resolve on the head";
-    const MEND: &str = "set scheduler.hosts_file to /etc/hosts, and gridtide keeps the names there";
+    const FIX: &str = "set scheduler.hosts_file to /etc/hosts, and gridtide keeps the names there";
     let settings = &preview.config.scheduler;
     // The site's own means publish a name only as its node is registered.
     let published = settings.hosts_file.is_some() || settings.before_register.is_some();
@@ -87,12 +87,12 @@ pub fn check_names(preview: &Preview, probe: Probe<'_>, findings: &mut Findings)
     let foreign = || settings.host_names != HostNames::Full && probe.searches_ec2_names().is_ok_and(|does| !does);
     match nodes.find(|node| !published || registered(node)) {
         Some(node) => {
-            let mend =
-                if published { "see that the head's resolver uses the names that are published for it" } else { MEND };
-            findings.test(TESTED, resolves(probe, node, settings.host_names), mend);
+            let fix =
+                if published { "see that the head's resolver uses the names that are published for it" } else { FIX };
+            findings.test(TESTED, resolves(probe, node, settings.host_names), fix);
         }
         None if !published && foreign() => {
-            findings.advise(TESTED, Some("/etc/resolv.conf does not search EC2's private domain"), MEND);
+            findings.advise(TESTED, Some("/etc/resolv.conf does not search EC2's private domain"), FIX);
         }
         None => findings.untested(TESTED, "it takes a node; check again while one runs"),
     }
@@ -115,13 +115,13 @@ pub fn check_alerts(alerts: &[Reason], findings: &mut Findings) {
     for alert in alerts {
         let sentence = alert.to_string();
         let general = format!("look up `{}` in the manual's page on monitoring", alert.code());
-        let (problem, mend) = sentence.rsplit_once("; ").unwrap_or((&sentence, &general));
+        let (problem, fix) = sentence.rsplit_once("; ").unwrap_or((&sentence, &general));
         match alert {
             Reason::NotEnforced { .. }
             | Reason::PoolHalted { .. }
             | Reason::LaunchRefused { .. }
-            | Reason::ManyOrphans { .. } => findings.require(TESTED, Some(problem), mend),
-            _ => findings.advise(TESTED, Some(problem), mend),
+            | Reason::ManyOrphans { .. } => findings.require(TESTED, Some(problem), fix),
+            _ => findings.advise(TESTED, Some(problem), fix),
         }
     }
     if alerts.is_empty() {

@@ -12,7 +12,7 @@ use super::save_error::{self, SaveErrorFile};
 use super::versioned::{self, Reading, Versioned};
 use super::{Outcome, Store};
 use crate::head::{Head, Lock};
-use crate::model::{InstanceId, Memory, Name, Time, Wish, WishKind};
+use crate::model::{InstanceId, Memory, Name, OperatorAction, OperatorRequest, Time};
 
 const FORMAT: u32 = 1;
 const STATE: &str = "state.json";
@@ -60,13 +60,13 @@ impl FileStore {
         self.head.lock(&self.directory.join("lock"), holder)
     }
 
-    /// Needs no lock: each wish has a file of its own, which is replaced atomically.
-    pub fn wish(&self, wish: &Wish) -> Result<()> {
-        self.write(&self.wish_path(&wish.kind), wish)
+    /// Needs no lock: each request has a file of its own, which is replaced atomically.
+    pub fn request(&self, request: &OperatorRequest) -> Result<()> {
+        self.write(&self.request_path(&request.kind), request)
     }
 
-    pub fn unwish(&self, kind: &WishKind) -> Result<()> {
-        self.head.remove(&self.wish_path(kind))
+    pub fn withdraw(&self, kind: &OperatorAction) -> Result<()> {
+        self.head.remove(&self.request_path(kind))
     }
 
     /// The journal's entries, oldest first.
@@ -84,22 +84,22 @@ impl FileStore {
         Ok(entries(&self.head.read_end(&current, 32 << 10)?).collect())
     }
 
-    fn wish_path(&self, kind: &WishKind) -> PathBuf {
+    fn request_path(&self, kind: &OperatorAction) -> PathBuf {
         let of_pool = |pool: &Option<Name>| pool.clone().unwrap_or_default();
         let (verb, subject) = match kind {
-            WishKind::Pin { instance } => ("pin", instance.0.clone()),
-            WishKind::Drain { instance } => ("drain", instance.0.clone()),
-            WishKind::ForceRemove { instance } => ("remove", instance.0.clone()),
-            WishKind::Release { host } => ("release", host.clone()),
-            WishKind::Trial { pool, .. } => ("trial", pool.clone()),
-            WishKind::PauseLaunches { pool } => ("pause-launches", of_pool(pool)),
-            WishKind::PauseRemovals { pool } => ("pause-removals", of_pool(pool)),
-            WishKind::Resume { pool } => ("resume", of_pool(pool)),
+            OperatorAction::Pin { instance } => ("pin", instance.0.clone()),
+            OperatorAction::Drain { instance } => ("drain", instance.0.clone()),
+            OperatorAction::ForceRemove { instance } => ("remove", instance.0.clone()),
+            OperatorAction::Release { host } => ("release", host.clone()),
+            OperatorAction::Trial { pool, .. } => ("trial", pool.clone()),
+            OperatorAction::PauseLaunches { pool } => ("pause-launches", of_pool(pool)),
+            OperatorAction::PauseRemovals { pool } => ("pause-removals", of_pool(pool)),
+            OperatorAction::Resume { pool } => ("resume", of_pool(pool)),
         };
         self.directory.join("wishes").join(format!("{verb}@{}.json", subject.replace('/', "_")))
     }
 
-    fn wish_files(&self) -> Result<Vec<PathBuf>> {
+    fn request_files(&self) -> Result<Vec<PathBuf>> {
         let directory = self.directory.join("wishes");
         Ok(self
             .head
@@ -158,7 +158,7 @@ impl Store for FileStore {
 
     fn clear(&mut self) -> Result<()> {
         let files = [save_error::NAME, STATE].map(|name| self.directory.join(name));
-        self.wish_files()?.iter().chain(&files).try_for_each(|path| self.head.remove(path))
+        self.request_files()?.iter().chain(&files).try_for_each(|path| self.head.remove(path))
     }
 
     fn also_kept_in(&mut self, directory: &Path, installation: &Name) -> Result<bool> {
@@ -175,25 +175,25 @@ impl Store for FileStore {
         })
     }
 
-    /// An unreadable wish may be a pin, so it is an error.
-    fn wishes(&mut self) -> Result<Vec<Wish>> {
-        let mut wishes = Vec::new();
-        for path in self.wish_files()? {
+    /// An unreadable request may be a pin, so it is an error.
+    fn operator_requests(&mut self) -> Result<Vec<OperatorRequest>> {
+        let mut operator_requests = Vec::new();
+        for path in self.request_files()? {
             match self.read(&path)? {
-                Reading::Whole(wish) => wishes.push(wish),
+                Reading::Whole(request) => operator_requests.push(request),
                 Reading::Missing => {}
                 Reading::Damaged(error) => {
                     return Err(error).with_context(|| format!("{} is damaged; delete it", path.display()));
                 }
             }
         }
-        Ok(wishes)
+        Ok(operator_requests)
     }
 
     /// An administrator may have made it anew since it was read.
-    fn forget(&mut self, wish: &Wish) -> Result<()> {
-        match self.read::<Wish>(&self.wish_path(&wish.kind))? {
-            Reading::Whole(stored) if stored == *wish => self.unwish(&wish.kind),
+    fn forget(&mut self, request: &OperatorRequest) -> Result<()> {
+        match self.read::<OperatorRequest>(&self.request_path(&request.kind))? {
+            Reading::Whole(stored) if stored == *request => self.withdraw(&request.kind),
             _ => Ok(()),
         }
     }

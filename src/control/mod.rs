@@ -4,8 +4,8 @@ mod apply;
 mod check;
 mod daemon;
 mod events;
-mod fence;
 mod files;
+mod lock_guard;
 mod observe;
 mod preview;
 mod save_error;
@@ -22,20 +22,20 @@ use serde::Serialize;
 
 pub use check::{check_alerts, check_head, check_metrics_file, check_names, check_pools};
 pub use daemon::{Daemon, Request};
-pub use fence::Fenced;
 pub use files::{Entry, FileStore};
+pub use lock_guard::LockGuarded;
 pub use preview::Preview;
-pub use site::{HeadSite, SystemClock};
+pub use site::{HeadHooks, SystemClock};
 
 use crate::cloud::Cloud;
 use crate::config::{Config, SiteCommand};
 use crate::model::{
-    Catalogue, Goal, Instance, InstanceId, Memory, Name, Plan, Reason, Shape, Span, Step, Time, Wish, told,
+    Catalogue, Goal, Instance, InstanceId, Memory, Name, OperatorRequest, Plan, Reason, Shape, Span, Step, Time, told,
 };
 use crate::plan;
 use crate::scheduler::Scheduler;
 
-/// Where the state, the wishes and the journal are kept.
+/// Where the state, the operator requests and the journal are kept.
 pub trait Store {
     /// `None` if there is no usable state. With `acting`, a damaged one is set aside.
     fn load(&mut self, acting: bool) -> Result<Option<Memory>>;
@@ -44,18 +44,18 @@ pub trait Store {
     fn save_error(&mut self) -> Option<String> {
         None
     }
-    /// Removes the state and the wishes.
+    /// Removes the state and the operator requests.
     fn clear(&mut self) -> Result<()>;
     /// Whether another directory holds the state of this installation.
     fn also_kept_in(&mut self, directory: &Path, installation: &Name) -> Result<bool>;
-    fn wishes(&mut self) -> Result<Vec<Wish>>;
-    fn forget(&mut self, wish: &Wish) -> Result<()>;
+    fn operator_requests(&mut self) -> Result<Vec<OperatorRequest>>;
+    fn forget(&mut self, request: &OperatorRequest) -> Result<()>;
     fn journal(&mut self, at: Time, outcomes: &[Outcome]) -> Result<()>;
     fn save_console(&mut self, instance: &InstanceId, text: &str) -> Result<()>;
 }
 
 /// The head node's names, and the site's own commands.
-pub trait Site {
+pub trait SiteHooks {
     /// Makes gridtide's block of the hosts file hold exactly these lines.
     fn publish_names(&mut self, file: &Path, lines: &[String]) -> Result<()>;
     /// Fails unless `host` resolves on the head.
@@ -75,7 +75,7 @@ pub struct Ports {
     pub scheduler: Box<dyn Scheduler>,
     pub cloud: Box<dyn Cloud>,
     pub store: Box<dyn Store>,
-    pub site: Box<dyn Site>,
+    pub site: Box<dyn SiteHooks>,
     pub clock: Box<dyn Clock>,
 }
 
@@ -230,13 +230,13 @@ impl Controller {
 
     /// Whether no instance is left, and none can still turn up.
     pub fn is_empty(&self, plan: &Plan) -> bool {
-        plan.nodes.is_empty() && self.memory.launches.is_empty() && self.memory.amnesia == Span::ZERO
+        plan.nodes.is_empty() && self.memory.launches.is_empty() && self.memory.launch_wait == Span::ZERO
     }
 
     /// Takes gridtide's own objects out of the scheduler, once no node is left.
     pub fn uninstall(&mut self) -> Result<()> {
         // Were this cut short, a state that still expected the scheduler's mark would refuse to go on.
-        self.memory.founded = false;
+        self.memory.mark_seen = false;
         self.ports.store.save(&self.memory)?;
         self.ports.scheduler.tear_down()?;
         if let Some(file) = &self.config.scheduler.hosts_file {

@@ -19,10 +19,10 @@ impl Controller {
         Ok(Preview { snapshot: self.observe()?, memory: self.memory, config: self.config })
     }
 
-    /// With a census of `groups`, and of those that jobs and the scheduler's rules name.
-    pub fn preview_with_census(mut self, accounts: Accounts<'_>, groups: &[Name]) -> Result<Preview> {
+    /// With the membership of `groups`, and of those that jobs and the scheduler's rules name.
+    pub fn preview_with_membership(mut self, accounts: Accounts<'_>, groups: &[Name]) -> Result<Preview> {
         let mut snapshot = self.observe()?;
-        scheduler::take_census(&mut *self.ports.scheduler, accounts, &mut snapshot.cluster, groups)
+        scheduler::read_membership(&mut *self.ports.scheduler, accounts, &mut snapshot.cluster, groups)
             .context("cannot read the groups and what binds them")?;
         Ok(Preview { snapshot, memory: self.memory, config: self.config })
     }
@@ -43,11 +43,11 @@ impl Controller {
         // Instances first: a host is then never seen before its instance could have been.
         let mut instances = self.ports.cloud.instances().context("cannot list the instances")?;
         let mut cluster = self.ports.scheduler.observe(&shapes).context("cannot read the scheduler")?;
-        ensure!(cluster.prospects.len() == shapes.len(), "the scheduler's adapter did not describe every shape");
+        ensure!(cluster.shape_offers.len() == shapes.len(), "the scheduler's adapter did not describe every shape");
         self.identify(&catalogue, &cluster, &instances)?;
         plan::restore_predecessors(&self.config, &mut cluster, &self.memory);
         let unknown = self.look_for_missing(&cluster, &mut instances)?;
-        let wishes = self.ports.store.wishes()?;
+        let operator_requests = self.ports.store.operator_requests()?;
         let exits = self.new_exits(&mut cluster);
         Ok(Snapshot {
             now: self.ports.clock.now(),
@@ -58,7 +58,7 @@ impl Controller {
             instances,
             unknown,
             exits,
-            wishes,
+            operator_requests,
         })
     }
 
@@ -97,12 +97,12 @@ impl Controller {
                     config.cloud.listing_lag
                 );
                 self.memory.history_lost = true;
-                self.memory.amnesia = config.cloud.listing_lag;
+                self.memory.launch_wait = config.cloud.listing_lag;
                 self.memory.spend.incomplete = true;
                 installation
             }
         });
-        self.memory.founded |= marked.is_some();
+        self.memory.mark_seen |= marked.is_some();
         Ok(())
     }
 

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Clock, Site};
+use super::{Clock, SiteHooks};
 use crate::config::SiteCommand;
 use crate::head::{self, Command, Head};
 use crate::model::{Instance, Name, Reason, Span, Time};
 
-pub struct HeadSite {
+pub struct HeadHooks {
     pub head: Arc<dyn Head>,
     pub timeout: Span,
 }
 
-impl Site for HeadSite {
+impl SiteHooks for HeadHooks {
     fn publish_names(&mut self, file: &Path, lines: &[String]) -> Result<()> {
         head::keep_block(&*self.head, file, lines)
     }
@@ -41,7 +41,7 @@ impl Site for HeadSite {
     }
 }
 
-impl HeadSite {
+impl HeadHooks {
     /// Runs the `event_command`.
     pub fn tell(&self, site: &SiteCommand, cluster: &Name, event: &Reason) -> Result<()> {
         let message = event.to_string().replace(char::is_control, " ");

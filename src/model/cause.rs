@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Block, Name, Quantity, SeatState, Time, told};
+use super::{Block, Name, Quantity, QueueState, Time, told};
 
 #[derive(Debug, Clone, PartialEq, Serialize, displaydoc::Display, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "code", rename_all = "snake_case")]
@@ -78,7 +78,7 @@ pub enum Cause {
     /// the cluster has too little {resource} left
     SharedResource { resource: Name },
     /// queue {queue} is {state}
-    QueueClosed { queue: Name, state: SeatState },
+    QueueClosed { queue: Name, state: QueueState },
     /// reservation {name} holds every node, new ones too, until {until}
     Reserved { name: Name, until: Time },
     /// it might not end before reservation {name} takes every node, from {from} until {until}; with a shorter time limit it can start sooner
@@ -196,7 +196,7 @@ pub enum Misfit {
     /// the job wants the host to itself, and other jobs run there
     NotEmpty,
     /// queue {queue} is {state}
-    QueueClosed { queue: Name, state: SeatState },
+    QueueClosed { queue: Name, state: QueueState },
     /// reservation {name} holds it until {until}
     Reserved { name: Name, until: Time },
     /// reservation {name} takes it from {from} until {until}, and the job might not have ended by then

@@ -10,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
-    Census, Condition, Host, Job, JobId, LimitSet, Name, Offer, Owner, OwnerId, Quantity, Request, RequestId,
+    Condition, Host, Job, JobId, LimitSet, Membership, Name, Offer, Owner, OwnerId, Quantity, Request, RequestId,
     Reservation, Resource, ResourceId, Run, Stock, Terms, TermsId,
 };
 
@@ -29,7 +29,8 @@ pub struct Cluster {
     #[serde(default)]
     pub conditions: BTreeMap<Name, Condition>,
     /// What an empty node would offer in its pool's queues, for each shape that was asked about.
-    pub prospects: Vec<Offer>,
+    #[serde(rename = "prospects")]
+    pub shape_offers: Vec<Offer>,
     pub reservations: Vec<Reservation>,
     pub tables: Tables,
     /// In the order in which the scheduler considers them.
@@ -39,25 +40,29 @@ pub struct Cluster {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub task_ids: Vec<(JobId, JobId)>,
     /// What setting up the scheduler would change, a phrase each.
-    pub chores: Vec<String>,
+    #[serde(rename = "chores")]
+    pub setup_changes: Vec<String>,
     /// Placeholders, present or to come, that need a line in the head's hosts file.
     pub placeholder_names: Vec<Name>,
     /// What an administrator should know about this reading, a sentence each.
     pub warnings: Vec<String>,
-    /// By pool: why the scheduler would let work onto its nodes that the pool does not admit, and the mend.
+    /// By pool: why the scheduler would let work onto its nodes that the pool does not admit, and the fix.
     #[serde(default)]
-    pub breaches: BTreeMap<Name, String>,
+    #[serde(rename = "breaches")]
+    pub unenforced: BTreeMap<Name, String>,
     #[serde(default)]
-    pub habits: Habits,
+    #[serde(rename = "habits")]
+    pub quirks: Quirks,
     /// Empty unless it was asked for.
     #[serde(default)]
-    pub census: Census,
+    #[serde(rename = "census")]
+    pub membership: Membership,
 }
 
 /// Where schedulers differ in a way that decisions must allow for.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Habits {
+pub struct Quirks {
     /// A node's daemon creates its host, so until then there is nothing to register.
     pub nodes_join_themselves: bool,
     /// A suspended job does not resume while one of its hosts is closed.

@@ -19,11 +19,13 @@ pub enum Verdict {
     /// gridtide works, but slower or dearer than it could.
     Warning {
         problem: String,
-        mend: String,
+        #[serde(rename = "mend")]
+        fix: String,
     },
     Failed {
         problem: String,
-        mend: String,
+        #[serde(rename = "mend")]
+        fix: String,
     },
     /// It cannot be tested now, which is no fault.
     Untested {
@@ -46,20 +48,20 @@ impl Findings {
     }
 
     /// Records whether something that must work did, and hands on its result.
-    pub fn test<T>(&mut self, tested: &str, result: Result<T, impl Display>, mend: &str) -> Option<T> {
-        self.require(tested, result.as_ref().err().map(|problem| format!("{problem:#}")), mend);
+    pub fn test<T>(&mut self, tested: &str, result: Result<T, impl Display>, fix: &str) -> Option<T> {
+        self.require(tested, result.as_ref().err().map(|problem| format!("{problem:#}")), fix);
         result.ok()
     }
 
     /// A problem is a failure.
-    pub fn require(&mut self, tested: &str, problem: Option<impl Into<String>>, mend: &str) {
-        let failure = problem.map(|problem| Verdict::Failed { problem: problem.into(), mend: mend.into() });
+    pub fn require(&mut self, tested: &str, problem: Option<impl Into<String>>, fix: &str) {
+        let failure = problem.map(|problem| Verdict::Failed { problem: problem.into(), fix: fix.into() });
         self.add(tested, failure.unwrap_or(Verdict::Passed));
     }
 
     /// A problem is a warning.
-    pub fn advise(&mut self, tested: &str, problem: Option<impl Into<String>>, mend: &str) {
-        let warning = problem.map(|problem| Verdict::Warning { problem: problem.into(), mend: mend.into() });
+    pub fn advise(&mut self, tested: &str, problem: Option<impl Into<String>>, fix: &str) {
+        let warning = problem.map(|problem| Verdict::Warning { problem: problem.into(), fix: fix.into() });
         self.add(tested, warning.unwrap_or(Verdict::Passed));
     }
 

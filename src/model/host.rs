@@ -25,7 +25,7 @@ pub struct Host {
     pub offer: Offer,
 }
 
-/// Whether gridtide has closed a host. An administrator's doing shows in [`SeatState`] instead.
+/// Whether gridtide has closed a host. An administrator's doing shows in [`QueueState`] instead.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Gate {
@@ -36,7 +36,7 @@ pub enum Gate {
     Closed,
 }
 
-/// What the scheduler says of a host beyond the state of its seats.
+/// What the scheduler says of a host beyond the state of its queue instances.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
@@ -54,10 +54,11 @@ pub enum Condition {
 /// What a host, or a new node of some shape, offers.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Offer {
-    /// Shared by all its seats. Without slots here, only the seats limit them.
+    /// Shared by all its queue instances. Without slots here, only the queue instances limit them.
     pub stock: SmallVec<[Stock; 2]>,
     pub traits: Arc<Traits>,
-    pub seats: SmallVec<[Seat; 1]>,
+    #[serde(rename = "seats")]
+    pub queue_instances: SmallVec<[QueueInstance; 1]>,
 }
 
 impl Offer {
@@ -68,8 +69,13 @@ impl Offer {
 
     /// Its slots in all, and how many of them are free.
     pub fn slots(&self) -> Stock {
-        let of_seats = self.seats.iter().filter_map(|seat| Stock::find(&seat.stock, ResourceId::SLOTS));
-        let (total, free) = of_seats.fold((0.0, 0.0), |(total, free), seat| (total + seat.total, free + seat.free));
+        let of_queues = self
+            .queue_instances
+            .iter()
+            .filter_map(|queue_instance| Stock::find(&queue_instance.stock, ResourceId::SLOTS));
+        let (total, free) = of_queues.fold((0.0, 0.0), |(total, free), queue_instance| {
+            (total + queue_instance.total, free + queue_instance.free)
+        });
         match Stock::find(&self.stock, ResourceId::SLOTS) {
             Some(own) if total > 0.0 => Stock { total: own.total.min(total), free: own.free.min(free), ..*own },
             Some(own) => *own,
@@ -117,18 +123,18 @@ impl Window {
 
 /// One queue on one host.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct QueueInstance {
     pub queue: Name,
-    pub state: SeatState,
-    /// What jobs use up in this seat alone, such as the queue's own slots.
+    pub state: QueueState,
+    /// What jobs use up in this queue instance alone, such as the queue's own slots.
     pub stock: SmallVec<[Stock; 1]>,
     pub rules: Arc<QueueRules>,
 }
 
-/// A seat's state apart from the host's [`Gate`] and from whether the host is reachable.
+/// A queue instance's state apart from the host's [`Gate`] and from whether the host is reachable.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, displaydoc::Display)]
 #[serde(rename_all = "snake_case")]
-pub enum SeatState {
+pub enum QueueState {
     /// open
     Open,
     /// disabled

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Edition, JobId, Name, Time};
+use super::{JobId, LaunchFingerprint, Name, Time};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct InstanceId(pub Name);
@@ -81,7 +81,8 @@ pub struct Tags {
     pub launch: Name,
     /// The multi-host job that it was bought for.
     pub job: Option<JobId>,
-    pub edition: Option<Edition>,
+    #[serde(rename = "edition")]
+    pub fingerprint: Option<LaunchFingerprint>,
     /// It is on its way out, and is never registered or opened again.
     pub retired: bool,
     /// Who pinned it and why.
@@ -170,7 +171,8 @@ pub struct Shape {
     /// On demand, for an hour.
     pub price: Option<f64>,
     #[serde(default)]
-    pub edition: Edition,
+    #[serde(rename = "edition")]
+    pub fingerprint: LaunchFingerprint,
 }
 
 /// One request for instances. Sent again with the same token, it launches nothing more.

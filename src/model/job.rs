@@ -77,7 +77,7 @@ pub enum Block {
     Reservation,
     /// The scheduler has not taken it in. The text says why, and the remedy.
     Unseen(Name),
-    /// The scheduler's own words for anything else that more hosts would not mend.
+    /// The scheduler's own words for anything else that more hosts would not fix.
     Other(Name),
     /// gridtide could not read this part of it.
     Unreadable(Name),

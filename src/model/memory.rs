@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Edition, Experience, Installation, InstanceId, Interest, JobId, Market, Name, Order, Predecessor, Refusal, Span,
-    Time,
+    Experience, Installation, InstanceId, Interest, JobId, LaunchFingerprint, Market, Name, Order, Predecessor,
+    Refusal, Span, Time,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,17 +16,20 @@ use super::{
 pub struct Memory {
     pub installation: Option<Installation>,
     /// The installation's mark has been seen in the scheduler.
-    pub founded: bool,
+    #[serde(rename = "founded")]
+    pub mark_seen: bool,
     pub last_tick: Option<Time>,
     pub last_failed_read: Option<Time>,
     pub clock: ClockMemory,
     /// After the state was lost: how much of the cloud's listing lag is still to be waited out.
-    pub amnesia: Span,
+    #[serde(rename = "amnesia")]
+    pub launch_wait: Span,
     pub launches: Vec<LaunchRecord>,
     /// Hashed, because every step of a tick looks up every node.
     pub nodes: FxHashMap<InstanceId, NodeMemory>,
     /// Instances that were lately seen gone, which a lagging listing may show alive once more.
-    pub buried: BTreeMap<InstanceId, Time>,
+    #[serde(rename = "buried")]
+    pub recently_gone: BTreeMap<InstanceId, Time>,
     pub pools: BTreeMap<Name, PoolMemory>,
     pub backoffs: Vec<Backoff>,
     pub many_orphans_since: Option<Time>,
@@ -131,7 +134,8 @@ pub struct NodeMemory {
     pub resumed: u32,
     pub retired: bool,
     /// Its failure or interruption has been dealt with.
-    pub mourned: bool,
+    #[serde(rename = "mourned")]
+    pub failure_counted: bool,
     pub replaced: bool,
     /// It is being drained for the starving job.
     pub making_room: bool,
@@ -196,17 +200,19 @@ pub struct PoolMemory {
     pub interest: BTreeMap<Name, Interest>,
 }
 
-/// The latest launch of an edition whose node joined.
+/// The latest launch of a launch fingerprint whose node joined.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Proof {
-    pub edition: Edition,
+    #[serde(rename = "edition")]
+    pub fingerprint: LaunchFingerprint,
     pub launched: Time,
 }
 
 /// The node of a `gridtide launch --test`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
-    pub wished: Time,
+    #[serde(rename = "wished")]
+    pub requested: Time,
     pub instance: InstanceId,
 }
 

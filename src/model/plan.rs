@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Cause, InstanceId, JobId, Market, Name, Order, Reason, Time, Wish, all_told, told};
+use super::{Cause, InstanceId, JobId, Market, Name, OperatorRequest, Order, Reason, Time, all_told, told};
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Plan {
@@ -79,8 +79,11 @@ pub enum Action {
     Nudge {
         jobs: Vec<JobId>,
     },
-    ForgetWish {
-        wish: Wish,
+    #[serde(rename = "forget_wish")]
+    #[strum(serialize = "forget_wish")]
+    ForgetRequest {
+        #[serde(rename = "wish")]
+        request: OperatorRequest,
     },
 }
 
@@ -152,7 +155,7 @@ impl fmt::Display for Action {
                 write!(f, "launch {count} × {instance_type}{} in pool {pool}", market.suffix())
             }
             Self::Nudge { jobs } => write!(f, "have the scheduler look again at {} job(s)", jobs.len()),
-            Self::ForgetWish { wish } => write!(f, "forget a wish of {}", wish.by),
+            Self::ForgetRequest { request } => write!(f, "forget a wish of {}", request.by),
         }
     }
 }

@@ -77,7 +77,9 @@ pub enum Reason {
     /// it was released by {by}
     Released { by: Name },
     /// the wish has been fulfilled, or its node is gone
-    WishSpent,
+    #[serde(rename = "wish_spent")]
+    #[strum(serialize = "wish_spent")]
+    RequestFulfilled,
 
     // Why a node stays.
     /// it runs {tasks} task(s), such as job {job}

@@ -122,7 +122,7 @@ pub enum Charge {
     PerJob,
 }
 
-/// A numeric resource of a host, of a seat or of the whole cluster.
+/// A numeric resource of a host, of a queue instance or of the whole cluster.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Stock {
     pub resource: ResourceId,

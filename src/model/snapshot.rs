@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::chain;
 use serde::{Deserialize, Serialize};
 
-use super::{Catalogue, Cluster, Exit, Instance, InstanceId, Name, ResourceId, Shape, Tables, Time, Wish};
+use super::{Catalogue, Cluster, Exit, Instance, InstanceId, Name, OperatorRequest, ResourceId, Shape, Tables, Time};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -13,7 +13,7 @@ pub struct Snapshot {
     pub goal: Goal,
     pub cluster: Cluster,
     pub catalogue: Arc<Catalogue>,
-    /// Sorted by pool and type, and parallel to `cluster.prospects`.
+    /// Sorted by pool and type, and parallel to `cluster.shape_offers`.
     pub shapes: Arc<[Shape]>,
     /// Those with the cluster's tag, and those that hosts or the state name.
     pub instances: Vec<Instance>,
@@ -21,7 +21,8 @@ pub struct Snapshot {
     pub unknown: Vec<InstanceId>,
     /// Since the last tick.
     pub exits: Vec<Exit>,
-    pub wishes: Vec<Wish>,
+    #[serde(rename = "wishes")]
+    pub operator_requests: Vec<OperatorRequest>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,26 +47,32 @@ impl Snapshot {
         let Tables { owners, terms, requests } = &cluster.tables;
         let waiting = cluster.waiting.iter().map(|job| (job.owner, job.request));
         let mut jobs = waiting.chain(cluster.running.iter().map(|run| (run.owner, run.request)));
-        self.shapes.len() == cluster.prospects.len()
+        self.shapes.len() == cluster.shape_offers.len()
             && jobs.all(|(owner, request)| (owner.0 as usize) < owners.len() && (request.0 as usize) < requests.len())
-            && cluster.census.members.iter().all(|member| (member.0 as usize) < owners.len())
+            && cluster.membership.members.iter().all(|member| (member.0 as usize) < owners.len())
             && requests.iter().all(|request| (request.terms.0 as usize) < terms.len())
             && resources_named(cluster).all(|resource| usize::from(resource.0) < cluster.resources.len())
     }
 }
 
 fn resources_named(cluster: &Cluster) -> impl Iterator<Item = ResourceId> {
-    let offers = || cluster.hosts.iter().map(|host| &host.offer).chain(&cluster.prospects);
-    let seats = || offers().flat_map(|offer| &offer.seats);
-    let stocks = chain!(&cluster.shared, offers().flat_map(|offer| &offer.stock), seats().flat_map(|seat| &seat.stock));
-    let labels = offers().flat_map(|offer| &offer.traits.labels).chain(seats().flat_map(|seat| &seat.rules.labels));
+    let offers = || cluster.hosts.iter().map(|host| &host.offer).chain(&cluster.shape_offers);
+    let queue_instances = || offers().flat_map(|offer| &offer.queue_instances);
+    let stocks = chain!(
+        &cluster.shared,
+        offers().flat_map(|offer| &offer.stock),
+        queue_instances().flat_map(|queue_instance| &queue_instance.stock)
+    );
+    let labels = offers()
+        .flat_map(|offer| &offer.traits.labels)
+        .chain(queue_instances().flat_map(|queue_instance| &queue_instance.rules.labels));
     chain!(
         [ResourceId::SLOTS, ResourceId::TIME],
         stocks.map(|stock| stock.resource),
         labels.map(|label| label.resource),
-        seats().flat_map(|seat| &seat.rules.bounds).map(|(resource, _)| *resource),
+        queue_instances().flat_map(|queue_instance| &queue_instance.rules.bounds).map(|(resource, _)| *resource),
         cluster.tables.requests.iter().flat_map(|request| &request.asks).map(|ask| ask.resource),
-        cluster.census.default_asks.values().flatten().map(|ask| ask.resource),
+        cluster.membership.default_asks.values().flatten().map(|ask| ask.resource),
         cluster.tables.terms.iter().flat_map(|terms| &terms.labels).map(|(resource, _)| *resource),
     )
 }

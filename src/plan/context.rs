@@ -3,7 +3,9 @@
 use std::cell::{Cell, OnceCell};
 
 use crate::config::Config;
-use crate::model::{Action, Cluster, Memory, Name, Plan, Reason, Snapshot, Span, Step, Time, Wish, WishKind};
+use crate::model::{
+    Action, Cluster, Memory, Name, OperatorAction, OperatorRequest, Plan, Reason, Snapshot, Span, Step, Time,
+};
 
 /// One tick counts as at most this long where a wrong clock must not cut a wait short.
 const LONGEST_TRUSTED_GAP: Span = Span::minutes(2);
@@ -59,25 +61,28 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub fn wish(&self, wanted: impl Fn(&WishKind) -> bool) -> Option<&'a Wish> {
-        latest_wish(&self.snapshot.wishes, wanted)
+    pub fn request(&self, wanted: impl Fn(&OperatorAction) -> bool) -> Option<&'a OperatorRequest> {
+        latest_request(&self.snapshot.operator_requests, wanted)
     }
 
     /// Whether an administrator has resumed `pool`, or everything, since `time`.
     pub fn resumed_since(&self, pool: Option<&Name>, time: Time) -> bool {
         let covers = |named: &Option<Name>| named.is_none() || named.as_ref() == pool;
-        self.wish(|kind| matches!(kind, WishKind::Resume { pool } if covers(pool)))
-            .is_some_and(|wish| self.came_since(wish, time))
+        self.request(|kind| matches!(kind, OperatorAction::Resume { pool } if covers(pool)))
+            .is_some_and(|request| self.came_since(request, time))
     }
 
-    /// A wish from a clock that is ahead waits for its time, or it would go on undoing all until then.
-    pub fn came_since(&self, wish: &Wish, time: Time) -> bool {
-        (time..=self.now()).contains(&wish.at)
+    /// An operator request from a clock that is ahead waits for its time, or it would go on undoing all until then.
+    pub fn came_since(&self, request: &OperatorRequest, time: Time) -> bool {
+        (time..=self.now()).contains(&request.at)
     }
 }
 
-pub fn latest_wish(wishes: &[Wish], wanted: impl Fn(&WishKind) -> bool) -> Option<&Wish> {
-    wishes.iter().filter(|wish| wanted(&wish.kind)).max_by_key(|wish| wish.at)
+pub fn latest_request(
+    operator_requests: &[OperatorRequest],
+    wanted: impl Fn(&OperatorAction) -> bool,
+) -> Option<&OperatorRequest> {
+    operator_requests.iter().filter(|request| wanted(&request.kind)).max_by_key(|request| request.at)
 }
 
 /// Every deadline is judged here, so the plan knows when the next one falls.

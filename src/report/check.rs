@@ -47,11 +47,11 @@ impl Display for CheckReport {
                 let (word, style, notes) = match verdict {
                     Verdict::Passed => ("ok", AnsiColor::Green.on_default(), vec![]),
                     Verdict::Untested { why } => ("untested", Style::new().dimmed(), vec![why.clone()]),
-                    Verdict::Warning { problem, mend } => {
-                        ("warning", AnsiColor::Yellow.on_default(), told(problem, mend))
+                    Verdict::Warning { problem, fix } => {
+                        ("warning", AnsiColor::Yellow.on_default(), told(problem, fix))
                     }
-                    Verdict::Failed { problem, mend } => {
-                        ("FAILED", AnsiColor::Red.on_default().bold(), told(problem, mend))
+                    Verdict::Failed { problem, fix } => {
+                        ("FAILED", AnsiColor::Red.on_default().bold(), told(problem, fix))
                     }
                 };
                 writeln!(f, "  {style}{word:8}{style:#}  {}", printable(tested))?;
@@ -70,6 +70,6 @@ impl Display for CheckReport {
     }
 }
 
-fn told(problem: &str, mend: &str) -> Vec<String> {
-    vec![format!("but: {problem}"), format!("mend: {mend}")]
+fn told(problem: &str, fix: &str) -> Vec<String> {
+    vec![format!("but: {problem}"), format!("mend: {fix}")]
 }

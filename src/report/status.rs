@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::plan::{self, age};
 use super::text::{count, section, table};
 use crate::config::Budget;
-use crate::model::{Name, Plan, Span, Time, Wish, WishKind};
+use crate::model::{Name, OperatorAction, OperatorRequest, Plan, Span, Time};
 use crate::plan::Planned;
 
 #[derive(Serialize)]
@@ -17,7 +17,8 @@ pub struct StatusReport<'a> {
     /// Of the acting controller.
     last_tick: Option<Time>,
     budget: &'a Budget,
-    wishes: &'a [Wish],
+    #[serde(rename = "wishes")]
+    operator_requests: &'a [OperatorRequest],
     #[serde(flatten)]
     plan: &'a Plan,
     #[serde(skip)]
@@ -33,7 +34,7 @@ impl<'a> StatusReport<'a> {
             cluster: &config.cluster,
             last_tick,
             budget: &config.budget,
-            wishes: &snapshot.wishes,
+            operator_requests: &snapshot.operator_requests,
             plan,
             priced: plan.spend.this_month > 0.0 || snapshot.shapes.iter().any(|shape| shape.price.is_some()),
             longest_silence: (config.interval * 5).max(Span::minutes(5)),
@@ -57,14 +58,14 @@ impl<'a> StatusReport<'a> {
     }
 }
 
-fn pause(wish: &Wish) -> Option<String> {
-    let (what, pool) = match &wish.kind {
-        WishKind::PauseLaunches { pool } => ("launches", pool),
-        WishKind::PauseRemovals { pool } => ("removals", pool),
+fn pause(request: &OperatorRequest) -> Option<String> {
+    let (what, pool) = match &request.kind {
+        OperatorAction::PauseLaunches { pool } => ("launches", pool),
+        OperatorAction::PauseRemovals { pool } => ("removals", pool),
         _ => return None,
     };
     let pools = pool.as_ref().map_or("all pools".into(), |pool| format!("pool {pool}"));
-    Some(format!("{what} in {pools}, since {}, by {}", wish.at, wish.signature()))
+    Some(format!("{what} in {pools}, since {}, by {}", request.at, request.signature()))
 }
 
 impl Display for StatusReport<'_> {
@@ -81,7 +82,7 @@ impl Display for StatusReport<'_> {
             None => writeln!(f, "There has been no tick yet; `gridtide run` starts them.")?,
         }
         plan::alerts(f, plan)?;
-        section(f, "Paused:", self.wishes.iter().filter_map(pause))?;
+        section(f, "Paused:", self.operator_requests.iter().filter_map(pause))?;
         let pools = plan.pools.iter().map(|pool| {
             let [nodes, min, max] = [pool.nodes, pool.min_nodes, pool.max_nodes].map(|nodes| nodes.to_string());
             let launches = if pool.obstacles.is_empty() { "allowed".into() } else { pool.obstacles.iter().join("; ") };

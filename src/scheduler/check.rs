@@ -33,16 +33,16 @@ pub fn check(config: &Arc<Config>, head: &Arc<dyn Head>, shapes: &[Shape]) -> Fi
         Some(_) => "in scheduler.ssh.env",
         None => "in this shell, and for the service in /etc/gridtide/environment",
     };
-    let mend = format!("set PATH {environment}, or correct scheduler.kind");
-    if findings.test("its commands are installed", installed(probe, programs), &mend).is_none() {
+    let fix = format!("set PATH {environment}, or correct scheduler.kind");
+    if findings.test("its commands are installed", installed(probe, programs), &fix).is_none() {
         return findings;
     }
-    let mend = format!("start it, or set the variables by which its commands find it {environment}");
-    if findings.test("it answers", ping(kind, probe.head, probe.timeout), &mend).is_some()
+    let fix = format!("start it, or set the variables by which its commands find it {environment}");
+    if findings.test("it answers", ping(kind, probe.head, probe.timeout), &fix).is_some()
         && let Err(error) = check(config, head, shapes, &mut findings)
     {
-        let mend = "mend what the message names, and check again for the tests that follow";
-        findings.require("its settings can be read, and suit the pools", Some(format!("{error:#}")), mend);
+        let fix = "mend what the message names, and check again for the tests that follow";
+        findings.require("its settings can be read, and suit the pools", Some(format!("{error:#}")), fix);
     }
     findings
 }

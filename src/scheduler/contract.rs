@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Enrolment, Scheduler};
+use super::{Registration, Scheduler};
 use crate::head::{Answer, Command, Head, Local, Output, Scripted};
 use crate::model::{
-    Block, Cluster, Ending, Gate, Host, Installation, InstanceId, JobId, Name, RunState, SeatState, Shape, Span,
+    Block, Cluster, Ending, Gate, Host, Installation, InstanceId, JobId, Name, QueueState, RunState, Shape, Span,
 };
 
 /// The users, machines and administrator around a scheduler that starts with no host and no job.
@@ -64,7 +64,7 @@ pub fn check(bench: &mut dyn Bench) {
     let untouched = bench.configuration();
     let mut story = Story { scheduler: bench.connect(), shapes: [bench.shape()], bench };
     story.reading_changes_nothing(&untouched);
-    story.setting_up_leaves_no_chores();
+    story.setting_up_leaves_no_setup_changes();
     let (node, job) = story.a_job_accepted_at_zero_hosts_runs_on_the_first_node();
     story.a_closed_host_takes_no_job_and_keeps_its_own(&node, job);
     story.opening_leaves_an_administrators_word_alone(&node);
@@ -133,21 +133,24 @@ impl Story<'_> {
     fn reading_changes_nothing(&mut self, untouched: &str) {
         let cluster = self.observe();
         assert_eq!((&cluster.installation, cluster.hosts.len(), cluster.waiting.len()), (&None, 0, 0));
-        assert!(!cluster.chores.is_empty());
-        assert_eq!(cluster.prospects.len(), 1);
-        assert_eq!(cluster.prospects[0].slots().free, f64::from(self.shapes[0].slots));
-        assert_eq!(cluster.prospects[0].seats[0].state, SeatState::Open);
+        assert!(!cluster.setup_changes.is_empty());
+        assert_eq!(cluster.shape_offers.len(), 1);
+        assert_eq!(cluster.shape_offers[0].slots().free, f64::from(self.shapes[0].slots));
+        assert_eq!(cluster.shape_offers[0].queue_instances[0].state, QueueState::Open);
         assert_eq!(self.scheduler.exits(None).unwrap().0, []);
         assert_eq!(self.bench.configuration(), untouched);
     }
 
-    fn setting_up_leaves_no_chores(&mut self) {
+    fn setting_up_leaves_no_setup_changes(&mut self) {
         self.scheduler.set_up(&installation(), &self.shapes).unwrap();
         let once = self.bench.configuration();
         self.scheduler.set_up(&installation(), &self.shapes).unwrap();
         assert_eq!(self.bench.configuration(), once);
         for cluster in [self.observe(), self.bench.connect().observe(&self.shapes).unwrap()] {
-            assert_eq!((cluster.installation, cluster.chores, cluster.hosts), (Some(installation()), vec![], vec![]));
+            assert_eq!(
+                (cluster.installation, cluster.setup_changes, cluster.hosts),
+                (Some(installation()), vec![], vec![])
+            );
         }
     }
 
@@ -160,7 +163,7 @@ impl Story<'_> {
 
         let (node, instance) = self.bench.boot();
         for _ in 0..2 {
-            self.scheduler.register(Enrolment { host: &node, instance: &instance, shape: &self.shapes[0] }).unwrap();
+            self.scheduler.register(Registration { host: &node, instance: &instance, shape: &self.shapes[0] }).unwrap();
         }
         let slots = f64::from(self.shapes[0].slots);
         let is_busy = |host: &Host| host.reachable && host.occupied && host.offer.slots().free == slots - 1.0;
@@ -206,7 +209,7 @@ impl Story<'_> {
         self.scheduler.open(node).unwrap();
         self.scheduler.clear_errors(node).unwrap();
         let host = self.host(node);
-        assert_eq!((host.gate, host.offer.seats[0].state), (Gate::Open, SeatState::Disabled));
+        assert_eq!((host.gate, host.offer.queue_instances[0].state), (Gate::Open, QueueState::Disabled));
         self.bench.set_disabled(node, false);
     }
 
@@ -248,7 +251,7 @@ impl Story<'_> {
         self.scheduler.deregister(node).unwrap();
         self.scheduler.deregister(node).unwrap();
         assert_eq!(self.scheduler.recheck(std::slice::from_ref(node), true).unwrap().hosts, []);
-        assert_eq!(self.observe().chores, [""; 0]);
+        assert_eq!(self.observe().setup_changes, [""; 0]);
         self.end(rerunnable, Action::Delete);
     }
 
@@ -274,7 +277,7 @@ impl Story<'_> {
         self.scheduler.set_up(&installation(), &self.shapes).unwrap();
         let instance = InstanceId("i-0000000000000bad".into());
         assert!(
-            self.scheduler.register(Enrolment { host: &host, instance: &instance, shape: &self.shapes[0] }).is_err()
+            self.scheduler.register(Registration { host: &host, instance: &instance, shape: &self.shapes[0] }).is_err()
         );
         assert_eq!(self.host(&host).instance, None);
     }

@@ -1,10 +1,10 @@
 //! The site's scheduler. Each dialect ends in its adapter.
 
-mod census;
 mod check;
 #[cfg(test)]
 pub mod contract;
 pub mod gridengine;
+mod membership;
 mod probe;
 pub mod slurm;
 mod survey;
@@ -17,8 +17,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use self::probe::Probe;
-pub use census::take_census;
 pub use check::check;
+pub use membership::read_membership;
 pub use survey::{Survey, ping, setup_advice, survey};
 
 use crate::config::{Config, SchedulerKind};
@@ -27,7 +27,7 @@ use crate::model::{Cluster, Exit, Installation, InstanceId, JobId, Name, Owner, 
 
 /// A node as the scheduler is to know it.
 #[derive(Debug, Clone, Copy)]
-pub struct Enrolment<'a> {
+pub struct Registration<'a> {
     pub host: &'a Name,
     pub instance: &'a InstanceId,
     pub shape: &'a Shape,
@@ -48,7 +48,7 @@ pub trait Scheduler {
     /// and means something only to the adapter. Without one, reading starts from now.
     fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)>;
 
-    /// Does the chores: writes the installation's mark, and keeps the queues open to every job
+    /// Does the set-up changes: writes the installation's mark, and keeps the queues open to every job
     /// that one of `shapes` could run.
     fn set_up(&mut self, installation: &Installation, shapes: &[Shape]) -> Result<()>;
 
@@ -61,7 +61,7 @@ pub trait Scheduler {
     }
 
     /// Makes the node a host that records its instance. It never takes over a static host.
-    fn register(&mut self, node: Enrolment<'_>) -> Result<()>;
+    fn register(&mut self, node: Registration<'_>) -> Result<()>;
 
     /// Stops new jobs from landing, and leaves running ones and an administrator's settings alone.
     fn close(&mut self, host: &Name) -> Result<()>;
@@ -76,7 +76,7 @@ pub trait Scheduler {
     /// requeued, and the others ended.
     fn evict(&mut self, host: &Name, rerun_all: bool) -> Result<()>;
 
-    /// Takes a host's seats out of their error state.
+    /// Takes a host's queue instances out of their error state.
     fn clear_errors(&mut self, host: &Name) -> Result<()>;
 
     /// Puts a host back in service if it still shows as [`Returned`](crate::model::Condition::Returned).
@@ -84,10 +84,10 @@ pub trait Scheduler {
         Ok(())
     }
 
-    /// Fills in the census of a reading: enrols `members` as a job of theirs would show them, adds
+    /// Fills in the membership of a reading: enrols `members` as a job of theirs would show them, adds
     /// the limits that bind them, and says what each queue gives a job that asks for nothing.
-    fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
-        cluster.enrol(members);
+    fn add_members(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
+        cluster.add_members(members);
         Ok(())
     }
 

@@ -42,8 +42,14 @@ impl Cloud for Sim {
             let zone = world.catalogue.zone_of(order.subnet.as_ref()).cloned();
             let zone = zone.unwrap_or_else(|| format!("{}a", world.config.cloud.region).into());
             let (installation, pool, launch) = (installation.clone(), order.pool.clone(), token.clone());
-            let tags =
-                Tags { installation, pool, launch, job: order.job, edition: Some(shape.edition), ..Tags::default() };
+            let tags = Tags {
+                installation,
+                pool,
+                launch,
+                job: order.job,
+                fingerprint: Some(shape.fingerprint),
+                ..Tags::default()
+            };
             launched.extend((0..order.count).map(|_| world.launch(shape, order.market, zone.clone(), tags.clone())));
         }
         Ok(launched.into_iter().map(|index| world.machines[index].instance.id.clone()).collect())

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use smallvec::SmallVec;
 
 use super::World;
-use crate::model::{Name, SeatState, Shape, Time};
+use crate::model::{Name, QueueState, Shape, Time};
 
 #[derive(Debug, Clone)]
 pub struct ExecHost {
@@ -20,7 +20,7 @@ pub struct ExecHost {
     /// By the autoscaler.
     pub closed: bool,
     /// An administrator's doing, or an error.
-    pub state: SeatState,
+    pub state: QueueState,
     /// When it last became empty, or ceased to be.
     pub since: Time,
 }
@@ -43,7 +43,7 @@ impl World {
             memory: shape.job_memory_bytes,
             free_memory: shape.job_memory_bytes,
             closed: false,
-            state: SeatState::Open,
+            state: QueueState::Open,
             since: machine.map_or(self.now(), |index| self.machines[index].ready.max(self.now())),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::World;
 use super::world::Event;
-use crate::model::{JobId, Name, SeatState};
+use crate::model::{JobId, Name, QueueState};
 
 impl World {
     pub fn set_held(&mut self, job: JobId, held: bool) {
@@ -29,7 +29,7 @@ impl World {
         }
     }
 
-    pub fn set_state(&mut self, host: &Name, state: SeatState) {
+    pub fn set_state(&mut self, host: &Name, state: QueueState) {
         self.hosts[host].state = state;
         self.unsettled = true;
     }

@@ -35,7 +35,7 @@ pub use rehearsal::rehearse;
 pub use world::{Setup, World};
 
 use crate::config::{Config, SiteCommand};
-use crate::control::{Clock, Controller, Mode, Ports, Site};
+use crate::control::{Clock, Controller, Mode, Ports, SiteHooks};
 use crate::model::{Instance, Name, Time};
 
 #[derive(Clone)]
@@ -74,7 +74,7 @@ impl Clock for Sim {
 }
 
 /// Every name resolves, and the site's commands succeed without being run.
-impl Site for Sim {
+impl SiteHooks for Sim {
     fn publish_names(&mut self, _: &Path, _: &[String]) -> Result<()> {
         Ok(())
     }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::hosts::ExecHost;
 use super::{JobSpec, World};
-use crate::model::{Name, SeatState, Share, Spread};
+use crate::model::{Name, QueueState, Share, Spread};
 
 impl World {
     /// Starts every waiting job that has room.
@@ -33,7 +33,7 @@ impl World {
     }
 
     fn has_room(&self, host: &ExecHost) -> bool {
-        host.free_slots > 0 && !host.closed && host.state == SeatState::Open && self.is_reachable(host)
+        host.free_slots > 0 && !host.closed && host.state == QueueState::Open && self.is_reachable(host)
     }
 
     fn shares_for(&self, spec: &JobSpec, roomy: &[usize]) -> Option<SmallVec<[Share; 1]>> {

@@ -45,7 +45,7 @@ fn install(sim: &Sim, instance_type: &str, nodes: u64) -> Result<()> {
     let tags = Tags {
         installation: installation.id.clone(),
         pool: shape.pool.clone(),
-        edition: Some(shape.edition),
+        fingerprint: Some(shape.fingerprint),
         ..Tags::default()
     };
     for _ in 0..nodes {

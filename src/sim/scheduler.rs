@@ -10,10 +10,10 @@ use super::hosts::ExecHost;
 use super::{JobSpec, Sim, World};
 use crate::model::{
     Ask, Block, Charge, Cluster, Ending, Exit, Gate, Host, Installation, Job, JobExtra, JobId, Layout, Name, Offer,
-    Owner, OwnerId, Pattern, Place, QueueRules, Request, RequestId, Resource, ResourceId, Run, RunState, Seat,
-    SeatState, Shape, Stock, Tables, Terms, Traits, Unit,
+    Owner, OwnerId, Pattern, Place, QueueInstance, QueueRules, QueueState, Request, RequestId, Resource, ResourceId,
+    Run, RunState, Shape, Stock, Tables, Terms, Traits, Unit,
 };
-use crate::scheduler::{Enrolment, Scheduler};
+use crate::scheduler::{Registration, Scheduler};
 
 const MEMORY: ResourceId = ResourceId(2);
 
@@ -57,7 +57,7 @@ impl Scheduler for Sim {
         Ok(())
     }
 
-    fn register(&mut self, Enrolment { host, instance, shape }: Enrolment<'_>) -> Result<()> {
+    fn register(&mut self, Registration { host, instance, shape }: Registration<'_>) -> Result<()> {
         let mut world = self.master()?;
         let machine = world.machine_index(instance).with_context(|| format!("there is no instance {instance}"))?;
         match world.hosts.get(host) {
@@ -91,8 +91,8 @@ impl Scheduler for Sim {
 
     fn clear_errors(&mut self, host: &Name) -> Result<()> {
         self.change_host(host, |host| {
-            if host.state == SeatState::Error {
-                host.state = SeatState::Open;
+            if host.state == QueueState::Error {
+                host.state = QueueState::Open;
             }
         })
     }
@@ -142,11 +142,11 @@ fn read(world: &World, shapes: &[Shape], concerns: impl Fn(Option<&Name>) -> boo
         resources: resources.map(|(name, unit)| Resource::new(Name::new_static(name), unit)).into(),
         queues: world.config.pools.iter().flat_map(|pool| &pool.queues).sorted().dedup().cloned().collect(),
         hosts,
-        prospects: shapes.iter().map(|shape| offer(&world.new_host(shape, None), &traits, &rules)).collect(),
+        shape_offers: shapes.iter().map(|shape| offer(&world.new_host(shape, None), &traits, &rules)).collect(),
         tables: requests.tables,
         waiting,
         running,
-        chores: world.installation.is_none().then(|| "record the installation".into()).into_iter().collect(),
+        setup_changes: world.installation.is_none().then(|| "record the installation".into()).into_iter().collect(),
         ..Cluster::default()
     }
 }
@@ -154,13 +154,17 @@ fn read(world: &World, shapes: &[Shape], concerns: impl Fn(Option<&Name>) -> boo
 fn offer(host: &ExecHost, traits: &Arc<Traits>, rules: &Arc<QueueRules>) -> Offer {
     let slots = Stock { resource: ResourceId::SLOTS, total: host.slots.into(), free: host.free_slots.into() };
     let memory = Stock { resource: MEMORY, total: host.memory as f64, free: host.free_memory as f64 };
-    let seat = |queue: &Name| Seat {
+    let queue_instance = |queue: &Name| QueueInstance {
         queue: queue.clone(),
         state: host.state,
         stock: Default::default(),
         rules: rules.clone(),
     };
-    Offer { stock: [slots, memory].into(), traits: traits.clone(), seats: host.queues.iter().map(seat).collect() }
+    Offer {
+        stock: [slots, memory].into(),
+        traits: traits.clone(),
+        queue_instances: host.queues.iter().map(queue_instance).collect(),
+    }
 }
 
 /// The tables of one reading. Neighbouring jobs are mostly alike, so the last answer is kept.

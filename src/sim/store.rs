@@ -6,12 +6,12 @@ use anyhow::Result;
 
 use super::Sim;
 use crate::control::{Outcome, Store};
-use crate::model::{InstanceId, Memory, Name, Time, Wish};
+use crate::model::{InstanceId, Memory, Name, OperatorRequest, Time};
 
 #[derive(Debug, Clone, Default)]
 pub struct Disk {
     pub state: Option<Memory>,
-    pub wishes: Vec<Wish>,
+    pub operator_requests: Vec<OperatorRequest>,
     pub journal: Vec<(Time, Outcome)>,
     /// The state and the journal are thrown away, which saves a long run their time and memory.
     pub discards: bool,
@@ -30,7 +30,7 @@ impl Store for Sim {
 
     fn clear(&mut self) -> Result<()> {
         let disk = &mut self.world().disk;
-        (disk.state, disk.wishes) = (None, Vec::new());
+        (disk.state, disk.operator_requests) = (None, Vec::new());
         Ok(())
     }
 
@@ -38,12 +38,12 @@ impl Store for Sim {
         Ok(false)
     }
 
-    fn wishes(&mut self) -> Result<Vec<Wish>> {
-        Ok(self.world().disk.wishes.clone())
+    fn operator_requests(&mut self) -> Result<Vec<OperatorRequest>> {
+        Ok(self.world().disk.operator_requests.clone())
     }
 
-    fn forget(&mut self, wish: &Wish) -> Result<()> {
-        self.world().disk.wishes.retain(|known| known.kind != wish.kind);
+    fn forget(&mut self, request: &OperatorRequest) -> Result<()> {
+        self.world().disk.operator_requests.retain(|known| known.kind != request.kind);
         Ok(())
     }
 

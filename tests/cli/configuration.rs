@@ -3,7 +3,7 @@
 use crate::sandbox::{CONFIG, Sandbox};
 
 #[test]
-fn a_mistake_is_refused_with_its_line_its_key_and_the_mend() {
+fn a_mistake_is_refused_with_its_line_its_key_and_the_fix() {
     let mistakes = [
         ("    max_node: 3", "pools[0]: unknown key `max_node`; did you mean `max_nodes`?"),
         ("    max_nodes: 3", "pools[0]: the key `max_nodes` is repeated; keep only one"),

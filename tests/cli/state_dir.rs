@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use crate::sandbox::Sandbox;
 
-fn wishes(sandbox: &Sandbox) -> Vec<String> {
+fn operator_requests(sandbox: &Sandbox) -> Vec<String> {
     let files = fs::read_dir(sandbox.path("state/wishes")).unwrap();
     let mut names: Vec<String> = files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
@@ -16,15 +16,15 @@ fn pause_and_resume_reach_only_what_they_name() {
     let sandbox = Sandbox::default();
     sandbox.succeeds("pause general --why 'new image'");
     sandbox.succeeds("resume general --removals");
-    assert_eq!(wishes(&sandbox), ["pause-launches@general.json"]);
+    assert_eq!(operator_requests(&sandbox), ["pause-launches@general.json"]);
 
     sandbox.succeeds("pause --removals --why audit");
     let said = sandbox.succeeds("resume general");
     assert!(said.contains("still paused") && said.contains("audit"), "{said}");
-    assert_eq!(wishes(&sandbox), ["pause-removals@.json", "resume@general.json"]);
+    assert_eq!(operator_requests(&sandbox), ["pause-removals@.json", "resume@general.json"]);
 
     sandbox.succeeds("resume");
-    assert_eq!(wishes(&sandbox), ["resume@.json", "resume@general.json"]);
+    assert_eq!(operator_requests(&sandbox), ["resume@.json", "resume@general.json"]);
     assert!(sandbox.fails(2, "pause genral").contains("use one of general"));
 }
 

@@ -1,4 +1,4 @@
-//! From an installed binary to a working cluster: `init`, then `check` with its failures and mends.
+//! From an installed binary to a working cluster: `init`, then `check` with its failures and fixes.
 
 use std::fs;
 use std::process::Output;
@@ -46,8 +46,8 @@ impl Check {
         findings.map(|finding| finding["tested"].as_str().unwrap()).collect()
     }
 
-    /// The command between backticks in the mend of a finding.
-    fn mend_for(&self, tested: &str) -> &str {
+    /// The command between backticks in the fix of a finding.
+    fn fix_for(&self, tested: &str) -> &str {
         let finding = self.0.iter().find(|finding| finding["tested"] == tested).unwrap();
         finding["mend"].as_str().unwrap().split('`').nth(1).unwrap()
     }
@@ -66,7 +66,7 @@ fn a_job_runs_and_the_cluster_returns_to_zero(lab: &Lab) {
 
 #[test]
 #[ignore = "needs the lab: run tests/run"]
-fn gridengine_goes_from_init_through_checks_mends_to_a_job() {
+fn gridengine_goes_from_init_through_checks_fixes_to_a_job() {
     const OPEN: &str = "pool general: all.q accepts jobs at zero nodes";
     let lab = Lab::gridengine();
     let everything =
@@ -87,7 +87,7 @@ fn gridengine_goes_from_init_through_checks_mends_to_a_job() {
         ["pool general: the subnets exist", &state, rights, submit, "the pools' nodes would be in their queues"];
     assert_eq!(check.with("failed"), expected);
 
-    lab.run(&[rights, submit].map(|tested| check.mend_for(tested)).join("; "));
+    lab.run(&[rights, submit].map(|tested| check.fix_for(tested)).join("; "));
     lab.run("mkdir state; chown alice state; qconf -ssconf | sed 's/^load_formula.*/load_formula slots/' >s; qconf -Msconf s");
     lab.configure(&config);
     assert_eq!(Check::run_as_alice(&lab).with("failed"), [""; 0]);
@@ -101,7 +101,7 @@ fn gridengine_goes_from_init_through_checks_mends_to_a_job() {
 
 #[test]
 #[ignore = "needs the lab: run tests/run"]
-fn slurm_goes_from_init_through_checks_mends_to_a_job() {
+fn slurm_goes_from_init_through_checks_fixes_to_a_job() {
     const OPEN: &str = "pool general: batch accepts jobs at zero nodes";
     let lab = Lab::slurm();
     let reconfigure = |edit: &str| lab.run(&format!("sed -i '{edit}' /etc/slurm/slurm.conf; scontrol reconfigure"));
@@ -115,7 +115,7 @@ fn slurm_goes_from_init_through_checks_mends_to_a_job() {
     let expected = ["gridtide may add, close and delete hosts", "MaxNodeCount leaves room for the pools", OPEN];
     assert_eq!(check.with("failed")[1..], expected);
     assert!(check.with("warning").contains(&PACKING));
-    lab.run(check.mend_for(OPEN));
+    lab.run(check.fix_for(OPEN));
     lab.configure(&config);
 
     reconfigure(
@@ -126,7 +126,7 @@ fn slurm_goes_from_init_through_checks_mends_to_a_job() {
     assert_eq!(check.with("failed"), [OPEN]);
     reconfigure(&format!(
         "s/^NodeSet=.*/{}\\nEnforcePartLimits=ALL/; s/Nodes=other/Nodes=gridtide-general/",
-        check.mend_for(OPEN)
+        check.fix_for(OPEN)
     ));
     a_job_runs_and_the_cluster_returns_to_zero(&lab);
 }

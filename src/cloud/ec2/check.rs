@@ -32,8 +32,8 @@ fn allowed<T>(dry_run: Result<T, Failure>) -> Result<(), Failure> {
 impl Ec2 {
     pub fn check(&self) -> Vec<Finding> {
         let mut findings = Findings::default();
-        let mend = "give gridtide an instance role, AWS_PROFILE or keys, and check cloud.region and the way to AWS";
-        if findings.test("AWS accepts the credentials", self.account(), mend).is_some() {
+        let fix = "give gridtide an instance role, AWS_PROFILE or keys, and check cloud.region and the way to AWS";
+        if findings.test("AWS accepts the credentials", self.account(), fix).is_some() {
             self.check_reading(&mut findings);
             self.check_rights_over_nodes(&mut findings);
             for pool in &self.config.pools {
@@ -59,8 +59,8 @@ impl Ec2 {
     /// The policy grants these by the instance's tags, so an invented id would prove nothing.
     fn check_rights_over_nodes(&self, findings: &mut Findings) {
         let (api, ec2) = (&self.api, &self.api.ec2);
-        let mend = "allow ec2:DescribeInstances, or upgrade gridtide if the tags are newer";
-        let listed = findings.test("the cluster's instances can be read", self.list_cluster(), mend);
+        let fix = "allow ec2:DescribeInstances, or upgrade gridtide if the tags are newer";
+        let listed = findings.test("the cluster's instances can be read", self.list_cluster(), fix);
         let Some(node) = listed.into_iter().flatten().find(|node| node.state != InstanceState::Gone) else {
             for action in ["CreateTags", "TerminateInstances", "GetConsoleOutput"] {
                 findings.untested(&format!("ec2:{action} is allowed"), "it takes a node; check again while one runs");
@@ -95,15 +95,15 @@ impl Ec2 {
             findings.test(tested, self.groups_suit(pool, &subnets), &correct("security_groups"));
         }
         if !subnets.is_empty() && !types.is_empty() {
-            let mend = "take out the type or the subnet, or give them pools of their own";
-            findings.test("the types are offered in the subnets' zones", self.offered(pool, &subnets), mend);
+            let fix = "take out the type or the subnet, or give them pools of their own";
+            findings.test("the types are offered in the subnets' zones", self.offered(pool, &subnets), fix);
         }
         let mut template = None;
         if pool.launch_template.is_some() {
             let read = findings.test("the launch template exists", self.template(pool), &correct("launch_template"));
             let Some(data) = read.flatten() else { return };
-            let mend = "take that out of the template";
-            findings.test("the launch template suits a pool", template_suits(pool, &data), mend);
+            let fix = "take that out of the template";
+            findings.test("the launch template suits a pool", template_suits(pool, &data), fix);
             template = Some(data);
         }
         let image_of =
@@ -122,9 +122,9 @@ impl Ec2 {
             }
         }
         for &market in pool.market.markets().iter().filter(|_| !types.is_empty()) {
-            let mend = format!("correct what EC2 names; if the call was denied, {GRANT}, with iam:PassRole");
+            let fix = format!("correct what EC2 names; if the call was denied, {GRANT}, with iam:PassRole");
             let dry_runs = self.rehearse_launches(pool, &types, market);
-            findings.test(&format!("ec2:RunInstances is allowed ({market})"), dry_runs, &mend);
+            findings.test(&format!("ec2:RunInstances is allowed ({market})"), dry_runs, &fix);
         }
     }
 

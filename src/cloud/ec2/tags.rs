@@ -6,14 +6,14 @@ use itertools::Itertools;
 
 use crate::cloud::Launch;
 use crate::config::Pool;
-use crate::model::{Edition, JobId, Name, Tag, Tags};
+use crate::model::{JobId, LaunchFingerprint, Name, Tag, Tags};
 
 pub const CLUSTER: &str = "gridtide:cluster";
 const POOL: &str = "gridtide:pool";
 const INSTALLATION: &str = "gridtide:installation";
 const LAUNCH: &str = "gridtide:launch";
 const JOB: &str = "gridtide:job";
-const EDITION: &str = "gridtide:edition";
+const FINGERPRINT: &str = "gridtide:edition";
 const FORMAT: &str = "gridtide:format";
 const RETIRED: &str = "gridtide:retired";
 const PINNED: &str = "gridtide:pinned";
@@ -32,7 +32,7 @@ pub fn at_launch(cluster: &str, pool: &Pool, launch: Launch<'_>) -> Vec<Ec2Tag> 
         tag(POOL, &pool.name),
         tag(INSTALLATION, launch.installation),
         tag(LAUNCH, launch.token),
-        tag(EDITION, write_edition(launch.shape.edition)),
+        tag(FINGERPRINT, write_fingerprint(launch.shape.fingerprint)),
         tag(FORMAT, THIS_FORMAT),
     ];
     tags.extend(launch.order.job.map(|job| tag(JOB, job)));
@@ -43,14 +43,14 @@ pub fn at_launch(cluster: &str, pool: &Pool, launch: Launch<'_>) -> Vec<Ec2Tag> 
     tags
 }
 
-fn write_edition(Edition { image, template, user_data }: Edition) -> String {
+fn write_fingerprint(LaunchFingerprint { image, template, user_data }: LaunchFingerprint) -> String {
     format!("{image:x}/{}/{user_data:x}", template.map(|digest| format!("{digest:x}")).unwrap_or_default())
 }
 
-fn read_edition(text: &str) -> Option<Edition> {
+fn read_fingerprint(text: &str) -> Option<LaunchFingerprint> {
     let (image, template, user_data) =
         text.split('/').map(|digest| u32::from_str_radix(digest, 16).ok()).collect_tuple()?;
-    Some(Edition { image: image?, template, user_data: user_data? })
+    Some(LaunchFingerprint { image: image?, template, user_data: user_data? })
 }
 
 /// An empty value clears a tag, which spares the right to delete tags.
@@ -95,7 +95,7 @@ pub fn read(tags: &[Ec2Tag]) -> Tags {
         pool: name(POOL).unwrap_or_default(),
         launch: name(LAUNCH).unwrap_or_default(),
         job: value(JOB).and_then(|job| job.parse().ok()).map(JobId),
-        edition: value(EDITION).and_then(read_edition),
+        fingerprint: value(FINGERPRINT).and_then(read_fingerprint),
         retired: value(RETIRED).is_some() && not_understood.is_none(),
         pinned: name(PINNED),
         quarantined: value(QUARANTINED)
@@ -120,7 +120,7 @@ mod tests {
             pool: "general".into(),
             launch: "gridtide-77".into(),
             job: Some(JobId(12)),
-            edition: Some(Edition { image: 10, template: Some(11), user_data: 12 }),
+            fingerprint: Some(LaunchFingerprint { image: 10, template: Some(11), user_data: 12 }),
             retired: true,
             pinned: Some("alice".into()),
             quarantined: Some(crate::model::Time::from_unix(1_767_225_600)),
@@ -130,9 +130,9 @@ mod tests {
     }
 
     #[test]
-    fn any_text_is_no_edition_or_one_that_reads_back_the_same() {
-        for edition in mangled("1a2b/3c/4d5e", 2000).filter_map(|text| read_edition(&text)) {
-            assert_eq!(read_edition(&write_edition(edition)), Some(edition));
+    fn any_text_is_no_fingerprint_or_one_that_reads_back_the_same() {
+        for fingerprint in mangled("1a2b/3c/4d5e", 2000).filter_map(|text| read_fingerprint(&text)) {
+            assert_eq!(read_fingerprint(&write_fingerprint(fingerprint)), Some(fingerprint));
         }
     }
 }

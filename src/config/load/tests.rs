@@ -55,7 +55,7 @@ fn a_template_that_lacks_a_variable_is_refused() {
 }
 
 #[test]
-fn a_refusal_has_the_key_the_line_and_the_mend() {
+fn a_refusal_has_the_key_the_line_and_the_fix() {
     let cases = [
         ("    max_node: 3\n", "f, line 13: pools[0]: unknown key `max_node`; did you mean `max_nodes`?"),
         ("    max_nodes: 3\n", "f, line 13: pools[0]: the key `max_nodes` is repeated; keep only one"),

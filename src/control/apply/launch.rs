@@ -29,7 +29,7 @@ impl Applier<'_> {
     }
 
     fn launch_once(&mut self, order: Order) -> Result<Vec<InstanceId>> {
-        ensure!(self.founded, "the scheduler could not be set up");
+        ensure!(self.mark_seen, "the scheduler could not be set up");
         ensure!(order.job.is_none_or(|job| !self.short_of_nodes.contains(&job)), "its job did not get its other nodes");
         let Controller { ports, memory, .. } = &mut *self.controller;
         if let Some(said) = plan::refused_just_now(memory, &order, self.snapshot) {

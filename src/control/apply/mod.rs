@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::{Controller, Fate, Outcome};
 use crate::config::{HostNames, SiteCommand};
 use crate::model::{Action, Instance, InstanceId, InstanceState, JobId, Name, Plan, Snapshot, Step, Tag, names_agree};
-use crate::scheduler::Enrolment;
+use crate::scheduler::Registration;
 
 /// Placeholders get loopback addresses, which no machine can have.
 const FIRST_PLACEHOLDER: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
@@ -28,7 +28,7 @@ struct Applier<'a> {
     controller: &'a mut Controller,
     snapshot: &'a Snapshot,
     /// The scheduler has the installation's mark, without which nothing may be launched.
-    founded: bool,
+    mark_seen: bool,
     names_published: bool,
     /// Multi-host jobs that did not get a part of their nodes.
     short_of_nodes: Vec<JobId>,
@@ -37,11 +37,11 @@ struct Applier<'a> {
 
 impl Controller {
     pub(super) fn apply(&mut self, snapshot: &Snapshot, plan: &Plan) -> Vec<Outcome> {
-        let founded = snapshot.cluster.installation.is_some();
+        let mark_seen = snapshot.cluster.installation.is_some();
         let mut applier = Applier {
             controller: self,
             snapshot,
-            founded,
+            mark_seen,
             names_published: false,
             short_of_nodes: Vec::new(),
             terminated: Vec::new(),
@@ -92,7 +92,7 @@ impl<'a> Applier<'a> {
             Action::Resume { host } => ports.scheduler.resume(host),
             Action::Evict { host } => ports.scheduler.evict(host, self.controller.config.lost_nodes.rerun_all),
             Action::Nudge { jobs } => ports.scheduler.nudge(jobs),
-            Action::ForgetWish { wish } => ports.store.forget(wish),
+            Action::ForgetRequest { request } => ports.store.forget(request),
             Action::SaveConsole { instance } => {
                 ports.cloud.console_output(instance).and_then(|text| ports.store.save_console(instance, &text))
             }
@@ -105,14 +105,14 @@ impl<'a> Applier<'a> {
     fn set_up(&mut self) -> Result<()> {
         self.publish_names(&[])?;
         let Controller { ports, memory, .. } = &mut *self.controller;
-        if !self.founded {
+        if !self.mark_seen {
             // A scheduler with an id and no state beside it would look like lost state.
             ports.store.save(memory)?;
         }
         ports
             .scheduler
             .set_up(memory.installation.as_ref().context("there is no installation")?, &self.snapshot.shapes)?;
-        (self.founded, memory.founded) = (true, true);
+        (self.mark_seen, memory.mark_seen) = (true, true);
         Ok(())
     }
 
@@ -137,7 +137,7 @@ impl<'a> Applier<'a> {
         if ports.scheduler.resolves_names() {
             ports.site.resolve(host)?;
         }
-        ports.scheduler.register(Enrolment { host, instance: id, shape: &self.snapshot.shapes[shape] })
+        ports.scheduler.register(Registration { host, instance: id, shape: &self.snapshot.shapes[shape] })
     }
 
     /// The site is always given the name that `host_names` chooses, however the scheduler lists the host.
@@ -184,7 +184,7 @@ impl<'a> Applier<'a> {
             let (address, full) = (instance.address?, instance.dns_name.as_ref()?);
             // The scheduler takes the first name as the host's own, and its daemon needs both.
             let first = match config.scheduler.host_names {
-                HostNames::Auto if cluster.habits.compares_full_names => full,
+                HostNames::Auto if cluster.quirks.compares_full_names => full,
                 style => style.of(full),
             };
             let other = [full.as_str(), HostNames::Short.of(full)].into_iter().find(|name| *name != first);

@@ -100,14 +100,17 @@ impl Applier<'_> {
             let mut cluster =
                 if hosts.is_empty() { Default::default() } else { ports.scheduler.recheck(&hosts, dependents)? };
             restore_predecessors(config, &mut cluster, memory);
-            Ok((cluster, ports.store.wishes()?))
+            Ok((cluster, ports.store.operator_requests()?))
         };
-        let Some((cluster, wishes)) = batch.shared(read().context("the second read failed"), |_| true) else { return };
+        let Some((cluster, operator_requests)) = batch.shared(read().context("the second read failed"), |_| true)
+        else {
+            return;
+        };
         // A job may have come and gone since the first read, and left files for its dependents.
         let exits = dependents.then(|| ports.scheduler.exits(memory.exits_cursor.as_deref())).transpose();
         let exits = batch.shared(exits.context("keep_for_dependents needs the accounting"), has_dependents);
         let exits = exits.flatten().unwrap_or_default().0;
-        let second = SecondRead::new(config, &cluster, &exits, &wishes, ports.clock.now());
+        let second = SecondRead::new(config, &cluster, &exits, &operator_requests, ports.clock.now());
         batch.stage(|removal| Ok(second.objection(removal, memory)));
     }
 

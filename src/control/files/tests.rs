@@ -44,13 +44,13 @@ fn all_of_a_state_of_format_1_is_read_and_written_back() {
 }
 
 #[test]
-fn wishes_of_format_1_are_read_and_can_be_found_again() {
+fn requests_of_format_1_are_read_and_can_be_found_again() {
     let mut store = store_in(FIXTURES);
-    let wishes = store.wishes().unwrap();
-    assert_eq!(wishes.len(), 8);
-    for wish in wishes {
-        assert_eq!(wish.signature(), "alice: repairs");
-        assert!(store.wish_path(&wish.kind).exists(), "{wish:?}");
+    let operator_requests = store.operator_requests().unwrap();
+    assert_eq!(operator_requests.len(), 8);
+    for request in operator_requests {
+        assert_eq!(request.signature(), "alice: repairs");
+        assert!(store.request_path(&request.kind).exists(), "{request:?}");
     }
 }
 
@@ -86,27 +86,32 @@ fn a_migration_keeps_the_old_file() {
     let (directory, mut store) = store_with(older);
     let memory = store.load(true).unwrap().unwrap();
     store.save(&memory).unwrap();
-    assert!(memory.founded);
+    assert!(memory.mark_seen);
     assert_eq!(fs::read_to_string(directory.path().join("state.json.format-0")).unwrap(), older);
 }
 
 #[test]
-fn a_damaged_wish_is_an_error_because_it_may_be_a_pin() {
+fn a_damaged_request_is_an_error_because_it_may_be_a_pin() {
     let (directory, mut store) = store_with("");
     Local.replace(&directory.path().join("wishes/pin@i-0a.json"), b"{").unwrap();
-    assert!(store.wishes().unwrap_err().to_string().ends_with("pin@i-0a.json is damaged; delete it"));
+    assert!(store.operator_requests().unwrap_err().to_string().ends_with("pin@i-0a.json is damaged; delete it"));
 }
 
 #[test]
-fn forgetting_a_wish_spares_one_that_has_just_taken_its_place() {
+fn forgetting_a_request_spares_one_that_has_just_taken_its_place() {
     let (_directory, mut store) = store_with("");
-    let old = Wish { kind: WishKind::Resume { pool: None }, by: "alice".into(), why: None, at: Time::from_unix(1) };
-    let new = Wish { at: Time::from_unix(2), ..old.clone() };
-    store.wish(&new).unwrap();
+    let old = OperatorRequest {
+        kind: OperatorAction::Resume { pool: None },
+        by: "alice".into(),
+        why: None,
+        at: Time::from_unix(1),
+    };
+    let new = OperatorRequest { at: Time::from_unix(2), ..old.clone() };
+    store.request(&new).unwrap();
     store.forget(&old).unwrap();
-    assert_eq!(store.wishes().unwrap().len(), 1);
+    assert_eq!(store.operator_requests().unwrap().len(), 1);
     store.forget(&new).unwrap();
-    assert_eq!(store.wishes().unwrap(), []);
+    assert_eq!(store.operator_requests().unwrap(), []);
 }
 
 #[test]
@@ -118,7 +123,7 @@ fn no_stored_file_panics() {
         mangled(&fixture(name), 1000).filter(is_whole).count()
     }
     assert!((1..500).contains(&whole::<Memory>(STATE)));
-    assert!((1..500).contains(&whole::<Wish>("wishes/trial@general.json")));
+    assert!((1..500).contains(&whole::<OperatorRequest>("wishes/trial@general.json")));
     assert!(mangled(&fixture(JOURNALS[1]), 1000).all(|text| entries(text.as_bytes()).count() <= 2));
 }
 

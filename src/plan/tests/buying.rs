@@ -75,6 +75,6 @@ fn a_host_in_load_alarm_is_not_supply() {
     world.add_static("static1", 4, "");
     let id = world.submit(job());
     assert_eq!(world.plan().why(id), "fits_now");
-    world.host("static1").offer.seats[0].state = SeatState::Alarm;
+    world.host("static1").offer.queue_instances[0].state = QueueState::Alarm;
     assert_eq!(world.plan().bought(), "1 m7i.xlarge");
 }

@@ -9,12 +9,12 @@ const WITH_GPUS: &str = "{ name: m7i.xlarge, price: 0.2 }, { name: g5.12xlarge, 
 /// Its types have one socket, and two threads a core unless they are of an `a` family.
 fn threaded(types: &str, allocation: Allocation) -> World {
     let mut world = World::with_types(types);
-    for (shape, offer) in world.snapshot.shapes.iter().zip(&mut world.snapshot.cluster.prospects) {
+    for (shape, offer) in world.snapshot.shapes.iter().zip(&mut world.snapshot.cluster.shape_offers) {
         let threads = if shape.instance_type.contains("a.") { 1 } else { 2 };
         let (cores_per_socket, threads_per_core) = (shape.slots / threads, threads);
         let topology = Topology { sockets: 1, cores_per_socket, threads_per_core, slots_per_core: threads };
         Arc::make_mut(&mut offer.traits).topology = Some(topology);
-        Arc::make_mut(&mut offer.seats[0].rules).allocation = allocation;
+        Arc::make_mut(&mut offer.queue_instances[0].rules).allocation = allocation;
     }
     world
 }

@@ -48,7 +48,7 @@ fn a_dependent_keeps_no_node_unless_the_pool_asks_for_it() {
 #[test]
 fn a_dependency_that_the_scheduler_forgets_is_remembered_for_as_long_as_its_job() {
     let mut world = World::new(KEEPING);
-    world.cluster().habits.forgets_met_dependencies = true;
+    world.cluster().quirks.forgets_met_dependencies = true;
     world.submit(held_after(Predecessor::Id(JobId(70))));
     world.plan();
 
@@ -93,7 +93,7 @@ fn after_the_state_is_lost_a_node_stays_for_every_job_that_may_depend_on_an_unse
         (true, plain, "possible_dependent"),
     ] {
         let mut world = World::new(KEEPING);
-        world.cluster().habits.forgets_met_dependencies = forgets;
+        world.cluster().quirks.forgets_met_dependencies = forgets;
         let node = world.add_node("m7i.xlarge");
         world.submit(spec.clone());
         world.memory.history_lost = true;
@@ -114,7 +114,7 @@ fn after_the_state_is_lost_a_node_stays_for_every_job_that_may_depend_on_an_unse
 fn a_long_gap_counts_as_lost_state_only_where_the_scheduler_forgets() {
     for (forgets, gap, reason) in [(true, "7m", "possible_dependent"), (true, "5m", "idle"), (false, "7m", "idle")] {
         let mut world = World::new(KEEPING);
-        world.cluster().habits.forgets_met_dependencies = forgets;
+        world.cluster().quirks.forgets_met_dependencies = forgets;
         let node = world.add_node("m7i.xlarge");
         world.submit(job().blocked(Block::Held));
         world.plan();

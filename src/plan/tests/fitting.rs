@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::*;
 
 fn rules(world: &mut World) -> &mut QueueRules {
-    Arc::make_mut(&mut world.cluster().prospects[0].seats[0].rules)
+    Arc::make_mut(&mut world.cluster().shape_offers[0].queue_instances[0].rules)
 }
 
 /// What is bought for one job alone, or else why nothing is.
@@ -89,7 +89,7 @@ fn queue_lists_with_wildcards_choose_the_pool() {
     assert_eq!(verdict(&world, job().queues("l*")), "1 r7i.2xlarge");
     assert_eq!(verdict(&world, job().queues("none.q,sh?rt.q")), "1 m7i.xlarge");
     assert_eq!(verdict(&world, job().queues("gpu*")), "no pool serves a queue that it may use");
-    Arc::make_mut(&mut world.cluster().prospects[1].traits).groups = vec!["@big".into()];
+    Arc::make_mut(&mut world.cluster().shape_offers[1].traits).groups = vec!["@big".into()];
     assert_eq!(verdict(&world, job().queues("*@@big")), "1 r7i.2xlarge");
 }
 
@@ -133,8 +133,8 @@ fn a_queues_time_limit_is_compared_with_the_jobs() {
 #[test]
 fn a_disabled_queue_or_one_outside_its_hours_gets_no_node() {
     let mut world = World::new("");
-    for (state, says) in [(SeatState::Disabled, "disabled"), (SeatState::OffHours, "closed by its calendar")] {
-        world.cluster().prospects[0].seats[0].state = state;
+    for (state, says) in [(QueueState::Disabled, "disabled"), (QueueState::OffHours, "closed by its calendar")] {
+        world.cluster().shape_offers[0].queue_instances[0].state = state;
         assert_eq!(verdict(&world, job()), format!("queue all.q is {says}"));
     }
 }
@@ -167,8 +167,8 @@ fn a_host_that_is_closed_to_the_job_is_not_supply() {
     let closures: [fn(&mut Host); 5] = [
         |host| host.reachable = false,
         |host| host.gate = Gate::Closed,
-        |host| host.offer.seats[0].state = SeatState::Disabled,
-        |host| host.offer.seats[0].state = SeatState::Error,
+        |host| host.offer.queue_instances[0].state = QueueState::Disabled,
+        |host| host.offer.queue_instances[0].state = QueueState::Error,
         |host| {
             let list = Access { name: "list".into(), allow: only(&["bob"]), deny: Vec::new() };
             Arc::make_mut(&mut host.offer.traits).access = vec![list];

@@ -3,7 +3,7 @@
 use super::*;
 
 fn disable(offer: &mut Offer) {
-    offer.seats.iter_mut().for_each(|seat| seat.state = SeatState::Disabled);
+    offer.queue_instances.iter_mut().for_each(|queue_instance| queue_instance.state = QueueState::Disabled);
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn nodes_are_not_replaced_because_their_whole_queue_is_disabled() {
     let mut world = World::new("pools: [{ min_nodes: 1 }]");
     let node = world.add_node("m7i.xlarge");
     disable(&mut world.host(&node).offer);
-    disable(&mut world.cluster().prospects[0]);
+    disable(&mut world.cluster().shape_offers[0]);
     let plan = world.plan();
     assert_eq!((plan.bought(), plan.reasons(&node)), ("nothing".into(), vec!["min_nodes"]));
 }
@@ -82,7 +82,7 @@ fn a_rejected_node_goes_at_once_and_its_pool_goes_on_saying_why() {
 #[test]
 fn a_dead_host_stays_for_a_job_that_would_fail_without_it_until_a_new_node_needs_the_name() {
     let mut world = World::new("");
-    world.cluster().habits.fails_jobs_of_deleted_hosts = true;
+    world.cluster().quirks.fails_jobs_of_deleted_hosts = true;
     let node = world.add_node("m7i.xlarge");
     world.submit(job().blocked(Block::Held).with(|job| job.terms.named_hosts = vec![node.clone()]));
     world.plan();

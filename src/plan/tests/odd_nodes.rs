@@ -5,7 +5,13 @@ use crate::plan::{Identity, SecondRead, identify};
 
 fn second_read(world: &World, plan: &Outcome) -> Option<&'static str> {
     let removal = plan.actions.iter().find_map(|it| if let Action::Remove(it) = &it.action { Some(it) } else { None });
-    let read = SecondRead::new(&world.config, &world.snapshot.cluster, &[], &world.snapshot.wishes, world.snapshot.now);
+    let read = SecondRead::new(
+        &world.config,
+        &world.snapshot.cluster,
+        &[],
+        &world.snapshot.operator_requests,
+        world.snapshot.now,
+    );
     read.objection(removal.unwrap(), &world.memory).map(|reason| reason.code())
 }
 
@@ -28,7 +34,7 @@ fn a_job_keeps_a_node_whose_host_the_scheduler_has_dropped() {
 }
 
 /// A newer instance is past its boot time-out, and has the name of a host whose instance is forgotten.
-fn world_with_namesake() -> (World, Name) {
+fn world_with_name_holder() -> (World, Name) {
     let mut world = World::new("");
     let name = world.add_node("m7i.xlarge");
     world.plan();
@@ -40,8 +46,8 @@ fn world_with_namesake() -> (World, Name) {
 }
 
 #[test]
-fn the_entry_of_a_namesake_is_closed_before_the_instance_behind_it_ends() {
-    let (mut world, name) = world_with_namesake();
+fn the_entry_of_a_name_holder_is_closed_before_the_instance_behind_it_ends() {
+    let (mut world, name) = world_with_name_holder();
     let plan = world.plan();
     assert_eq!(plan.did(), ["close", "save_console", "remove"]);
     assert_eq!(second_read(&world, &plan), Some("not_closed_yet"));
@@ -54,16 +60,21 @@ fn the_entry_of_a_namesake_is_closed_before_the_instance_behind_it_ends() {
 }
 
 #[test]
-fn a_node_that_works_under_a_namesakes_entry_is_closed_reported_and_kept_until_forced() {
-    let (mut world, name) = world_with_namesake();
+fn a_node_that_works_under_a_name_holders_entry_is_closed_reported_and_kept_until_forced() {
+    let (mut world, name) = world_with_name_holder();
     world.run(job(), &name);
     let plan = world.plan();
     assert_eq!((plan.did(), plan.alert_codes()), (vec!["close", "save_console"], vec!["name_taken"]));
 
     world.host(&name).reachable = false;
     let instance = world.snapshot.instances[0].id.clone();
-    for kind in [WishKind::Pin { instance: instance.clone() }, WishKind::ForceRemove { instance }] {
-        world.snapshot.wishes.push(Wish { kind, at: world.snapshot.now, by: "root".into(), why: None });
+    for kind in [OperatorAction::Pin { instance: instance.clone() }, OperatorAction::ForceRemove { instance }] {
+        world.snapshot.operator_requests.push(OperatorRequest {
+            kind,
+            at: world.snapshot.now,
+            by: "root".into(),
+            why: None,
+        });
     }
     let plan = world.plan();
     assert_eq!(second_read(&world, &plan), None);
@@ -88,8 +99,9 @@ fn launches_until_the_halt(fate: impl Fn(&mut World, usize)) -> usize {
 
 #[test]
 fn nodes_that_a_health_check_disables_as_they_join_halt_their_pool() {
-    let disable =
-        |world: &mut World, index: usize| world.cluster().hosts[index].offer.seats[0].state = SeatState::Disabled;
+    let disable = |world: &mut World, index: usize| {
+        world.cluster().hosts[index].offer.queue_instances[0].state = QueueState::Disabled
+    };
     assert_eq!(launches_until_the_halt(disable), 5);
 }
 

@@ -65,9 +65,17 @@ pub fn offer(queues: &[Name], slots: u32, settings: &str) -> Offer {
     let environments = ["smp", "mpi"].map(|name| Environment { name: name.into(), access: None }).into();
     let rules = Arc::new(QueueRules { environments, ..QueueRules::default() });
     let stock = [Stock::full(ResourceId::SLOTS, slots.into())];
-    let seat =
-        |queue: &Name| Seat { queue: queue.clone(), state: SeatState::Open, stock: stock.into(), rules: rules.clone() };
-    let mut offer = Offer { stock: stock[..].into(), traits: Arc::default(), seats: queues.iter().map(seat).collect() };
+    let queue_instance = |queue: &Name| QueueInstance {
+        queue: queue.clone(),
+        state: QueueState::Open,
+        stock: stock.into(),
+        rules: rules.clone(),
+    };
+    let mut offer = Offer {
+        stock: stock[..].into(),
+        traits: Arc::default(),
+        queue_instances: queues.iter().map(queue_instance).collect(),
+    };
     set(&mut offer, settings);
     offer
 }
@@ -90,7 +98,7 @@ pub fn hardware(instance_type: &str) -> Hardware {
     }
 }
 
-pub fn prospect(shape: &Shape, queues: &[Name]) -> Offer {
+pub fn shape_offer(shape: &Shape, queues: &[Name]) -> Offer {
     let arch = if shape.hardware.architecture == Architecture::Arm64 { "lx-arm64" } else { "lx-amd64" };
     let derived = format!("mem={},gpu={},arch={arch}", shape.job_memory_bytes, shape.hardware.gpus);
     let mut offer = offer(queues, shape.slots, &derived);

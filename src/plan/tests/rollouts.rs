@@ -8,25 +8,30 @@ const NEW_IMAGE: &str = "pools: [{ image: ami-0fedcba9876543210 }]";
 impl World {
     /// Its instances so far were launched from the old file.
     fn reconfigure(&mut self, yaml: &str) {
-        self.tag_editions();
+        self.tag_fingerprints();
         let World { config, snapshot, .. } = World::new(yaml);
         (self.config, self.snapshot.shapes) = (config, snapshot.shapes);
-        self.snapshot.cluster.prospects = snapshot.cluster.prospects;
+        self.snapshot.cluster.shape_offers = snapshot.cluster.shape_offers;
         plan::forget_changed_pools(&self.config, &mut self.memory, self.snapshot.now);
     }
 
-    fn tag_editions(&mut self) {
+    fn tag_fingerprints(&mut self) {
         for index in 0..self.snapshot.instances.len() {
             let Instance { tags, instance_type, .. } = &self.snapshot.instances[index];
-            let edition =
-                self.snapshot.shape_index(&tags.pool, instance_type).map(|at| self.snapshot.shapes[at].edition);
-            let tag = &mut self.snapshot.instances[index].tags.edition;
-            *tag = tag.or(edition);
+            let fingerprint =
+                self.snapshot.shape_index(&tags.pool, instance_type).map(|at| self.snapshot.shapes[at].fingerprint);
+            let tag = &mut self.snapshot.instances[index].tags.fingerprint;
+            *tag = tag.or(fingerprint);
         }
     }
 
-    fn wish_now(&mut self, kind: WishKind) {
-        self.snapshot.wishes.push(Wish { kind, by: "root".into(), why: None, at: self.snapshot.now });
+    fn request_now(&mut self, kind: OperatorAction) {
+        self.snapshot.operator_requests.push(OperatorRequest {
+            kind,
+            by: "root".into(),
+            why: None,
+            at: self.snapshot.now,
+        });
     }
 }
 
@@ -57,7 +62,7 @@ fn the_emptiest_old_node_is_closed_only_after_a_new_one_has_joined() {
     assert_eq!((plan.did(), plan.actions[0].reason.code()), (vec!["launch"], "successor"));
     assert_eq!(plan.reasons("node2"), ["running_job", "awaits_successor"]);
 
-    world.tag_editions();
+    world.tag_fingerprints();
     assert_eq!(world.plan().did(), ["register"]);
     world.join(3);
     let plan = world.plan();
@@ -70,9 +75,9 @@ fn so_many_go_at_a_time_and_a_pinned_node_is_passed_over() {
     let mut world = three_busy_nodes("");
     world.reconfigure(&format!("{NEW_IMAGE}\nscale_down: {{ replace_at_once: 2 }}"));
     world.add_node("m7i.xlarge");
-    world.tag_editions();
+    world.tag_fingerprints();
     assert_eq!(replaced(&world.clone().plan()), [("node2", Staleness::Image), ("node3", Staleness::Image)]);
-    world.wish_now(WishKind::Pin { instance: world.snapshot.instances[1].id.clone() });
+    world.request_now(OperatorAction::Pin { instance: world.snapshot.instances[1].id.clone() });
     assert_eq!(replaced(&world.plan()), [("node1", Staleness::Image), ("node3", Staleness::Image)]);
 }
 
@@ -81,12 +86,12 @@ fn a_closed_node_serves_again_when_a_later_new_one_does_not_join() {
     let mut world = three_busy_nodes("");
     world.reconfigure(NEW_IMAGE);
     world.add_node("m7i.xlarge");
-    world.tag_editions();
+    world.tag_fingerprints();
     world.plan();
     world.host("node2").gate = Gate::Closed;
     world.wait("1m");
     world.add_booting("m7i.xlarge");
-    world.tag_editions();
+    world.tag_fingerprints();
     assert!(!world.plan().did().contains(&"open"));
     world.wait("16m");
     let plan = world.plan();
@@ -97,12 +102,12 @@ fn a_closed_node_serves_again_when_a_later_new_one_does_not_join() {
 #[test]
 fn a_node_past_max_age_needs_a_recent_successor() {
     let mut world = three_busy_nodes("pools: [{ max_age: 24h }]");
-    world.tag_editions();
+    world.tag_fingerprints();
     world.wait("23h");
     assert!(world.plan().did().is_empty());
     world.wait("1h");
     assert_eq!(world.plan_and_launch().did(), ["launch"]);
-    world.tag_editions();
+    world.tag_fingerprints();
     world.join(3);
     assert_eq!(replaced(&world.plan()), [("node2", Staleness::Age)]);
 }
@@ -126,7 +131,7 @@ fn a_new_version_behind_latest_outdates_nodes_and_an_unknown_one_does_not() {
     with_version(&mut world, Some(3));
     let node = world.add_node("m7i.xlarge");
     world.run(job(), &node);
-    world.tag_editions();
+    world.tag_fingerprints();
     for (version, bought) in [(Some(3), "nothing"), (None, "nothing"), (Some(4), "1 m7i.xlarge")] {
         with_version(&mut world, version);
         assert_eq!(world.plan().bought(), bought, "{version:?}");
@@ -145,8 +150,8 @@ fn a_full_pool_keeps_its_old_nodes_and_says_how_to_go_on() {
 #[test]
 fn the_digests_in_tags_never_change() {
     assert_eq!(
-        World::new("").snapshot.shapes[0].edition,
-        Edition { image: 3_171_689_420, template: Some(0), user_data: 0 }
+        World::new("").snapshot.shapes[0].fingerprint,
+        LaunchFingerprint { image: 3_171_689_420, template: Some(0), user_data: 0 }
     );
 }
 
@@ -156,7 +161,7 @@ fn a_test_without_a_daemon_buys_its_one_node_and_keeps_it_for_a_limited_time() {
     world.snapshot.goal = Goal::Trial;
     world.add_node("m7i.xlarge");
     world.plan();
-    world.wish_now(WishKind::Trial { pool: "general".into(), instance_type: "m7i.xlarge".into() });
+    world.request_now(OperatorAction::Trial { pool: "general".into(), instance_type: "m7i.xlarge".into() });
     assert_eq!(world.plan_and_launch().did(), ["launch"], "the idle node is left to the daemon");
     world.join(1);
     world.snapshot.goal = Goal::Serve;

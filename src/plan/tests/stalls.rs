@@ -92,7 +92,7 @@ fn buy_a_round(world: &mut World) -> Vec<Name> {
 }
 
 fn put_in_alarm(world: &mut World, host: &Name) {
-    world.host(host).offer.seats[0].state = SeatState::Alarm;
+    world.host(host).offer.queue_instances[0].state = QueueState::Alarm;
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_stall_ends_with_the_reservation_that_took_the_new_node() {
     let mut world = World::new("");
     let id = world.submit(job());
     let host = buy_a_round(&mut world).remove(0);
-    world.host(&host).offer.seats[0].stock.iter_mut().for_each(|stock| stock.free = 0.0);
+    world.host(&host).offer.queue_instances[0].stock.iter_mut().for_each(|stock| stock.free = 0.0);
     world.host(&host).offer.stock.iter_mut().for_each(|stock| stock.free = 0.0);
     let reservation = Reservation {
         name: "upgrade".into(),

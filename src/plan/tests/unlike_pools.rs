@@ -27,8 +27,13 @@ fn a_later_pool_takes_over_from_a_paused_one_but_not_from_one_that_waits_for_its
     let plan = world.plan();
     assert_eq!((plan.bought(), plan.why(id)), ("nothing".into(), "below_min_wait".into()));
 
-    let (mut paused, kind) = (world.clone(), WishKind::PauseLaunches { pool: Some("first".into()) });
-    paused.snapshot.wishes.push(Wish { kind, by: "root".into(), why: None, at: world.snapshot.now });
+    let (mut paused, kind) = (world.clone(), OperatorAction::PauseLaunches { pool: Some("first".into()) });
+    paused.snapshot.operator_requests.push(OperatorRequest {
+        kind,
+        by: "root".into(),
+        why: None,
+        at: world.snapshot.now,
+    });
     assert_eq!(paused.plan().bought(), "1 m7i.xlarge");
     world.wait("1m");
     assert_eq!(world.plan().bought(), "1 r7i.xlarge");
@@ -69,7 +74,7 @@ fn a_pool_that_the_scheduler_does_not_guard_buys_nothing_and_takes_no_new_work()
     let mut world = World::new("pools: [{ users: [alice] }]");
     let node = world.add_node("m7i.xlarge");
     world.run(job(), &node);
-    world.cluster().breaches.insert("general".into(), "the mend".into());
+    world.cluster().unenforced.insert("general".into(), "the mend".into());
     let id = world.submit(job());
     let plan = world.plan();
     assert_eq!(

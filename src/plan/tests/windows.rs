@@ -20,7 +20,7 @@ fn add_window(world: &mut World, starts_in: &str) {
         automatic: false,
         hosts: cluster.hosts.iter().map(|host| ReservedSlots { host: host.name.clone(), slots: 4 }).collect(),
     });
-    for offer in cluster.hosts.iter_mut().map(|host| &mut host.offer).chain(&mut cluster.prospects) {
+    for offer in cluster.hosts.iter_mut().map(|host| &mut host.offer).chain(&mut cluster.shape_offers) {
         Arc::make_mut(&mut offer.traits).windows.push(window.clone());
     }
 }
@@ -75,7 +75,8 @@ fn a_node_is_bought_for_a_job_that_may_run_in_the_window() {
     assert_eq!([plan.bought(), plan.why(inside), plan.why(outside)], ["1 m7i.xlarge", "node_launching", "reserved"]);
 
     let cluster = magnetic.cluster();
-    Arc::make_mut(&mut cluster.prospects[0].traits).windows[0].attracts = Some(cluster.reservations[0].access.clone());
+    Arc::make_mut(&mut cluster.shape_offers[0].traits).windows[0].attracts =
+        Some(cluster.reservations[0].access.clone());
     assert_eq!(magnetic.plan().bought(), "nothing");
     magnetic.submit(job().by("root"));
     assert_eq!(magnetic.plan().bought(), "1 m7i.xlarge");

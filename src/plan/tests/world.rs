@@ -65,11 +65,11 @@ impl World {
             state_dir: config.state_dir.clone(),
         });
         let shapes = plan::shapes(&config, &catalogue);
-        let prospect = |shape: &Shape| resources::prospect(shape, &config.pool(&shape.pool).unwrap().queues);
+        let shape_offer = |shape: &Shape| resources::shape_offer(shape, &config.pool(&shape.pool).unwrap().queues);
         let cluster = Cluster {
             installation: installation.clone(),
             resources: resources::all(),
-            prospects: shapes.iter().map(prospect).collect(),
+            shape_offers: shapes.iter().map(shape_offer).collect(),
             ..Cluster::default()
         };
         let snapshot = Snapshot {
@@ -81,9 +81,9 @@ impl World {
             instances: Vec::new(),
             unknown: Vec::new(),
             exits: Vec::new(),
-            wishes: Vec::new(),
+            operator_requests: Vec::new(),
         };
-        let mut memory = Memory { installation, founded: true, ..Memory::default() };
+        let mut memory = Memory { installation, mark_seen: true, ..Memory::default() };
         plan::forget_changed_pools(&config, &mut memory, START);
         Self { config, snapshot, memory, jobs: 0 }
     }
@@ -150,7 +150,7 @@ impl World {
     pub fn join(&mut self, index: usize) -> &mut Host {
         let Instance { id, instance_type, dns_name, tags, .. } = self.snapshot.instances[index].clone();
         let shape = self.snapshot.shape_index(&tags.pool, &instance_type).unwrap();
-        self.add_host(dns_name.unwrap(), Some(id), self.snapshot.cluster.prospects[shape].clone())
+        self.add_host(dns_name.unwrap(), Some(id), self.snapshot.cluster.shape_offers[shape].clone())
     }
 
     fn add_instance(&mut self, order: &Order) -> Name {
@@ -215,12 +215,13 @@ impl World {
         let mut asks = cluster[request].asks.clone();
         asks.push(Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot));
 
-        let Offer { stock, seats, .. } = &mut cluster.hosts.iter_mut().find(|it| it.name == host).unwrap().offer;
-        for stock in stock.iter_mut().chain(&mut seats[0].stock).chain(&mut cluster.shared) {
+        let Offer { stock, queue_instances, .. } =
+            &mut cluster.hosts.iter_mut().find(|it| it.name == host).unwrap().offer;
+        for stock in stock.iter_mut().chain(&mut queue_instances[0].stock).chain(&mut cluster.shared) {
             let asked = asks.iter().filter(|ask| ask.resource == stock.resource);
             stock.free -= asked.map(|ask| ask.used(slots, true)).sum::<f64>();
         }
-        let shares = [Share { host: host.into(), queue: seats[0].queue.clone(), slots }].into();
+        let shares = [Share { host: host.into(), queue: queue_instances[0].queue.clone(), slots }].into();
         let (task, name, state, after) = (Some(tasks + 1), "job".into(), RunState::Running, Vec::new());
         cluster.running.push(Run { job: id, task, name, owner, request, state, started, environment, shares, after });
     }

@@ -4,12 +4,12 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::GridEngine;
-use super::chores::Cell;
 use super::layout::Queue;
 use super::object::{Object, words};
-use super::offers::seat_slots;
+use super::offers::queue_slots;
 use super::placeholders::{Design, Placeholder, Placeholders};
 use super::settings::spread;
+use super::setup_changes::Cell;
 use super::{limits, marks};
 use crate::config::Pool;
 use crate::model::{Findings, Name, Shape, Spread};
@@ -57,7 +57,7 @@ fn widest_jobs<'a>(cell: &Cell<'a>, designs: &[Design<'a>]) -> Vec<WidestJob<'a>
         let (member, nodes) = (cell.layout.newcomer(pool), pool.widest_job());
         let largest = designs.iter().map(|design| design.blueprint.slots()).max().unwrap_or(0);
         for &queue in queues {
-            let on_node = seat_slots(queue, &member, largest).min(largest);
+            let on_node = queue_slots(queue, &member, largest).min(largest);
             for environment in
                 words(queue.value("pe_list", &member)).filter_map(|it| cell.settings.environments.get(it))
             {
@@ -83,8 +83,8 @@ impl GridEngine {
     pub(super) fn check_queues(&self, cell: &Cell<'_>, shapes: &[Shape], findings: &mut Findings) -> Result<()> {
         let faults: Vec<String> = self.config.pools.iter().flat_map(|pool| cell.layout.faults(pool)).collect();
         for fault in &faults {
-            let (problem, mend) = fault.split_once("; ").unwrap_or((fault, "correct the pool's queues"));
-            findings.require("the pools' nodes would be in their queues", Some(problem), mend);
+            let (problem, fix) = fault.split_once("; ").unwrap_or((fault, "correct the pool's queues"));
+            findings.require("the pools' nodes would be in their queues", Some(problem), fix);
         }
         if !faults.is_empty() {
             return Ok(());

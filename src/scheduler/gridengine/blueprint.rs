@@ -56,7 +56,7 @@ impl Blueprint {
             let complex = complex.ok_or_else(|| refuse("Grid Engine has no such complex; see qconf -sc".into()))?;
             values.insert(
                 complex.id,
-                Given::parse(complex, text).map_err(|mend| refuse(format!("`{text}` is not {mend}")))?,
+                Given::parse(complex, text).map_err(|fix| refuse(format!("`{text}` is not {fix}")))?,
             );
         }
         Ok(Self(values))

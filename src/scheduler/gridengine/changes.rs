@@ -17,7 +17,7 @@ use super::settings::{Lookup, UNRESOLVED, look_up};
 use super::values::host_key;
 use crate::config::Pool;
 use crate::model::{JobId, Name};
-use crate::scheduler::Enrolment;
+use crate::scheduler::Registration;
 
 /// Added to a node's `seq_no`, so that Grid Engine sorts it behind static hosts.
 const AFTER_STATIC_HOSTS: u32 = 1000;
@@ -30,9 +30,9 @@ pub fn register(
     complexes: &Complexes,
     layout: &Layout,
     pool: &Pool,
-    node: Enrolment<'_>,
+    node: Registration<'_>,
 ) -> Result<()> {
-    let Enrolment { host, instance, shape } = node;
+    let Registration { host, instance, shape } = node;
     let (blueprint, group) = (Blueprint::configured(shape, pool, complexes)?, pool_group(pool));
     let mark = HostMark::Node { instance: instance.clone(), pool: pool.name.clone() };
     let values = blueprint.complex_values(complexes, &mark);

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::chores::Cell;
 use super::client::Client;
 use super::layout::{Layout, add_queue};
 use super::object::Object;
 use super::settings::{Settings, compares_full_names, spread};
+use super::setup_changes::Cell;
 use super::{GridEngine, accounting, advice, limits};
 use crate::config::{Config, HostNames};
 use crate::head::{Head, Probe};
@@ -63,9 +63,9 @@ fn check_setup(config: &Config, client: &Client, findings: &mut Findings) -> Res
     let first = findings.list.len();
     check_rights(client, findings)?;
     advice::check_settings(client, findings)?;
-    // Each of those mends has its command between backticks.
+    // Each of those fixes has its command between backticks.
     let commands = findings.list[first..].iter().filter_map(|finding| match &finding.verdict {
-        Verdict::Failed { mend, .. } | Verdict::Warning { mend, .. } => mend.split('`').nth(1).map(String::from),
+        Verdict::Failed { fix, .. } | Verdict::Warning { fix, .. } => fix.split('`').nth(1).map(String::from),
         Verdict::Passed | Verdict::Untested { .. } => None,
     });
     let has_no_queue = Layout::read(client)?.queues.is_empty();
@@ -80,11 +80,11 @@ fn as_instruction(commands: &[String]) -> Option<String> {
 pub fn check(config: &Arc<Config>, head: &Arc<dyn Head>, shapes: &[Shape], findings: &mut Findings) -> Result<()> {
     let mut engine = GridEngine::new(config, head);
     let commands = check_setup(config, &engine.client, findings)?;
-    if let Some(mend) = as_instruction(&commands).filter(|_| commands.len() > 1) {
-        findings.advise("the cell suits gridtide", Some(format!("{} things must change", commands.len())), &mend);
+    if let Some(fix) = as_instruction(&commands).filter(|_| commands.len() > 1) {
+        findings.advise("the cell suits gridtide", Some(format!("{} things must change", commands.len())), &fix);
     }
-    let mend = "set SGE_ROOT and SGE_CELL, or name a file that gridtide may read in scheduler.accounting";
-    findings.advise(ACCOUNTING, engine.try_accounting().err().map(|error| format!("{error:#}")), mend);
+    let fix = "set SGE_ROOT and SGE_CELL, or name a file that gridtide may read in scheduler.accounting";
+    findings.advise(ACCOUNTING, engine.try_accounting().err().map(|error| format!("{error:#}")), fix);
     engine.with_cell(|engine, cell| {
         engine.check_name_order(cell, findings)?;
         engine.check_queues(cell, shapes, findings)
@@ -95,8 +95,8 @@ fn check_rights(client: &Client, findings: &mut Findings) -> Result<()> {
     let probe = Probe { head: &*client.head, timeout: client.timeout };
     let (user, host) = (probe.user()?, probe.host_name()?);
     let is_manager = client.names("-sm")?.iter().any(|manager| *manager == user);
-    let mend = format!("run gridtide as a manager, or have one run `qconf -am {user}`");
-    findings.require(RIGHTS, (!is_manager).then(|| format!("{user} is not a manager")), &mend);
+    let fix = format!("run gridtide as a manager, or have one run `qconf -am {user}`");
+    findings.require(RIGHTS, (!is_manager).then(|| format!("{user} is not a manager")), &fix);
     for (role, list, add) in [("an administrative host", "-sh", "-ah"), ("a submit host", "-ss", "-as")] {
         let listed = client.names(list)?.iter().any(|name| names_agree(name, &host));
         let problem = (!listed).then(|| format!("`qconf {list}` does not list it"));
@@ -124,11 +124,11 @@ impl GridEngine {
         let by_accident = scheduler.host_names == HostNames::Auto && !self.full_names_first(cell.listing)?;
         let has_joined = cell.listing.hosts.iter().any(|it| it.mark.is_some() && it.is_reachable());
         let problem = "with ignore_fqdn false, a node that calls itself by its full name cannot join";
-        let mend = "set scheduler.host_names to full, or to short if your nodes do join";
+        let fix = "set scheduler.host_names to full, or to short if your nodes do join";
         findings.advise(
             "the hosts file names nodes as they name themselves",
             (by_accident && !has_joined).then_some(problem),
-            mend,
+            fix,
         );
         Ok(())
     }

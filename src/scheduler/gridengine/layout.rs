@@ -122,7 +122,7 @@ impl Layout {
         self.member_of("", vec![pool_group(pool)])
     }
 
-    /// What keeps a pool's nodes out of its queues, and that only an administrator can mend.
+    /// What keeps a pool's nodes out of its queues, and that only an administrator can fix.
     pub fn faults(&self, pool: &Pool) -> Vec<String> {
         let (member, group) = (self.newcomer(pool), pool_group(pool));
         let fault = |name: &Name| match self.queue(name) {

@@ -6,18 +6,17 @@ mod advice;
 mod averages;
 mod blueprint;
 mod calendar;
-mod census;
+mod cell;
 mod changes;
-mod chores;
 mod client;
 mod complexes;
 mod details;
-mod fence;
 mod inspect;
 mod jobs;
 mod layout;
 mod limits;
 mod marks;
+mod membership;
 mod object;
 mod observe;
 mod offers;
@@ -25,9 +24,10 @@ mod placeholders;
 mod qhost;
 mod qstat;
 mod reservations;
+mod restriction;
 mod sessions;
 mod settings;
-mod site;
+mod setup_changes;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -45,7 +45,7 @@ pub use accounting::Record;
 pub use averages::{Averages, averages};
 pub use inspect::{check, refuses_jobs_of, setup_advice, survey};
 
-use self::chores::Cell;
+use self::cell::CellSettings;
 use self::client::Client;
 use self::details::DetailCache;
 use self::layout::Layout;
@@ -54,9 +54,9 @@ use self::observe::Scope;
 use self::placeholders::Placeholders;
 use self::qhost::{ListedHost, Listing};
 use self::settings::compares_full_names;
-use self::site::Site;
+use self::setup_changes::Cell;
 use super::probe::{self, Dialect};
-use super::{Enrolment, Scheduler, tail};
+use super::{Registration, Scheduler, tail};
 use crate::config::{Config, Pool};
 use crate::head::Head;
 use crate::model::{Cluster, Exit, Installation, Name, Owner, Shape};
@@ -64,7 +64,7 @@ use crate::model::{Cluster, Exit, Installation, Name, Owner, Shape};
 struct GridEngine {
     config: Arc<Config>,
     client: Client,
-    site: Site,
+    cell: CellSettings,
     details: DetailCache,
     common_directory: Option<PathBuf>,
 }
@@ -89,7 +89,7 @@ impl GridEngine {
         Self {
             config: config.clone(),
             client: Client::new(config, head),
-            site: Site::new(config.interval),
+            cell: CellSettings::new(config.interval),
             details: DetailCache::default(),
             common_directory: None,
         }
@@ -102,14 +102,14 @@ impl GridEngine {
     /// Runs `change` on a fresh reading of a host. One that has gone needs no change.
     fn change(&mut self, host: &Name, change: impl FnOnce(&Client, &Layout, &ListedHost) -> Result<()>) -> Result<()> {
         match Listing::read(&self.client, std::slice::from_ref(host))?.find(host) {
-            Some(host) => change(&self.client, &self.site.take_layout(&self.client)?, host),
+            Some(host) => change(&self.client, &self.cell.take_layout(&self.client)?, host),
             None => Ok(()),
         }
     }
 
     /// Runs `work` on a fresh reading of the whole cell, which is not kept.
     fn with_cell(&mut self, work: impl FnOnce(&Self, &Cell<'_>) -> Result<()>) -> Result<()> {
-        self.site.forget();
+        self.cell.forget();
         let (settings, layout) = (settings::Settings::read(&self.client)?, Layout::read(&self.client)?);
         work(self, &Cell { settings: &settings, layout: &layout, listing: &Listing::read_all(&self.client)? })
     }
@@ -143,8 +143,8 @@ impl Scheduler for GridEngine {
         self.read(Scope::Hosts { hosts, dependents })
     }
 
-    fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
-        self.fill_census(cluster, members)
+    fn add_members(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
+        self.fill_membership(cluster, members)
     }
 
     fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {
@@ -157,7 +157,9 @@ impl Scheduler for GridEngine {
         self.with_cell(|engine, cell| {
             let client = &engine.client;
             let (_, wanted) = engine.design(cell, shapes, &mut Vec::new())?;
-            let apply = |chores: Vec<chores::Chore>| chores.iter().try_for_each(|chore| chore.apply(client, cell));
+            let apply = |setup_changes: Vec<setup_changes::SetupChange>| {
+                setup_changes.iter().try_for_each(|setup_change| setup_change.apply(client, cell))
+            };
             apply(cell.foundations())?;
             let mark = CellMark {
                 installation: installation.clone(),
@@ -177,7 +179,9 @@ impl Scheduler for GridEngine {
             let nodes = others().filter(|host| host.mark.is_some()).map(|host| &host.name).join(", ");
             ensure!(nodes.is_empty(), "these nodes are still registered: {nodes:.500}");
             others().try_for_each(|host| changes::open(client, cell.layout, host))?;
-            cell.for_pools(&[], &Placeholders::default()).iter().try_for_each(|chore| chore.apply(client, cell))?;
+            cell.for_pools(&[], &Placeholders::default())
+                .iter()
+                .try_for_each(|setup_change| setup_change.apply(client, cell))?;
             // A host that was deleted by hand leaves its calendar behind.
             for queue in &Layout::read(client)?.queues {
                 for host in queue.closed_hosts() {
@@ -190,16 +194,16 @@ impl Scheduler for GridEngine {
             if cell.listing.installation.is_some() {
                 client.change(&["-dattr", "exechost", "complex_values", marks::INSTALLATION, "global"])?;
             }
-            chores::write_complexes(client, &[])
+            setup_changes::write_complexes(client, &[])
         })
     }
 
-    fn register(&mut self, node: Enrolment<'_>) -> Result<()> {
-        let settings = self.site.settings(&self.client)?;
-        let layout = self.site.take_layout(&self.client)?;
+    fn register(&mut self, node: Registration<'_>) -> Result<()> {
+        let settings = self.cell.settings(&self.client)?;
+        let layout = self.cell.take_layout(&self.client)?;
         let pool = self.pool(node.shape)?;
         ensure!(
-            fence::is_in_force(&settings, pool),
+            restriction::is_in_force(&settings, pool),
             "the resource quota {} does not guard its pool yet",
             marks::ACCESS_QUOTA
         );

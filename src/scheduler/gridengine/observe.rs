@@ -10,7 +10,6 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::blueprint::Blueprint;
-use super::chores::Cell;
 use super::complexes::CHECKPOINT;
 use super::jobs::Jobs;
 use super::layout::{Layout, Member, pool_group};
@@ -21,11 +20,12 @@ use super::placeholders::{self, Design, Placeholders, Planner};
 use super::qhost::{ListedHost, Listing, Spellings};
 use super::reservations::{self, Booking};
 use super::settings::{Settings, show_hosts};
+use super::setup_changes::Cell;
 use super::usage::Ledger;
-use super::{GridEngine, acceptance, details, fence, limits, sessions};
+use super::{GridEngine, acceptance, details, limits, restriction, sessions};
 use crate::config::ConfigError;
 use crate::head::Command;
-use crate::model::{Block, Cluster, Gate, Habits, Host, Name, Pattern, Shape};
+use crate::model::{Block, Cluster, Gate, Host, Name, Pattern, Quirks, Shape};
 
 /// The most jobs in one reading that are looked at only to see whether they use `-ar` or `-ckpt`.
 const MOST_SUSPECTS: usize = 5000;
@@ -64,8 +64,8 @@ impl GridEngine {
         let spellings = Spellings::new(&listing);
         let (settings, mut jobs) = self.read_jobs(&listing, &spellings, &scope.selection(&listing))?;
         let layout = match scope {
-            Scope::Everything(_) => self.site.layout(&self.client, &listing)?,
-            Scope::Hosts { .. } => Rc::new(self.site.take_layout(&self.client)?),
+            Scope::Everything(_) => self.cell.layout(&self.client, &listing)?,
+            Scope::Hosts { .. } => Rc::new(self.cell.take_layout(&self.client)?),
         };
         let bookings = reservations::read(&self.client, &spellings)?;
         let clients = sessions::read(&self.client)?;
@@ -74,10 +74,10 @@ impl GridEngine {
             resources: settings.complexes.all.iter().map(|complex| complex.resource.clone()).collect(),
             queues: layout.queues.iter().map(|queue| queue.name.clone()).collect(),
             reservations: bookings.iter().map(|booking| booking.reservation(&settings)).collect(),
-            habits: Habits {
+            quirks: Quirks {
                 reserved_hosts_stay_open: true,
                 compares_full_names: self.config.scheduler.hosts_file.is_some() && self.full_names_first(&listing)?,
-                ..Habits::default()
+                ..Quirks::default()
             },
             ..Cluster::default()
         };
@@ -119,12 +119,12 @@ impl GridEngine {
             let cell = Cell { settings: &settings, layout: &layout, listing: &listing };
             let (designs, wanted) = self.design(&cell, shapes, &mut cluster.warnings)?;
             cluster.warnings.extend(acceptance::gaps(&cell, &designs, &wanted));
-            cluster.prospects =
+            cluster.shape_offers =
                 designs.iter().map(|it| offers.of_new_node(it.pool, &it.queues, &it.blueprint)).collect();
-            cluster.breaches =
-                designs.iter().filter_map(|it| Some((it.pool.name.clone(), fence::breach(&cell, it)?))).collect();
-            let chores = cell.foundations().into_iter().chain(cell.for_pools(&self.config.pools, &wanted));
-            cluster.chores = chores.map(|chore| chore.to_string()).collect();
+            cluster.unenforced =
+                designs.iter().filter_map(|it| Some((it.pool.name.clone(), restriction::breach(&cell, it)?))).collect();
+            let setup_changes = cell.foundations().into_iter().chain(cell.for_pools(&self.config.pools, &wanted));
+            cluster.setup_changes = setup_changes.map(|setup_change| setup_change.to_string()).collect();
             let names = wanted.hosts.iter().map(|host| &host.name).chain(listing.placeholders().map(|(name, _)| name));
             cluster.placeholder_names =
                 names.filter(|it| it.starts_with(placeholders::NAME_PREFIX)).unique().cloned().collect();
@@ -140,7 +140,7 @@ impl GridEngine {
         spellings: &Spellings,
         which: &Selection,
     ) -> Result<(Rc<Settings>, Jobs)> {
-        let mut settings = self.site.settings(&self.client)?;
+        let mut settings = self.cell.settings(&self.client)?;
         let mut jobs = Jobs::read(&self.client, &settings, spellings, which)?;
         let values = listing.hosts.iter().flat_map(|host| &host.values).chain(&listing.global);
         let mut unknown = std::mem::take(&mut jobs.unknown);
@@ -148,9 +148,9 @@ impl GridEngine {
         if listing.installation.is_some() && settings.complexes.find(marks::INSTALLATION).is_none() {
             unknown.insert(marks::INSTALLATION.into());
         }
-        if self.site.is_outdated_by(unknown) {
+        if self.cell.is_outdated_by(unknown) {
             drop(jobs);
-            settings = self.site.settings(&self.client)?;
+            settings = self.cell.settings(&self.client)?;
             jobs = Jobs::read(&self.client, &settings, spellings, which)?;
         }
         Ok((settings, jobs))
@@ -164,7 +164,7 @@ impl GridEngine {
         warnings: &mut Vec<String>,
     ) -> Result<()> {
         if settings.user_sets.values().flatten().any(|entry| entry.starts_with('@')) {
-            self.site.unix_groups.fill(&self.client, &mut jobs.tables)?;
+            self.cell.unix_groups.fill(&self.client, &mut jobs.tables)?;
         }
         let Jobs { waiting, running, arrays, tables, .. } = jobs;
         let early = if waiting.is_empty() { FxHashSet::default() } else { details::not_yet_due(&self.client)? };
@@ -189,7 +189,7 @@ impl GridEngine {
         }
         let open_arrays = arrays.iter().map(|&index| &waiting[index]).filter(|job| job.block().is_none());
         let wanted = open_arrays.map(|job| job.id).chain(early.iter().copied()).chain(suspects);
-        warnings.extend(self.details.fetch(&self.client, wanted, self.site.expiry));
+        warnings.extend(self.details.fetch(&self.client, wanted, self.cell.expiry));
         for &index in arrays.iter() {
             let job = &mut waiting[index];
             // Any array may run one task, and buying for more could be in vain.

@@ -15,9 +15,11 @@ use super::qhost::{Instance, ListedHost, Listing, Value};
 use super::settings::Settings;
 use super::thresholds::IdleNode;
 use super::usage::{Ledger, Usage};
-use super::{calendar, fence, marks, values};
+use super::{calendar, marks, restriction, values};
 use crate::config::Pool;
-use crate::model::{Access, Environment, Label, Name, Offer, QueueRules, ResourceId, Seat, SeatState, Stock, Traits};
+use crate::model::{
+    Access, Environment, Label, Name, Offer, QueueInstance, QueueRules, QueueState, ResourceId, Stock, Traits,
+};
 
 /// Shown although no job asks for them, so that reports can describe a host.
 const ALWAYS_SHOWN: [&str; 5] = ["arch", "num_proc", "mem_total", "mem_free", "virtual_free"];
@@ -56,7 +58,7 @@ pub struct Offers<'a> {
     /// The head's local time, if the site has calendars.
     now: Option<NaiveDateTime>,
     /// What the hosts of each group admit.
-    fences: Vec<(Name, Access)>,
+    restrictions: Vec<(Name, Access)>,
     traits: FxHashSet<Arc<Traits>>,
     rules: FxHashMap<Vec<&'a str>, Arc<QueueRules>>,
 }
@@ -80,7 +82,7 @@ impl<'a> Offers<'a> {
             listing,
             relevant,
             now,
-            fences: fence::access(settings, pools),
+            restrictions: restriction::access(settings, pools),
             traits: FxHashSet::default(),
             rules: FxHashMap::default(),
         }
@@ -101,23 +103,29 @@ impl<'a> Offers<'a> {
             slots.free = if shut_out { 0.0 } else { (slots.free - usage.reserved).max(0.0) };
         }
         let slots_are_shared = Stock::find(&stock, ResourceId::SLOTS).is_some();
-        let mut seats = SmallVec::new();
+        let mut queue_instances = SmallVec::new();
         for instance in host.live_instances() {
             let Some(queue) = self.layout.queue(&instance.queue) else { continue };
-            let own = ledger.seat(&host.name, &queue.name);
+            let own = ledger.queue_instance(&host.name, &queue.name);
             // Nothing else keeps a job of one queue out of the room of another's suspended jobs.
             let promised = if slots_are_shared { 0.0 } else { usage.suspended - own.suspended };
             let total = f64::from(instance.slots);
             let free =
                 if shut_out { 0.0 } else { (total - f64::from(instance.used) - own.reserved - promised).max(0.0) };
             let state = self.state(host, instance, queue, member);
-            seats.push(self.seat(queue, member, state, Stock { resource: ResourceId::SLOTS, total, free }, own));
+            queue_instances.push(self.queue_instance(
+                queue,
+                member,
+                state,
+                Stock { resource: ResourceId::SLOTS, total, free },
+                own,
+            ));
         }
         let labels = self.labels(&host.values).collect();
-        Offer { stock, traits: self.traits(&host.name, member, labels), seats }
+        Offer { stock, traits: self.traits(&host.name, member, labels), queue_instances }
     }
 
-    /// With a seat in each of `queues`.
+    /// With a queue instance in each of `queues`.
     pub fn of_new_node(&mut self, pool: &Pool, queues: &[&'a Queue], blueprint: &Blueprint) -> Offer {
         let member = self.layout.newcomer(pool);
         let (mut stock, mut labels) = (SmallVec::new(), Vec::new());
@@ -130,7 +138,7 @@ impl<'a> Offers<'a> {
         let idle = IdleNode { settings: self.settings, member: &member, blueprint };
         // The scheduler lets a host's most generous queue speak for all.
         let at_once = queues.iter().map(|queue| idle.most_slots_at_once(queue)).max().unwrap_or(0);
-        let mut seats = SmallVec::new();
+        let mut queue_instances = SmallVec::new();
         for queue in queues {
             let instances = self.listing.hosts.iter().flat_map(ListedHost::live_instances);
             let disabled = instances.filter(|instance| instance.queue == queue.name).map(|instance| instance.is('d'));
@@ -138,16 +146,16 @@ impl<'a> Offers<'a> {
                 || queue.value("initial_state", &member) == "disabled"
                 || queue.ambiguous_attribute(&member).is_some();
             let state = match self.is_off_hours(queue.value("calendar", &member)) {
-                _ if unusable => SeatState::Disabled,
-                true => SeatState::OffHours,
-                false if idle.is_in_alarm(queue) => SeatState::Alarm,
-                false => SeatState::Open,
+                _ if unusable => QueueState::Disabled,
+                true => QueueState::OffHours,
+                false if idle.is_in_alarm(queue) => QueueState::Alarm,
+                false => QueueState::Open,
             };
             let slots =
-                Stock::full(ResourceId::SLOTS, seat_slots(queue, &member, blueprint.slots()).min(at_once).into());
-            seats.push(self.seat(queue, &member, state, slots, &Usage::default()));
+                Stock::full(ResourceId::SLOTS, queue_slots(queue, &member, blueprint.slots()).min(at_once).into());
+            queue_instances.push(self.queue_instance(queue, &member, state, slots, &Usage::default()));
         }
-        Offer { stock, traits: self.traits("", &member, labels), seats }
+        Offer { stock, traits: self.traits("", &member, labels), queue_instances }
     }
 
     fn shown<'v>(&self, values: &'v [Value]) -> impl Iterator<Item = (&'a Complex, &'v str)> {
@@ -191,7 +199,7 @@ impl<'a> Offers<'a> {
         let access =
             guards.flat_map(|guard| self.settings.access(&format!("host {}", guard.name()), |key| guard.get(key)));
         let of_pools =
-            self.fences.iter().filter(|(group, _)| member.groups.contains(group)).map(|(_, list)| list.clone());
+            self.restrictions.iter().filter(|(group, _)| member.groups.contains(group)).map(|(_, list)| list.clone());
         let traits = Traits {
             groups: member.groups.clone(),
             labels,
@@ -205,7 +213,7 @@ impl<'a> Offers<'a> {
         })
     }
 
-    fn state(&self, host: &ListedHost, instance: &Instance, queue: &Queue, member: &Member) -> SeatState {
+    fn state(&self, host: &ListedHost, instance: &Instance, queue: &Queue, member: &Member) -> QueueState {
         let off_hours = if queue.is_closed(member) {
             let displaced =
                 host.displaced.iter().find(|(of, _)| *of == queue.name).map(|(_, calendar)| calendar.as_str());
@@ -215,13 +223,13 @@ impl<'a> Offers<'a> {
             instance.is('D') || instance.is('C')
         };
         match &instance.state {
-            state if state.contains('E') => SeatState::Error,
-            state if state.contains(['d', 'c']) => SeatState::Disabled,
-            _ if off_hours => SeatState::OffHours,
-            state if state.contains(['s', 'S']) => SeatState::Suspended,
+            state if state.contains('E') => QueueState::Error,
+            state if state.contains(['d', 'c']) => QueueState::Disabled,
+            _ if off_hours => QueueState::OffHours,
+            state if state.contains(['s', 'S']) => QueueState::Suspended,
             // A host that reports no load is always in alarm.
-            state if state.contains(['a', 'A']) && !state.contains('u') => SeatState::Alarm,
-            _ => SeatState::Open,
+            state if state.contains(['a', 'A']) && !state.contains('u') => QueueState::Alarm,
+            _ => QueueState::Open,
         }
     }
 
@@ -230,7 +238,14 @@ impl<'a> Offers<'a> {
         known.and_then(|(it, now)| calendar::is_on(it.get("year"), it.get("week"), now)) == Some(false)
     }
 
-    fn seat(&mut self, queue: &'a Queue, member: &Member, state: SeatState, slots: Stock, usage: &Usage) -> Seat {
+    fn queue_instance(
+        &mut self,
+        queue: &'a Queue,
+        member: &Member,
+        state: QueueState,
+        slots: Stock,
+        usage: &Usage,
+    ) -> QueueInstance {
         let mut stock = SmallVec::from([slots]);
         for (name, text) in assignments(queue.value("complex_values", member)) {
             let consumable = self.settings.complexes.find(name).filter(|complex| complex.is_consumable());
@@ -241,12 +256,12 @@ impl<'a> Offers<'a> {
         let attributes = QUEUE_RULES.iter().chain(&QUEUE_VALUES).map(|attribute| queue.value(attribute, member));
         let key = attributes.chain([queue.name.as_str()]).collect_vec();
         let rules = self.rules.entry(key).or_insert_with(|| Arc::new(rules(self.settings, queue, member))).clone();
-        Seat { queue: queue.name.clone(), state, stock, rules }
+        QueueInstance { queue: queue.name.clone(), state, stock, rules }
     }
 }
 
 /// The slots that a new node with `slots` gets in a queue.
-pub fn seat_slots(queue: &Queue, member: &Member, slots: u32) -> u32 {
+pub fn queue_slots(queue: &Queue, member: &Member, slots: u32) -> u32 {
     if queue.needs_slots_override(member, slots) { slots } else { queue.slots(member) }
 }
 

@@ -11,7 +11,7 @@ use super::client::Client;
 use super::complexes::Complexes;
 use super::layout::{Layout, Queue, pool_group};
 use super::object::words;
-use super::offers::seat_slots;
+use super::offers::queue_slots;
 use super::qhost::Listing;
 use super::settings::{Lookup, Settings, look_up, spread};
 use crate::config::{Config, Pool};
@@ -151,9 +151,9 @@ impl Planner<'_> {
                 }
             }
             let (member, slots) = (self.layout.newcomer(design.pool), design.blueprint.slots());
-            let seats =
-                design.queues.iter().map(|queue| (queue.name.clone(), seat_slots(queue, &member, slots).min(slots)));
-            merged.slots.extend(seats);
+            let queue_instances =
+                design.queues.iter().map(|queue| (queue.name.clone(), queue_slots(queue, &member, slots).min(slots)));
+            merged.slots.extend(queue_instances);
             merged.groups.push(pool_group(design.pool));
         }
         merged.groups = merged.groups.into_iter().unique().collect();

@@ -1,4 +1,4 @@
-//! What running jobs and active reservations take from the cluster, each host and each seat.
+//! What running jobs and active reservations take from the cluster, each host and each queue instance.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -47,7 +47,7 @@ pub struct Ledger {
     pub cluster: Usage,
     pub hosts: FxHashMap<Name, Usage>,
     /// By host, then queue.
-    seats: FxHashMap<(Name, Name), Usage>,
+    queue_instances: FxHashMap<(Name, Name), Usage>,
     nothing: Usage,
 }
 
@@ -82,15 +82,15 @@ impl Ledger {
     }
 
     fn accounts(&mut self, share: &Share) -> [&mut Usage; 3] {
-        let seat = self.seats.entry((share.host.clone(), share.queue.clone())).or_default();
-        [&mut self.cluster, self.hosts.entry(share.host.clone()).or_default(), seat]
+        let queue_instance = self.queue_instances.entry((share.host.clone(), share.queue.clone())).or_default();
+        [&mut self.cluster, self.hosts.entry(share.host.clone()).or_default(), queue_instance]
     }
 
     pub fn host(&self, host: &Name) -> &Usage {
         self.hosts.get(host).unwrap_or(&self.nothing)
     }
 
-    pub fn seat(&self, host: &Name, queue: &Name) -> &Usage {
-        self.seats.get(&(host.clone(), queue.clone())).unwrap_or(&self.nothing)
+    pub fn queue_instance(&self, host: &Name, queue: &Name) -> &Usage {
+        self.queue_instances.get(&(host.clone(), queue.clone())).unwrap_or(&self.nothing)
     }
 }

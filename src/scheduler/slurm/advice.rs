@@ -123,7 +123,10 @@ impl<'a> Review<'a> {
         add(self.tree_is_too_narrow(), format!("TreeWidth={WIDEST_TREE}"));
         let gres = self.missing_gres_types().join(",");
         add(!gres.is_empty(), with("GresTypes", &gres));
-        add(settings.crashes_with_gang, "PreemptMode=REQUEUE  # or CANCEL: this release crashes with GANG".into());
+        add(
+            settings.crashes_with_multi_host,
+            "PreemptMode=REQUEUE  # or CANCEL: this release crashes with GANG".into(),
+        );
         add(settings.topology == Topology::FixedBlocks, "TopologyPlugin=topology/default".into());
         if matches!(settings.topology, Topology::FixedTree | Topology::FixedRoutes) {
             let others = get("TopologyParam").split(',').filter(|word| !word.is_empty());
@@ -160,7 +163,8 @@ impl<'a> Review<'a> {
         for name in self.partition_names() {
             let serves = |pool: &&Pool| pool.queues.iter().any(|queue| queue == name);
             let shows = |pool: &Pool, joins: bool| self.joins(pool, name).is_some_and(|all| all.contains(&joins));
-            let strays = pools().filter(|pool| !serves(pool) && pool.is_fenced() && shows(pool, true)).collect_vec();
+            let strays =
+                pools().filter(|pool| !serves(pool) && pool.is_restricted() && shows(pool, true)).collect_vec();
             let (Some(old), Some(mut parts)) = (self.file.partition(name), self.file.nodes_of(name)) else {
                 for set in
                     pools().filter(|pool| serves(pool) && shows(pool, false)).map(|pool| pool_feature(&pool.name))

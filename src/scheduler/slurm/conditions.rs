@@ -11,7 +11,7 @@ use super::node::Node;
 use super::settings::Settings;
 use super::text::{self, MIB};
 use super::{observe, rows};
-use crate::model::{Cluster, Condition, JobId, Name, Run, SeatState, Span, Time};
+use crate::model::{Cluster, Condition, JobId, Name, QueueState, Run, Span, Time};
 
 /// slurmctld works a boot time out from the uptime in a message that may be late.
 const BOOT_TIME_ERROR: Span = Span::seconds(20);
@@ -77,7 +77,7 @@ fn condition(node: &Node, settings: &Settings) -> Option<Condition> {
     } else if node.has_returned() {
         Some(Condition::Returned)
     } else {
-        (node.seat_state() != SeatState::Open).then(|| Condition::Disabled(node.excuse().into()))
+        (node.queue_state() != QueueState::Open).then(|| Condition::Disabled(node.excuse().into()))
     }
 }
 

@@ -82,7 +82,7 @@ pub fn check_user_data(config: &Config, pool: &Pool, shapes: &[Shape], findings:
         "its script declares no cores or threads, so Slurm may pin two jobs to one core, and refuses \
          --threads-per-core, --cores-per-socket and the like",
     );
-    let mend = "copy this release's deploy/user-data/slurm.sh over the pool's user_data. That replaces the nodes, \
+    let fix = "copy this release's deploy/user-data/slurm.sh over the pool's user_data. That replaces the nodes, \
                 and then a job takes whole cores";
-    findings.advise(&format!("pool {}: nodes declare their cores, threads and disk", pool.name), problem, mend);
+    findings.advise(&format!("pool {}: nodes declare their cores, threads and disk", pool.name), problem, fix);
 }

@@ -13,7 +13,7 @@ use super::release::{BUGS, Bug, PLANNED_FIXED, Reach};
 use super::settings::setting;
 use super::text::{Gres, Record};
 use super::topology::{self, Topology};
-use super::{Slurm, declared, fence};
+use super::{Slurm, declared, restriction};
 use crate::config::{Config, Pool};
 use crate::head::{Head, Probe};
 use crate::model::{Findings, Name, Shape, Span, Verdict};
@@ -81,21 +81,21 @@ fn check_settings(config: &Config, settings: &str, partitions: &[Record<'_>], fi
 
     let problem = (!has("SlurmdParameters", "config_overrides"))
         .then_some("Slurm drains a node whose kernel leaves less memory than it declares");
-    let mend = "set SlurmdParameters=config_overrides in slurm.conf, or raise memory_reserve if that happens";
-    findings.advise("a node's declared size is believed", problem, mend);
+    let fix = "set SlurmdParameters=config_overrides in slurm.conf, or raise memory_reserve if that happens";
+    findings.advise("a node's declared size is believed", problem, fix);
 
     let saves_power = !setting(settings, "SuspendProgram").is_empty()
         && setting(settings, "SuspendTime").starts_with(|first: char| first.is_ascii_digit());
     let problem = saves_power.then_some("SuspendTime is set, so Slurm would suspend gridtide's nodes too");
-    let mend = "in slurm.conf, set SuspendTime only on partitions that no pool serves";
-    findings.advise("Slurm's own power saving leaves the nodes alone", problem, mend);
+    let fix = "in slurm.conf, set SuspendTime only on partitions that no pool serves";
+    findings.advise("Slurm's own power saving leaves the nodes alone", problem, fix);
 
     let kept = setting(settings, "MinJobAge").split(' ').next().and_then(|age| age.parse().ok()).map(Span::seconds);
     let logged = config.scheduler.accounting.is_some();
     let too_short = kept.filter(|kept| !logged && *kept > Span::ZERO && *kept < config.interval * 2);
     let problem = too_short.map(|kept| format!("Slurm forgets them after {kept}"));
-    let mend = "in slurm.conf, raise MinJobAge";
-    findings.advise("finished jobs are kept from one tick to the next", problem, mend);
+    let fix = "in slurm.conf, raise MinJobAge";
+    findings.advise("finished jobs are kept from one tick to the next", problem, fix);
 }
 
 impl Slurm {
@@ -217,14 +217,14 @@ fn check_partitions(
 
 /// A pool that admits only some work launches nothing unless Slurm keeps the rest out, and some job can ask for it.
 fn check_restriction(pool: &Pool, review: &Review<'_>, findings: &mut Findings) -> Result<()> {
-    if !pool.is_fenced() {
+    if !pool.is_restricted() {
         return Ok(());
     }
     let partitions = Partition::parse_all(&review.partitions, &Members::default(), review.settings.allocation)?;
     let joins = |name: &&str| review.joins(pool, name).is_some_and(|all| all.contains(&true));
     let joined = review.partition_names().filter(joins).map(Name::from).collect_vec();
     // Another partition that has its nodes would hide what its own partitions lack.
-    let gaps = [&joined[..], &[]].map(|joined| fence::breach(pool, joined, &partitions, &review.settings));
+    let gaps = [&joined[..], &[]].map(|joined| restriction::breach(pool, joined, &partitions, &review.settings));
     let tested = format!("pool {}: Slurm keeps other work off its nodes", pool.name);
     for gap in gaps.iter().dedup() {
         match gap.as_deref().map(|gap| gap.split_once("; ").unwrap_or((gap, ""))) {

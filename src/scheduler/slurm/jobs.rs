@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::details::Details;
 use super::figures::{self, Figures};
-use super::request::{Asks, Doubt, Reader, Site};
+use super::request::{Asks, Doubt, Reader, SiteRules};
 use super::resources::Resources;
 use super::rows;
 use super::settings::Settings;
@@ -84,7 +84,7 @@ pub struct Jobs<'a> {
     pub running: Vec<Run>,
     pub task_ids: Vec<(JobId, JobId)>,
     pub resources: &'a mut Resources,
-    site: &'a Site,
+    site: &'a SiteRules,
     now: Time,
     exclusions: Exclusions,
     details: LookUp<'a>,
@@ -104,7 +104,7 @@ struct Reading {
 
 impl<'a> Jobs<'a> {
     pub fn new(
-        site: &'a Site,
+        site: &'a SiteRules,
         resources: &'a mut Resources,
         exclusions: Exclusions,
         details: LookUp<'a>,

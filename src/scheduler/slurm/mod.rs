@@ -5,7 +5,6 @@
 mod accounting;
 mod advice;
 mod backfill;
-mod census;
 mod client;
 mod conditions;
 mod conf_file;
@@ -14,12 +13,12 @@ mod declared;
 mod deletion;
 mod details;
 mod exits;
-mod fence;
 mod figures;
 mod inspect;
 mod jobs;
 mod limits;
 mod marks;
+mod membership;
 mod node;
 mod observe;
 mod offers;
@@ -30,6 +29,7 @@ mod release;
 mod request;
 mod reservations;
 mod resources;
+mod restriction;
 mod rows;
 mod settings;
 #[cfg(test)]
@@ -52,7 +52,7 @@ use self::node::Node;
 use self::observe::Purpose;
 use self::placeholders::{Changes, Wanted};
 use super::probe::{self, Dialect};
-use super::{Enrolment, Scheduler};
+use super::{Registration, Scheduler};
 use crate::config::{Config, Pool};
 use crate::head::Head;
 use crate::model::{Cluster, Exit, Gate, Installation, JobId, Name, Owner, Shape};
@@ -133,8 +133,8 @@ impl Scheduler for Slurm {
         self.read(Purpose::Removal(backfill))
     }
 
-    fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
-        self.fill_census(cluster, members)
+    fn add_members(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
+        self.fill_membership(cluster, members)
     }
 
     fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {
@@ -181,7 +181,7 @@ impl Scheduler for Slurm {
             topology::unplaced(&self.nodes()?).try_for_each(|name| self.client.update_node(name, &[&place]))?;
         }
         // `scontrol create` exits 0 when it fails.
-        let undone = Changes::between(&self.nodes()?, &wanted).sparing(&needed).chores().join(" and ");
+        let undone = Changes::between(&self.nodes()?, &wanted).sparing(&needed).setup_changes().join(" and ");
         ensure!(undone.is_empty(), "Slurm did not {undone}; slurmctld's log says why");
         Ok(())
     }
@@ -208,10 +208,10 @@ impl Scheduler for Slurm {
 
     /// Until the node has joined there is nothing to do. While an earlier instance's record has its
     /// name, its user data waits for that to be removed.
-    fn register(&mut self, enrolment: Enrolment<'_>) -> Result<()> {
-        let Some(node) = self.node(enrolment.host)? else { return Ok(()) };
+    fn register(&mut self, registration: Registration<'_>) -> Result<()> {
+        let Some(node) = self.node(registration.host)? else { return Ok(()) };
         match &node.role {
-            Role::Rented { instance, .. } if instance == enrolment.instance && node.is_joining() => {
+            Role::Rented { instance, .. } if instance == registration.instance && node.is_joining() => {
                 // In two steps, because Slurm would undrain it even if it refused the place.
                 let settings = self.settings()?;
                 if let Some(place) = topology::place(&self.client, &settings)? {

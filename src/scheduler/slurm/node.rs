@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::marks::{CLOSED, REOPENED, Role};
 use super::release::{self, Release};
 use super::text::{Gres, MIB, Record};
-use crate::model::{Gate, Name, SeatState, Span, Time, Topology};
+use crate::model::{Gate, Name, QueueState, Span, Time, Topology};
 
 const NOT_RESPONDING: &str = "Not responding";
 /// What Slurm writes when a node is away or reboots. It joins several with ` : `.
@@ -220,16 +220,16 @@ impl Node {
         }
     }
 
-    pub fn seat_state(&self) -> SeatState {
+    pub fn queue_state(&self) -> QueueState {
         if self.has_fault() {
-            SeatState::Error
+            QueueState::Error
         } else if (self.stopped_by_others() && !self.is_lost())
             || WITHHELD.iter().any(|flag| self.is(flag))
             || self.is_stuck()
         {
-            SeatState::Disabled
+            QueueState::Disabled
         } else {
-            SeatState::Open
+            QueueState::Open
         }
     }
 

@@ -17,7 +17,7 @@ use super::reservations::{self, Booking};
 use super::resources::Resources;
 use super::settings::Settings;
 use super::text::Gres;
-use super::{Slurm, conditions, deletion, details, fence, rows, text, topology};
+use super::{Slurm, conditions, deletion, details, restriction, rows, text, topology};
 use crate::model::{Cluster, Gate, Installation, Name, Shape, Time};
 
 const CACHED_FOR: Duration = Duration::from_secs(60);
@@ -105,9 +105,9 @@ impl Slurm {
             }
         }
         cluster.resources = resources.list;
-        cluster.habits.nodes_join_themselves = true;
-        cluster.habits.forgets_met_dependencies = true;
-        cluster.habits.fails_jobs_of_deleted_hosts = true;
+        cluster.quirks.nodes_join_themselves = true;
+        cluster.quirks.forgets_met_dependencies = true;
+        cluster.quirks.fails_jobs_of_deleted_hosts = true;
         Ok(cluster)
     }
 
@@ -123,7 +123,7 @@ impl Slurm {
         Ok(())
     }
 
-    /// Adds the prospects and the chores, and warns of whatever would keep new nodes from working.
+    /// Adds the shape_offers and the set-up changes, and warns of whatever would keep new nodes from working.
     fn look_ahead(
         &self,
         shapes: &[Shape],
@@ -136,10 +136,10 @@ impl Slurm {
         let wanted = Wanted::for_shapes(&self.config, shapes)?;
         let changes = Changes::between(nodes, &wanted).sparing(&self.placeholders_in_use(nodes, &wanted)?);
         cluster
-            .chores
+            .setup_changes
             .extend(self.has_idle_padding(settings, nodes, &wanted).then(|| "delete the padding nodes".into()));
-        cluster.chores.extend(cluster.installation.is_none().then(|| "write the installation's mark".into()));
-        cluster.chores.extend(changes.chores());
+        cluster.setup_changes.extend(cluster.installation.is_none().then(|| "write the installation's mark".into()));
+        cluster.setup_changes.extend(changes.setup_changes());
 
         let mut warnings = settings.warnings.clone();
         warnings.extend(settings.obstacle.clone());
@@ -154,15 +154,15 @@ impl Slurm {
         let place = topology::place(&self.client, settings);
         warnings.extend(place.as_ref().err().map(|error| format!("{error:#}")));
         if matches!(place, Ok(Some(_))) && topology::unplaced(nodes).next().is_some() {
-            cluster.chores.push("give nodes and placeholders their place in the topology".into());
+            cluster.setup_changes.push("give nodes and placeholders their place in the topology".into());
         }
         for (shape, wanted) in shapes.iter().zip(&wanted) {
             let mut queues = self.config.pool(&shape.pool).map(|pool| pool.queues.clone()).unwrap_or_default();
             let (pool, example) = (&shape.pool, wanted.example(nodes));
             let joined = example.map_or(&[][..], |node| &node.partitions);
             let breach =
-                self.config.pool(pool).and_then(|pool| fence::breach(pool, joined, offers.partitions, settings));
-            cluster.breaches.extend(breach.map(|breach| (pool.clone(), breach)));
+                self.config.pool(pool).and_then(|pool| restriction::breach(pool, joined, offers.partitions, settings));
+            cluster.unenforced.extend(breach.map(|breach| (pool.clone(), breach)));
             queues.retain(|queue| {
                 let fault = if !cluster.queues.contains(queue) {
                     format!("pool {pool} serves the partition {queue}, which does not exist")
@@ -187,7 +187,7 @@ impl Slurm {
             let partitions = [joined, &queues].concat();
             reservations::add_windows(&mut offer, &partitions, bookings, now());
             warnings.extend(bookings.iter().filter_map(|booking| booking.warning(&partitions)));
-            cluster.prospects.push(offer);
+            cluster.shape_offers.push(offer);
         }
         cluster.warnings.extend(warnings.into_iter().unique());
         Ok(())

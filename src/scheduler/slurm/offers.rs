@@ -12,8 +12,8 @@ use super::resources::{DISK, FEATURES, MEMORY, Resources};
 use super::text::{Gres, Record};
 use crate::config::Pool;
 use crate::model::{
-    Allocation, Cluster, Host, Installation, Label, Name, Offer, QueueRules, ResourceId, RunState, Seat, SeatState,
-    Stock, Time, Traits,
+    Allocation, Cluster, Host, Installation, Label, Name, Offer, QueueInstance, QueueRules, QueueState, ResourceId,
+    RunState, Stock, Time, Traits,
 };
 
 pub struct Offers<'a> {
@@ -64,11 +64,11 @@ impl<'a> Offers<'a> {
             for (resource, amount) in [(ResourceId::SLOTS, cpus), (MEMORY, node.used_memory)].into_iter().chain(gres) {
                 use_up(&mut offer.stock, resource, amount);
             }
-            for seat in &mut offer.seats {
-                let used = in_partition.get(&(&*node.name, &*seat.queue));
-                use_up(&mut seat.stock, ResourceId::SLOTS, *used.unwrap_or(&0.0));
-                if node.seat_state() != SeatState::Open {
-                    seat.state = node.seat_state();
+            for queue_instance in &mut offer.queue_instances {
+                let used = in_partition.get(&(&*node.name, &*queue_instance.queue));
+                use_up(&mut queue_instance.stock, ResourceId::SLOTS, *used.unwrap_or(&0.0));
+                if node.queue_state() != QueueState::Open {
+                    queue_instance.state = node.queue_state();
                 }
             }
             let ours = |id: &Name| cluster.installation.as_ref().is_none_or(|mark: &Installation| mark.id == *id);
@@ -105,20 +105,21 @@ impl<'a> Offers<'a> {
             .pools
             .iter()
             .find_map(|pool| pool.requires.as_ref().filter(|_| size.features.contains(&pool_feature(&pool.name))));
-        let seats = self.partitions.iter().filter(|partition| partitions.contains(&partition.name)).map(|partition| {
-            let slots = partition.max_cpus_per_node.map_or(size.cpus, |most| most.min(size.cpus));
-            let state = if partition.open { SeatState::Open } else { SeatState::Disabled };
-            let stock = smallvec![Stock::full(ResourceId::SLOTS, slots)];
-            let narrower = requires
-                .map(|name| Arc::new(QueueRules { requires: Some(name.clone()), ..(*partition.rules).clone() }));
-            Seat {
-                queue: partition.name.clone(),
-                state,
-                stock,
-                rules: narrower.unwrap_or_else(|| partition.rules.clone()),
-            }
-        });
-        Offer { stock, traits, seats: seats.collect() }
+        let queue_instances =
+            self.partitions.iter().filter(|partition| partitions.contains(&partition.name)).map(|partition| {
+                let slots = partition.max_cpus_per_node.map_or(size.cpus, |most| most.min(size.cpus));
+                let state = if partition.open { QueueState::Open } else { QueueState::Disabled };
+                let stock = smallvec![Stock::full(ResourceId::SLOTS, slots)];
+                let narrower = requires
+                    .map(|name| Arc::new(QueueRules { requires: Some(name.clone()), ..(*partition.rules).clone() }));
+                QueueInstance {
+                    queue: partition.name.clone(),
+                    state,
+                    stock,
+                    rules: narrower.unwrap_or_else(|| partition.rules.clone()),
+                }
+            });
+        Offer { stock, traits, queue_instances: queue_instances.collect() }
     }
 
     fn gres(&mut self, list: &str) -> Vec<Stock> {

@@ -101,7 +101,7 @@ impl<'a> Changes<'a> {
         self.surplus.len()
     }
 
-    pub fn chores(&self) -> impl Iterator<Item = String> {
+    pub fn setup_changes(&self) -> impl Iterator<Item = String> {
         let counts = [("create", self.to_create()), ("delete", self.to_delete()), ("hide", self.woken.len())];
         let needed = counts.into_iter().filter(|(_, count)| *count > 0);
         needed.map(|(verb, count)| format!("{verb} {count} placeholder node{}", if count == 1 { "" } else { "s" }))
@@ -115,7 +115,7 @@ impl<'a> Changes<'a> {
              or lower max_job_nodes",
             self.to_create()
         );
-        // An update stops at a name that has gone meanwhile. What is left undone is a chore of the next tick.
+        // An update stops at a name that has gone meanwhile. What is left undone is a set-up change of the next tick.
         batches(&self.woken).try_for_each(|names| client.update_node(&names, &["State=FUTURE"]))?;
         let delete = || batches(&self.surplus).try_for_each(|names| deletion::delete(client, &names));
         // Slurm holds a waiting job at any instant at which no node could run it, so the old go last.

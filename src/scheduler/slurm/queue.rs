@@ -10,7 +10,7 @@ use super::marks::Role;
 use super::node::Node;
 use super::observe::now;
 use super::partition::Partition;
-use super::request::Site;
+use super::request::SiteRules;
 use super::resources::Resources;
 use super::settings::Settings;
 use super::{Slurm, rows};
@@ -59,12 +59,12 @@ impl Slurm {
     }
 }
 
-fn site(settings: &Settings, partitions: &[Partition], nodes: &[Node]) -> Site {
+fn site(settings: &Settings, partitions: &[Partition], nodes: &[Node]) -> SiteRules {
     let per_cpu = partitions.iter().map(|partition| partition.default_memory_per_cpu);
     let per_node = partitions.iter().map(|partition| partition.default_memory_per_node);
     let placeholders = nodes.iter().filter(|node| node.role == Role::Placeholder);
     let tracking = partitions.iter().filter(|partition| partition.tracks_memory.unwrap_or(settings.tracks_memory));
-    Site {
+    SiteRules {
         tracking_memory: tracking.map(|partition| partition.name.clone()).collect(),
         exclusive: settings.exclusive_use().1,
         default_memories_per_cpu: per_cpu.chain([settings.default_memory_per_cpu]).flatten().collect(),

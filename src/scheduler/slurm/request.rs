@@ -23,7 +23,7 @@ pub type Parts = SmallVec<[(Terms, Asks); 1]>;
 
 /// The site's settings that a request depends on.
 #[derive(Debug, Default)]
-pub struct Site {
+pub struct SiteRules {
     /// The partitions in which jobs use memory up, instead of only being compared with it.
     pub tracking_memory: Vec<Name>,
     /// How `squeue` says that a job shares its nodes with no other.
@@ -48,7 +48,7 @@ pub enum Doubt {
     Real,
 }
 
-impl Site {
+impl SiteRules {
     fn tracks_memory(&self, figures: &Figures<'_>) -> bool {
         figures.partitions.split(',').any(|name| self.tracking_memory.iter().any(|partition| partition == name))
     }
@@ -76,7 +76,7 @@ impl Site {
 pub struct Reader<'a> {
     pub figures: &'a Figures<'a>,
     pub details: Option<Details>,
-    pub site: &'a Site,
+    pub site: &'a SiteRules,
 }
 
 /// How a job's tasks may lie on nodes.

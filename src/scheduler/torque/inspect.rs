@@ -56,8 +56,8 @@ pub fn check(config: &Arc<Config>, head: &Arc<dyn Head>, _: &[Shape], findings: 
     let server = torque.client.server()?;
     torque.check_server(&server, findings)?;
     torque.check_queues(&server, findings);
-    let mend = "run gridtide as root on the server, or name a directory that it may read in scheduler.accounting";
-    findings.advise(ACCOUNTING, torque.try_accounting().err().map(|error| format!("{error:#}")), mend);
+    let fix = "run gridtide as root on the server, or name a directory that it may read in scheduler.accounting";
+    findings.advise(ACCOUNTING, torque.try_accounting().err().map(|error| format!("{error:#}")), fix);
     torque.check_engine(&server, findings)
 }
 
@@ -86,8 +86,8 @@ impl Torque {
         };
         let listed = server.settings.list("managers").filter_map(|entry| entry.split_once('@')).any(is_me);
         let may = listed || (user == "root" && names_agree(&name, &host));
-        let mend = format!("have a manager run `qmgr -c 'set server managers += {user}@{host}'`");
-        findings.require(RIGHTS, (!may).then(|| format!("{user}@{host} is not a manager")), &mend);
+        let fix = format!("have a manager run `qmgr -c 'set server managers += {user}@{host}'`");
+        findings.require(RIGHTS, (!may).then(|| format!("{user}@{host} is not a manager")), &fix);
 
         let release: Option<(u32, u32)> =
             version.split('.').map_while(|number| number.parse::<u32>().ok()).next_tuple();
@@ -110,11 +110,11 @@ impl Torque {
             let (tested, destinations) = (accepts_jobs(&pool.name, name), server.destinations(name));
             let mut on_the_way = server.queues.get_key_value(name).into_iter().chain(destinations.iter().copied());
             if destinations.is_empty() {
-                let mend = format!("name one of: {}", server.queues.keys().join(", "));
-                findings.require(&tested, Some("there is no such queue, or it routes jobs nowhere"), &mend);
+                let fix = format!("name one of: {}", server.queues.keys().join(", "));
+                findings.require(&tested, Some("there is no such queue, or it routes jobs nowhere"), &fix);
             } else if let Some((shut, _)) = on_the_way.find(|(_, queue)| !queue.is("enabled") || !queue.is("started")) {
-                let mend = format!("run `qmgr -c 'set queue {shut} enabled=True,started=True'`");
-                findings.require(&tested, Some(format!("{shut} is disabled or stopped")), &mend);
+                let fix = format!("run `qmgr -c 'set queue {shut} enabled=True,started=True'`");
+                findings.require(&tested, Some(format!("{shut} is disabled or stopped")), &fix);
             } else if destinations.iter().all(|(_, queue)| queue.is("is_transit")) {
                 findings.require(&tested, None::<String>, "");
             } else {
@@ -135,9 +135,9 @@ impl Torque {
             }
         };
         let read = installed(self.probe(), programs).and_then(|()| engine.settings());
-        let mend =
+        let fix =
             "start it, put its commands on PATH and list gridtide's user in ADMIN1; or correct scheduler.policy_engine";
-        let Some(settings) = findings.test("the policy engine answers an administrator", read, mend) else {
+        let Some(settings) = findings.test("the policy engine answers an administrator", read, fix) else {
             return Ok(());
         };
         check_policies(&settings, findings);
@@ -186,7 +186,7 @@ fn check_maui(settings: &str, user: &str, server: &Server, findings: &mut Findin
     };
     let problem =
         problem.map(|cause| format!("{cause}, and Maui ignores all past {USUAL_WINDOW} unless built for more"));
-    let mend =
+    let fix =
         "have users submit to a routing queue, and give the execution queues max_queuable values that add up to less";
-    findings.advise("Maui's window holds every queued job", problem, mend);
+    findings.advise("Maui's window holds every queued job", problem, fix);
 }

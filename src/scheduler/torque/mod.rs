@@ -1,18 +1,18 @@
 //! Torque, with Maui, Moab or its own scheduler. `docs/torque.md` describes what is read and written.
 
 mod accounting;
-mod census;
 mod client;
 mod engine;
-mod fence;
 mod inspect;
 mod jobs;
 mod listing;
 mod marks;
+mod membership;
 mod nodes;
 mod observe;
 mod offers;
 mod request;
+mod restriction;
 mod server;
 mod setup;
 mod suspension;
@@ -37,7 +37,7 @@ use self::server::Server;
 use self::setup::Setup;
 use self::values::{TaskId, exec_hosts, is_true};
 use super::probe::{self, Dialect};
-use super::{Enrolment, Scheduler};
+use super::{Registration, Scheduler};
 use crate::config::{Config, Pool};
 use crate::head::Head;
 use crate::model::{Cluster, Exit, Installation, JobId, Name, Owner, Shape};
@@ -111,8 +111,8 @@ impl Scheduler for Torque {
         self.read(&[])
     }
 
-    fn enrol(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
-        self.fill_census(cluster, members)
+    fn add_members(&mut self, cluster: &mut Cluster, members: Vec<Owner>) -> Result<()> {
+        self.fill_membership(cluster, members)
     }
 
     fn exits(&mut self, cursor: Option<&str>) -> Result<(Vec<Exit>, String)> {
@@ -128,7 +128,7 @@ impl Scheduler for Torque {
         Setup::new(&self.client.server()?, &[])?.remove(&self.client)
     }
 
-    fn register(&mut self, Enrolment { host, instance, shape }: Enrolment<'_>) -> Result<()> {
+    fn register(&mut self, Registration { host, instance, shape }: Registration<'_>) -> Result<()> {
         // The server accepts such a node, and then fails at its next start.
         ensure!(
             word(host)?.starts_with(char::is_alphabetic),

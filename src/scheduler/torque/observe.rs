@@ -8,12 +8,12 @@ use rustc_hash::FxHashMap;
 use super::jobs::Jobs;
 use super::marks::Closure;
 use super::nodes::Node;
-use super::offers::{self, Seats};
+use super::offers::{self, QueueInstances};
 use super::request::{self, Requests};
 use super::server::Server;
 use super::setup::Setup;
 use super::suspension::Surroundings;
-use super::{Torque, fence};
+use super::{Torque, restriction};
 use crate::model::{Cluster, Gate, Host, Name, Reservation, RunState, Shape, Time};
 
 /// How many members of an array wait at a time, unless the server says otherwise.
@@ -31,13 +31,15 @@ impl Torque {
         let in_use = engine.still_in_use(&closed)?;
         let bookings = engine.bookings(&nodes, now)?;
 
-        let seats = Seats::new(&server, engine.kind);
-        let (mut equipment, mut prospects, mut breaches) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let queue_instances = QueueInstances::new(&server, engine.kind);
+        let (mut equipment, mut shape_offers, mut unenforced) = (Vec::new(), Vec::new(), BTreeMap::new());
         for shape in shapes {
             let pool = self.pool(&shape.pool)?;
             let own = offers::equip(shape, pool, &server)?;
-            prospects.push(seats.prospect(&own, pool));
-            breaches.extend(fence::breach(pool, &own, &server, engine.kind).map(|breach| (pool.name.clone(), breach)));
+            shape_offers.push(queue_instances.shape_offer(&own, pool));
+            unenforced.extend(
+                restriction::breach(pool, &own, &server, engine.kind).map(|breach| (pool.name.clone(), breach)),
+            );
             equipment.push(own);
         }
 
@@ -52,13 +54,13 @@ impl Torque {
         let waiting = jobs.take_waiting(engine.window(jobs.shown())?);
 
         let mut cluster = Cluster {
-            chores: setup.chores(),
+            setup_changes: setup.setup_changes(),
             installation: setup.mark.map(|mark| mark.installation),
             resources: request::resources(),
             limits: [server.limits(engine.kind), engine.limits()?].concat(),
             queues: server.execution_queues().map(|(name, _)| name.clone()).collect(),
-            prospects,
-            breaches,
+            shape_offers,
+            unenforced,
             reservations: bookings.reservations,
             tables: jobs.tables,
             waiting,
@@ -66,13 +68,13 @@ impl Torque {
             warnings: [jobs.warnings, self.missing_queues(&server)].concat(),
             ..Cluster::default()
         };
-        cluster.habits.resumes_only_on_open_hosts = true;
+        cluster.quirks.resumes_only_on_open_hosts = true;
         self.fill_groups(&mut cluster);
 
         let (tenants, reserved) = (offers::tenants(&cluster.running), reserved_now(&cluster.reservations, now));
         let host = |node: &Node| {
             let name = node.name.as_str();
-            let mut offer = seats.offer(node, node.is_offline() && node.closure != Some(Closure::Ours));
+            let mut offer = queue_instances.offer(node, node.is_offline() && node.closure != Some(Closure::Ours));
             let tenants = tenants.get(name).map_or(&[][..], Vec::as_slice);
             offers::deduct(&mut offer, node, tenants, reserved.get(name).map_or(&[], Vec::as_slice), &cluster);
             Host {

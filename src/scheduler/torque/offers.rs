@@ -14,7 +14,8 @@ use super::server::{Attributes, Server};
 use super::values::bytes;
 use crate::config::{PolicyEngine, Pool};
 use crate::model::{
-    Cluster, Label, Name, Offer, Reservation, ResourceId, Run, RunState, Seat, SeatState, Shape, Stock, Traits,
+    Cluster, Label, Name, Offer, QueueInstance, QueueState, Reservation, ResourceId, Run, RunState, Shape, Stock,
+    Traits,
 };
 
 /// What a node of `shape` gets: the properties that its pool's queues need, and the configured figures.
@@ -55,7 +56,7 @@ impl Equipment {
         Ok(())
     }
 
-    fn empty_offer(&self, seats: SmallVec<[Seat; 1]>) -> Offer {
+    fn empty_offer(&self, queue_instances: SmallVec<[QueueInstance; 1]>) -> Offer {
         let totals = [
             (ResourceId::SLOTS, Some(self.slots.into())),
             (MEMORY, self.memory),
@@ -69,38 +70,42 @@ impl Equipment {
         Offer {
             stock: totals.into_iter().filter_map(|(resource, total)| Some(Stock::full(resource, total?))).collect(),
             traits: Arc::new(Traits { labels, ..Traits::default() }),
-            seats,
+            queue_instances,
         }
     }
 }
 
-/// The execution queues, each as a seat on an empty node.
-pub struct Seats<'a> {
+/// The execution queues, each as a queue instance on an empty node.
+pub struct QueueInstances<'a> {
     server: &'a Server,
     engine: PolicyEngine,
-    all: Vec<(Seat, &'a Attributes)>,
+    all: Vec<(QueueInstance, &'a Attributes)>,
 }
 
-impl<'a> Seats<'a> {
+impl<'a> QueueInstances<'a> {
     pub fn new(server: &'a Server, engine: PolicyEngine) -> Self {
         let scheduling = engine != PolicyEngine::Builtin || server.settings.is("scheduling");
-        let seat = |name: &Name, queue: &Attributes| Seat {
+        let queue_instance = |name: &Name, queue: &Attributes| QueueInstance {
             queue: name.clone(),
-            state: if scheduling && queue.is("started") { SeatState::Open } else { SeatState::Disabled },
+            state: if scheduling && queue.is("started") { QueueState::Open } else { QueueState::Disabled },
             stock: SmallVec::new(),
             rules: Arc::new(queue.rules(name)),
         };
         Self {
             server,
             engine,
-            all: server.execution_queues().map(|(name, queue)| (seat(name, queue), queue)).collect(),
+            all: server.execution_queues().map(|(name, queue)| (queue_instance(name, queue), queue)).collect(),
         }
     }
 
-    pub fn prospect(&self, equipment: &Equipment, pool: &Pool) -> Offer {
+    pub fn shape_offer(&self, equipment: &Equipment, pool: &Pool) -> Offer {
         let queues = self.server.queues_of(pool);
-        let seats = self.all.iter().map(|(seat, _)| seat).filter(|seat| queues.contains_key(&seat.queue));
-        equipment.empty_offer(seats.cloned().collect())
+        let queue_instances = self
+            .all
+            .iter()
+            .map(|(queue_instance, _)| queue_instance)
+            .filter(|queue_instance| queues.contains_key(&queue_instance.queue));
+        equipment.empty_offer(queue_instances.cloned().collect())
     }
 
     /// What `node` would offer with no job. It serves every queue that the site has not tied to others.
@@ -109,15 +114,15 @@ impl<'a> Seats<'a> {
             !queue.is_kept_off(&node.equipment, self.engine)
                 && (!queue.maps_hosts(self.engine) || queue.lists_host(&node.name))
         };
-        let seats = self.all.iter().filter(|(_, queue)| serves(queue)).map(|(seat, _)| {
-            let state = match seat.state {
-                _ if disabled || node.is("reserve") => SeatState::Disabled,
-                SeatState::Open if node.is("busy") => SeatState::Alarm,
+        let queue_instances = self.all.iter().filter(|(_, queue)| serves(queue)).map(|(queue_instance, _)| {
+            let state = match queue_instance.state {
+                _ if disabled || node.is("reserve") => QueueState::Disabled,
+                QueueState::Open if node.is("busy") => QueueState::Alarm,
                 state => state,
             };
-            Seat { state, ..seat.clone() }
+            QueueInstance { state, ..queue_instance.clone() }
         });
-        node.equipment.empty_offer(seats.collect())
+        node.equipment.empty_offer(queue_instances.collect())
     }
 }
 

@@ -69,7 +69,7 @@ impl<'a> Setup<'a> {
         self.mark.as_ref().is_none_or(|mark| mark.changes != self.wanted)
     }
 
-    pub fn chores(&self) -> Vec<String> {
+    pub fn setup_changes(&self) -> Vec<String> {
         let undo =
             self.to_undo().map(|Change { queue, attribute, .. }| format!("restore {attribute} of queue {queue}"));
         let mark = self.mark_is_stale().then(|| "write gridtide's mark into the server's comment".into());

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::yard::Yard;
+use super::fleet::BaselineFleet;
 use crate::model::{Span, Spread, Time};
 use crate::sim::replay::{Rule, Stage};
 use crate::sim::{JobSpec, Sim, World};
@@ -10,7 +10,7 @@ use crate::sim::{JobSpec, Sim, World};
 const IDLE_TIMEOUT: Span = Span::minutes(5);
 
 pub struct CycleCloud<'s> {
-    yard: Yard<'s>,
+    fleet: BaselineFleet<'s>,
 }
 
 /// The slots that earlier jobs of this pass have left on a node, and the node's index.
@@ -18,15 +18,15 @@ type Room = (u32, usize);
 
 impl<'s> CycleCloud<'s> {
     pub fn new(stage: &'s Stage) -> Self {
-        Self { yard: Yard::new(stage) }
+        Self { fleet: BaselineFleet::new(stage) }
     }
 
     /// Gives the job room on existing or planned nodes of its shape, and plans those that it lacks.
     fn serve(&mut self, world: &mut World, rooms: &mut Vec<Room>, spec: &JobSpec) {
-        let yard = &mut self.yard;
+        let fleet = &mut self.fleet;
         let suits = |&(free, node): &Room| {
-            let shape = &yard.stage.shapes[yard.nodes[node].shape];
-            let is_its_size = || free >= spec.slots && yard.size_for(spec) == Some(shape.slots);
+            let shape = &fleet.stage.shapes[fleet.nodes[node].shape];
+            let is_its_size = || free >= spec.slots && fleet.size_for(spec) == Some(shape.slots);
             (spec.spread != Spread::OneHost || is_its_size()) && spec.queue_on(&world.hosts[node]).is_some()
         };
         let (mut missing, mut taken) = (spec.slots, Vec::new());
@@ -38,8 +38,8 @@ impl<'s> CycleCloud<'s> {
             }
         }
         // No shape holds a job that spans nodes, and it gets whole ones of the largest.
-        let largest = yard.largest(spec.queue.as_ref());
-        let Some(planned) = yard.launch_for(world, spec, missing, largest) else { return };
+        let largest = fleet.largest(spec.queue.as_ref());
+        let Some(planned) = fleet.launch_for(world, spec, missing, largest) else { return };
         for node in planned {
             let free = world.hosts[node].slots;
             taken.push((rooms.len(), free.min(missing)));
@@ -49,7 +49,7 @@ impl<'s> CycleCloud<'s> {
         for (position, slots) in taken {
             let (free, node) = &mut rooms[position];
             *free -= slots;
-            yard.nodes[*node].wanted = yard.nodes[*node].wanted.max(world.now());
+            fleet.nodes[*node].wanted = fleet.nodes[*node].wanted.max(world.now());
         }
         rooms.retain(|(free, _)| *free > 0);
     }
@@ -63,18 +63,18 @@ impl Rule for CycleCloud<'_> {
     fn act(&mut self, sim: &Sim) -> Result<Option<Time>> {
         let world = &mut *sim.world();
         let now = world.now();
-        self.yard.keep_minimum(world, 0..self.yard.stage.shapes.len());
+        self.fleet.keep_minimum(world, 0..self.fleet.stage.shapes.len());
         let rooms = world.hosts.values().map(|host| host.free_slots).zip(0..);
         let mut rooms: Vec<Room> = rooms.filter(|(free, _)| *free > 0).collect();
         let waiting = std::mem::take(&mut world.waiting);
         for job in waiting.values() {
-            if rooms.is_empty() && self.yard.is_full() {
+            if rooms.is_empty() && self.fleet.is_full() {
                 break;
             }
             self.serve(world, &mut rooms, &job.spec);
         }
         world.waiting = waiting;
-        self.yard.end(world, |node, host| now - node.wanted.max(host.since) >= IDLE_TIMEOUT);
-        Ok(self.yard.wake(world))
+        self.fleet.end(world, |node, host| now - node.wanted.max(host.since) >= IDLE_TIMEOUT);
+        Ok(self.fleet.wake(world))
     }
 }

@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 
-use super::yard::Yard;
+use super::fleet::BaselineFleet;
 use crate::model::{Span, Time};
 use crate::sim::Sim;
 use crate::sim::replay::{Rule, Stage};
 
-pub struct Fixed<'s>(Yard<'s>);
+pub struct Fixed<'s>(BaselineFleet<'s>);
 
 impl<'s> Fixed<'s> {
     pub fn new(stage: &'s Stage) -> Self {
-        Self(Yard::new(stage))
+        Self(BaselineFleet::new(stage))
     }
 }
 
@@ -21,14 +21,14 @@ impl Rule for Fixed<'_> {
     }
 
     fn act(&mut self, sim: &Sim) -> Result<Option<Time>> {
-        let (yard, world) = (&mut self.0, &mut *sim.world());
-        if yard.nodes.is_empty() {
+        let (fleet, world) = (&mut self.0, &mut *sim.world());
+        if fleet.nodes.is_empty() {
             // It was there before the trace began.
             world.setup.boot_time = Span::ZERO;
             // The pools take turns, since they may share a budget.
-            let largest = yard.largest_of_pools();
-            while largest.iter().map(|&shape| yard.launch(world, shape, 1)).sum::<u32>() > 0 {}
-            (0..yard.stage.shapes.len()).rev().for_each(|shape| _ = yard.launch(world, shape, u32::MAX));
+            let largest = fleet.largest_of_pools();
+            while largest.iter().map(|&shape| fleet.launch(world, shape, 1)).sum::<u32>() > 0 {}
+            (0..fleet.stage.shapes.len()).rev().for_each(|shape| _ = fleet.launch(world, shape, u32::MAX));
         }
         Ok(None)
     }

@@ -3,12 +3,12 @@
 
 mod cyclecloud;
 mod fixed;
+mod fleet;
 mod parallelcluster;
 mod slurm;
 mod starcluster;
 #[cfg(test)]
 mod tests;
-mod yard;
 
 pub use cyclecloud::CycleCloud;
 pub use fixed::Fixed;

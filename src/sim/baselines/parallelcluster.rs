@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::yard::Yard;
+use super::fleet::BaselineFleet;
 use crate::model::{Span, Time};
 use crate::sim::Sim;
 use crate::sim::replay::{Rule, Stage};
@@ -10,14 +10,14 @@ use crate::sim::replay::{Rule, Stage};
 const SCALEDOWN_IDLETIME: Span = Span::minutes(10);
 
 pub struct ParallelCluster<'s> {
-    yard: Yard<'s>,
+    fleet: BaselineFleet<'s>,
     shapes: Vec<usize>,
 }
 
 impl<'s> ParallelCluster<'s> {
     pub fn new(stage: &'s Stage) -> Self {
-        let yard = Yard::new(stage);
-        Self { shapes: yard.largest_of_pools(), yard }
+        let fleet = BaselineFleet::new(stage);
+        Self { shapes: fleet.largest_of_pools(), fleet }
     }
 }
 
@@ -27,22 +27,23 @@ impl Rule for ParallelCluster<'_> {
     }
 
     fn act(&mut self, sim: &Sim) -> Result<Option<Time>> {
-        let (interval, yard, world) = (self.interval(), &mut self.yard, &mut *sim.world());
+        let (interval, fleet, world) = (self.interval(), &mut self.fleet, &mut *sim.world());
         let now = world.now();
-        yard.keep_minimum(world, self.shapes.iter().copied());
+        fleet.keep_minimum(world, self.shapes.iter().copied());
         for &shape in &self.shapes {
-            let pending = world.waiting.values().filter(|job| yard.largest(job.spec.queue.as_ref()) == Some(shape));
+            let pending = world.waiting.values().filter(|job| fleet.largest(job.spec.queue.as_ref()) == Some(shape));
             let pending = pending.fold(0, |sum: u32, job| sum.saturating_add(job.spec.slots));
             if pending == 0 {
                 continue;
             }
-            let not_busy = yard.with_hosts(world).filter(|(node, host)| node.shape == shape && host.is_empty()).count();
-            yard.launch(world, shape, pending.div_ceil(yard.slots(shape)).saturating_sub(not_busy as u32));
+            let not_busy =
+                fleet.with_hosts(world).filter(|(node, host)| node.shape == shape && host.is_empty()).count();
+            fleet.launch(world, shape, pending.div_ceil(fleet.slots(shape)).saturating_sub(not_busy as u32));
             // Any pending job resets every node's idle counter.
-            yard.nodes.iter_mut().filter(|node| node.shape == shape).for_each(|it| it.wanted = it.wanted.max(now));
+            fleet.nodes.iter_mut().filter(|node| node.shape == shape).for_each(|it| it.wanted = it.wanted.max(now));
         }
         // The first check that finds it idle counts as a whole minute.
-        yard.end(world, |node, host| now - node.wanted.max(host.since - interval) >= SCALEDOWN_IDLETIME);
-        Ok(yard.wake(world))
+        fleet.end(world, |node, host| now - node.wanted.max(host.since - interval) >= SCALEDOWN_IDLETIME);
+        Ok(fleet.wake(world))
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use smallvec::SmallVec;
 
-use super::yard::Yard;
+use super::fleet::BaselineFleet;
 use crate::model::{JobId, Share, Span, Time};
 use crate::sim::replay::{Rule, Stage};
 use crate::sim::{JobSpec, Sim, World};
@@ -11,12 +11,12 @@ use crate::sim::{JobSpec, Sim, World};
 const SUSPEND_TIME: Span = Span::minutes(10);
 
 pub struct Slurm<'s> {
-    yard: Yard<'s>,
+    fleet: BaselineFleet<'s>,
 }
 
 impl<'s> Slurm<'s> {
     pub fn new(stage: &'s Stage) -> Self {
-        Self { yard: Yard::new(stage) }
+        Self { fleet: BaselineFleet::new(stage) }
     }
 
     /// Gives the job room on nodes that are up or powering up, and resumes those that it lacks. It
@@ -31,12 +31,12 @@ impl<'s> Slurm<'s> {
         };
         let mut missing = spec.slots;
         let mut taken: Vec<_> = roomy.iter().filter_map(|&index| take(world, index, &mut missing)).collect();
-        let by_weight = self.yard.stage.shapes_for(spec.queue.as_ref()).map(|(shape, _)| shape);
-        for index in self.yard.launch_for(world, spec, missing, by_weight)? {
+        let by_weight = self.fleet.stage.shapes_for(spec.queue.as_ref()).map(|(shape, _)| shape);
+        for index in self.fleet.launch_for(world, spec, missing, by_weight)? {
             roomy.push(index);
             taken.extend(take(world, index, &mut missing));
         }
-        let ready = taken.iter().map(|(index, _)| self.yard.nodes[*index].ready).fold(world.now(), Time::max);
+        let ready = taken.iter().map(|(index, _)| self.fleet.nodes[*index].ready).fold(world.now(), Time::max);
         world.start_at(id, taken.into_iter().map(|(_, share)| share).collect::<SmallVec<_>>(), ready);
         roomy.retain(|&index| world.hosts[index].free_slots > 0);
         Some(())
@@ -51,8 +51,8 @@ impl Rule for Slurm<'_> {
     fn act(&mut self, sim: &Sim) -> Result<Option<Time>> {
         let world = &mut *sim.world();
         let now = world.now();
-        self.yard.end(world, |_, host| now - host.since >= SUSPEND_TIME);
-        self.yard.keep_minimum(world, 0..self.yard.stage.shapes.len());
+        self.fleet.end(world, |_, host| now - host.since >= SUSPEND_TIME);
+        self.fleet.keep_minimum(world, 0..self.fleet.stage.shapes.len());
         let mut roomy: Vec<usize> = (0..world.hosts.len()).filter(|&index| world.hosts[index].free_slots > 0).collect();
         roomy.sort_by_key(|&index| world.hosts[index].free_slots);
         // Room only shrinks in a pass, so a job like one that failed is not tried.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::yard::Yard;
+use super::fleet::BaselineFleet;
 use crate::model::{Span, Time};
 use crate::sim::replay::{Rule, Stage};
 use crate::sim::{Sim, World};
@@ -14,7 +14,7 @@ const STABILIZATION_TIME: Span = Span::minutes(3);
 const KILL_AFTER: u64 = 45;
 
 pub struct StarCluster<'s> {
-    yard: Yard<'s>,
+    fleet: BaselineFleet<'s>,
     shapes: Vec<usize>,
     /// When its last change finished. Adding lasts until the nodes have joined.
     changed: Time,
@@ -22,14 +22,15 @@ pub struct StarCluster<'s> {
 
 impl<'s> StarCluster<'s> {
     pub fn new(stage: &'s Stage) -> Self {
-        let yard = Yard::new(stage);
-        Self { shapes: yard.largest_of_pools(), yard, changed: Time::default() }
+        let fleet = BaselineFleet::new(stage);
+        Self { shapes: fleet.largest_of_pools(), fleet, changed: Time::default() }
     }
 
     fn nodes_wanted(&self, world: &World, shape: usize, stable: bool) -> u32 {
-        let mut queued = world.waiting.values().filter(|job| self.yard.largest(job.spec.queue.as_ref()) == Some(shape));
+        let mut queued =
+            world.waiting.values().filter(|job| self.fleet.largest(job.spec.queue.as_ref()) == Some(shape));
         let Some(first) = queued.next() else { return 0 };
-        let own = || self.yard.with_hosts(world).filter(|(node, _)| node.shape == shape);
+        let own = || self.fleet.with_hosts(world).filter(|(node, _)| node.shape == shape);
         if own().next().is_none() {
             return 1;
         }
@@ -37,7 +38,7 @@ impl<'s> StarCluster<'s> {
             return 0;
         }
         let slots = queued.fold(first.spec.slots, |sum, job| sum.saturating_add(job.spec.slots));
-        if slots > own().map(|(_, host)| host.free_slots).sum() { slots / self.yard.slots(shape) } else { 0 }
+        if slots > own().map(|(_, host)| host.free_slots).sum() { slots / self.fleet.slots(shape) } else { 0 }
     }
 }
 
@@ -52,19 +53,19 @@ impl Rule for StarCluster<'_> {
         if now < self.changed {
             return Ok(Some(self.changed));
         }
-        self.yard.keep_minimum(world, self.shapes.iter().copied());
+        self.fleet.keep_minimum(world, self.shapes.iter().copied());
         let stable = now - self.changed >= STABILIZATION_TIME;
         for &shape in &self.shapes {
             let wanted = self.nodes_wanted(world, shape, stable).min(ADD_NODES_PER_ITER);
-            if self.yard.launch(world, shape, wanted) > 0 {
+            if self.fleet.launch(world, shape, wanted) > 0 {
                 self.changed = now + world.setup.boot_time;
             }
         }
         if stable && world.waiting.is_empty() {
             let ended =
-                self.yard.end(world, |node, _| (now - node.launched).duration().as_secs() / 60 % 60 >= KILL_AFTER);
+                self.fleet.end(world, |node, _| (now - node.launched).duration().as_secs() / 60 % 60 >= KILL_AFTER);
             self.changed = if ended > 0 { now } else { self.changed };
         }
-        Ok(self.yard.wake(world))
+        Ok(self.fleet.wake(world))
     }
 }

@@ -1,4 +1,4 @@
-//! The scheduler's port, with the fences, arrays and half-done changes that the plain world lacks.
+//! The scheduler's port, with the restrictions, arrays and half-done changes that the plain world lacks.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::ports::{Call, Faulty};
 use super::stage::{Flaw, Stage};
 use crate::model::{Access, Cluster, Ending, Exit, Gate, Installation, JobId, Name, Offer, Principal, Shape, Span};
-use crate::scheduler::{Enrolment, Scheduler};
+use crate::scheduler::{Registration, Scheduler};
 
 pub struct Adapter {
     line: Faulty,
@@ -65,7 +65,7 @@ impl Scheduler for Adapter {
         self.line.call(Call::TearDown, |stage| stage.sim.tear_down())
     }
 
-    fn register(&mut self, node: Enrolment<'_>) -> Result<()> {
+    fn register(&mut self, node: Registration<'_>) -> Result<()> {
         self.line.call(Call::Register(node.host.clone()), |stage| {
             // A node that makes its own host is only let in.
             if stage.self_joining && !stage.world().hosts.contains_key(node.host) {
@@ -109,14 +109,15 @@ impl Scheduler for Adapter {
 impl Stage {
     fn embellish(&self, mut cluster: Cluster, shapes: &[Shape]) -> Cluster {
         let world = self.world();
-        cluster.habits.nodes_join_themselves = self.self_joining;
-        for (offer, shape) in cluster.prospects.iter_mut().zip(shapes).filter(|_| self.flaw != Some(Flaw::HidesFences))
+        cluster.quirks.nodes_join_themselves = self.self_joining;
+        for (offer, shape) in
+            cluster.shape_offers.iter_mut().zip(shapes).filter(|_| self.flaw != Some(Flaw::HidesRestrictions))
         {
-            fence(offer, &world.config.pool(&shape.pool).unwrap().users);
+            restriction(offer, &world.config.pool(&shape.pool).unwrap().users);
         }
-        cluster.breaches.extend(self.unfenced.iter().map(|pool| (pool.clone(), "its quota is gone".into())));
+        cluster.unenforced.extend(self.unrestricted.iter().map(|pool| (pool.clone(), "its quota is gone".into())));
         for host in &mut cluster.hosts {
-            fence(&mut host.offer, &world.hosts[&host.name].users);
+            restriction(&mut host.offer, &world.hosts[&host.name].users);
             host.half_registered = self.half_registered.contains(&host.name);
             if self.ajar.contains(&host.name) {
                 host.gate = Gate::Ajar;
@@ -132,7 +133,7 @@ impl Stage {
     }
 }
 
-fn fence(offer: &mut Offer, users: &[Name]) {
+fn restriction(offer: &mut Offer, users: &[Name]) {
     if !users.is_empty() {
         let allow = Some(users.iter().cloned().map(Principal::User).collect());
         Arc::make_mut(&mut offer.traits).access.push(Access { name: "users".into(), allow, deny: Vec::new() });

@@ -7,7 +7,9 @@ use anyhow::Result;
 use super::cloud::shape_of;
 use super::stage::Stage;
 use crate::config::Config;
-use crate::model::{InstanceId, InstanceState, JobId, Market, Name, SeatState, Span, Tags, Wish, WishKind};
+use crate::model::{
+    InstanceId, InstanceState, JobId, Market, Name, OperatorAction, OperatorRequest, QueueState, Span, Tags,
+};
 use crate::scheduler::Scheduler;
 use crate::sim::JobSpec;
 use crate::sim::machines::Ender;
@@ -108,18 +110,18 @@ impl Stage {
         self.checker.get_mut().static_has_failed = true;
     }
 
-    pub fn wish(&mut self, kind: WishKind) {
-        if let WishKind::Drain { instance } | WishKind::ForceRemove { instance } = &kind {
+    pub fn request(&mut self, kind: OperatorAction) {
+        if let OperatorAction::Drain { instance } | OperatorAction::ForceRemove { instance } = &kind {
             let machine = self.machine(instance);
             self.vitals[machine].troubled = true;
         }
-        self.unwish(&kind);
-        let wish = Wish { kind, by: "admin".into(), why: None, at: self.clock() };
-        self.world().disk.wishes.push(wish);
+        self.withdraw(&kind);
+        let request = OperatorRequest { kind, by: "admin".into(), why: None, at: self.clock() };
+        self.world().disk.operator_requests.push(request);
     }
 
-    pub fn unwish(&mut self, kind: &WishKind) {
-        self.world().disk.wishes.retain(|wish| wish.kind != *kind);
+    pub fn withdraw(&mut self, kind: &OperatorAction) {
+        self.world().disk.operator_requests.retain(|request| request.kind != *kind);
     }
 
     pub fn vanish(&mut self, machine: usize) {
@@ -153,7 +155,7 @@ impl Stage {
         (self.vitals[machine].black_hole, self.vitals[machine].troubled) = (true, true);
     }
 
-    pub fn set_queue_state(&mut self, machine: usize, state: SeatState) {
+    pub fn set_queue_state(&mut self, machine: usize, state: QueueState) {
         let name = self.name(machine);
         self.vitals[machine].troubled = true;
         if self.world().hosts.contains_key(&name) {

@@ -13,8 +13,8 @@ use super::cloud::Request;
 use super::stage::{Flaw, Stage};
 use crate::cloud::{Cloud, Launch, LaunchError};
 use crate::config::SiteCommand;
-use crate::control::{Clock, Outcome, Ports, Site, Store};
-use crate::model::{Catalogue, Instance, InstanceId, InstanceState, Memory, Name, Span, Tag, Time, Wish};
+use crate::control::{Clock, Outcome, Ports, SiteHooks, Store};
+use crate::model::{Catalogue, Instance, InstanceId, InstanceState, Memory, Name, OperatorRequest, Span, Tag, Time};
 use crate::sim::machines::Ender;
 
 /// The longest that a reply takes, or that a request is on its way: the default time-out.
@@ -35,7 +35,7 @@ pub enum Call {
     Deregister(Name),
     Evict(Name),
     ClearErrors(Name),
-    Wishes,
+    OperatorRequests,
     /// One on which no promise hangs.
     Other(&'static str),
 }
@@ -88,7 +88,8 @@ impl Faulty {
         ensure!(!stage.killed, "killed");
         stage.ambush(&call);
         let luck = stage.draw_luck();
-        if luck.is_some() || !matches!(call, Call::Other(_) | Call::Instances | Call::Observe | Call::Wishes) {
+        if luck.is_some() || !matches!(call, Call::Other(_) | Call::Instances | Call::Observe | Call::OperatorRequests)
+        {
             stage.note(|| format!("> {call} {}", luck.map_or(String::new(), |luck| format!("{luck:?}"))));
         }
         stage.tell(|checker, stage| checker.sent(stage, &call));
@@ -250,13 +251,17 @@ impl Store for Faulty {
         self.call(Call::Other("other state"), |stage| stage.sim.also_kept_in(directory, installation))
     }
 
-    fn wishes(&mut self) -> Result<Vec<Wish>> {
-        let wishes = self.call(Call::Wishes, |stage| stage.sim.wishes());
-        if self.0.borrow().flaw == Some(Flaw::HidesFailedReads) { Ok(wishes.unwrap_or_default()) } else { wishes }
+    fn operator_requests(&mut self) -> Result<Vec<OperatorRequest>> {
+        let operator_requests = self.call(Call::OperatorRequests, |stage| stage.sim.operator_requests());
+        if self.0.borrow().flaw == Some(Flaw::HidesFailedReads) {
+            Ok(operator_requests.unwrap_or_default())
+        } else {
+            operator_requests
+        }
     }
 
-    fn forget(&mut self, wish: &Wish) -> Result<()> {
-        self.call(Call::Other("forget"), |stage| stage.sim.forget(wish))
+    fn forget(&mut self, request: &OperatorRequest) -> Result<()> {
+        self.call(Call::Other("forget"), |stage| stage.sim.forget(request))
     }
 
     fn journal(&mut self, at: Time, outcomes: &[Outcome]) -> Result<()> {
@@ -271,7 +276,7 @@ impl Store for Faulty {
     }
 }
 
-impl Site for Faulty {
+impl SiteHooks for Faulty {
     fn publish_names(&mut self, _: &Path, _: &[String]) -> Result<()> {
         self.write("hosts file", |_| Ok(()))
     }

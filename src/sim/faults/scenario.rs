@@ -10,7 +10,9 @@ use super::cloud::{Defect, Shortage};
 use super::ports::{Luck, Odds};
 use super::promises;
 use super::stage::Stage;
-use crate::model::{Ending, InstanceId, JobId, Market, Name, Reason, Refusal, SeatState, Span, Spread, WishKind};
+use crate::model::{
+    Ending, InstanceId, JobId, Market, Name, OperatorAction, QueueState, Reason, Refusal, Span, Spread,
+};
 use crate::sim::JobSpec;
 
 const STORM: Span = Span::minutes(30);
@@ -105,9 +107,9 @@ fn for_a_while(stage: &mut Stage, undo: impl FnOnce(&mut Stage) + 'static) {
     stage.after(delay, undo);
 }
 
-fn wish_for_a_while(stage: &mut Stage, kind: WishKind) {
-    stage.wish(kind.clone());
-    for_a_while(stage, move |stage| stage.unwish(&kind));
+fn request_for_a_while(stage: &mut Stage, kind: OperatorAction) {
+    stage.request(kind.clone());
+    for_a_while(stage, move |stage| stage.withdraw(&kind));
 }
 
 fn run_short(stage: &mut Stage) {
@@ -154,7 +156,9 @@ const MISHAPS: &[Mishap] = &[
         let span = stage.up_to(Span::minutes(15));
         to_any_machine(stage, |stage, machine| stage.cut_off(machine, span));
     }),
-    ("a queue goes into error", |stage| to_any_machine(stage, |stage, it| stage.set_queue_state(it, SeatState::Error))),
+    ("a queue goes into error", |stage| {
+        to_any_machine(stage, |stage, it| stage.set_queue_state(it, QueueState::Error))
+    }),
     ("the static host turns into a black hole", |stage| {
         stage.break_static_host("static");
         for_a_while(stage, |stage| stage.broken_statics.clear());
@@ -184,12 +188,12 @@ const MISHAPS: &[Mishap] = &[
     }),
     ("a pool is tested", |stage| {
         let pool = any_pool(stage);
-        wish_for_a_while(stage, WishKind::Trial { pool, instance_type: "c2".into() });
+        request_for_a_while(stage, OperatorAction::Trial { pool, instance_type: "c2".into() });
     }),
     ("the scheduler stops guarding a pool", |stage| {
         let pool = any_pool(stage);
-        stage.unfenced.insert(pool);
-        for_a_while(stage, |stage| stage.unfenced.clear());
+        stage.unrestricted.insert(pool);
+        for_a_while(stage, |stage| stage.unrestricted.clear());
     }),
     ("a job is suspended", |stage| {
         let running: Vec<JobId> = stage.world().running.keys().copied().collect();
@@ -222,21 +226,23 @@ const MISHAPS: &[Mishap] = &[
         }
     }),
     ("a node is pinned", |stage| {
-        to_any_machine(stage, |stage, machine| wish_for_a_while(stage, WishKind::Pin { instance: stage.id(machine) }));
+        to_any_machine(stage, |stage, machine| {
+            request_for_a_while(stage, OperatorAction::Pin { instance: stage.id(machine) })
+        });
     }),
     ("a node is drained", |stage| {
         to_any_machine(stage, |stage, machine| {
-            wish_for_a_while(stage, WishKind::Drain { instance: stage.id(machine) })
+            request_for_a_while(stage, OperatorAction::Drain { instance: stage.id(machine) })
         });
     }),
     ("a host is released", |stage| {
-        to_any_machine(stage, |stage, machine| stage.wish(WishKind::Release { host: stage.name(machine) }));
+        to_any_machine(stage, |stage, machine| stage.request(OperatorAction::Release { host: stage.name(machine) }));
     }),
     ("launches are paused", |stage| {
         let pool = Some(any_pool(stage)).filter(|_| stage.chance.bool());
-        wish_for_a_while(stage, WishKind::PauseLaunches { pool });
+        request_for_a_while(stage, OperatorAction::PauseLaunches { pool });
     }),
-    ("removals are paused", |stage| wish_for_a_while(stage, WishKind::PauseRemovals { pool: None })),
+    ("removals are paused", |stage| request_for_a_while(stage, OperatorAction::PauseRemovals { pool: None })),
 ];
 
 pub struct Scenario {
@@ -317,8 +323,8 @@ impl Scenario {
         let stage = &mut *self.rig.stage();
         for alert in tick.plan.alerts {
             match alert {
-                Reason::PoolHalted { pool, .. } => stage.wish(WishKind::Resume { pool: Some(pool) }),
-                Reason::ManyOrphans { .. } => stage.wish(WishKind::Resume { pool: None }),
+                Reason::PoolHalted { pool, .. } => stage.request(OperatorAction::Resume { pool: Some(pool) }),
+                Reason::ManyOrphans { .. } => stage.request(OperatorAction::Resume { pool: None }),
                 Reason::BudgetReached { limit } if limit == "budget.per_month" => {
                     stage.edit(|config| config.budget.per_month = None);
                 }
@@ -326,13 +332,13 @@ impl Scenario {
                     config.pools.iter_mut().filter(|it| it.name == pool).for_each(|it| it.max_nodes += 1);
                 }),
                 Reason::RolloutBlocked { pool, why } if why.contains("gridtide resume") => {
-                    stage.wish(WishKind::Resume { pool: Some(pool) })
+                    stage.request(OperatorAction::Resume { pool: Some(pool) })
                 }
                 Reason::BusyAndUnreachable { host, .. } => {
                     let by_id = stage.world().machine_index(&InstanceId(host.clone()));
                     let machine = by_id.or_else(|| stage.world().hosts.get(&host)?.machine);
                     if let Some(instance) = machine.filter(|&it| stage.vitals[it].hung).map(|it| stage.id(it)) {
-                        stage.wish(WishKind::ForceRemove { instance });
+                        stage.request(OperatorAction::ForceRemove { instance });
                     }
                 }
                 _ => {}

@@ -44,7 +44,7 @@ pub enum Flaw {
     ClaimsStrangers,
     ForgetsLaunches,
     /// A new node seems to take anybody's jobs.
-    HidesFences,
+    HidesRestrictions,
     MiscountsCores,
     SkipsSetUp,
     /// Every job seems to fail there at once.
@@ -91,7 +91,7 @@ pub struct Stage {
     pub half_registered: BTreeSet<Name>,
     pub broken_statics: BTreeSet<Name>,
     /// Pools of which it says that it would not keep other work off their nodes.
-    pub unfenced: BTreeSet<Name>,
+    pub unrestricted: BTreeSet<Name>,
     /// For each task of an array, its first task, whose id stands for all.
     pub arrays: BTreeMap<JobId, JobId>,
 }
@@ -121,7 +121,7 @@ impl Stage {
             ajar: BTreeSet::new(),
             half_registered: BTreeSet::new(),
             broken_statics: BTreeSet::new(),
-            unfenced: BTreeSet::new(),
+            unrestricted: BTreeSet::new(),
             arrays: BTreeMap::new(),
         }
     }

@@ -21,11 +21,11 @@ pub fn arrival(at: u32, slots: u32, run_time: u32) -> Arrival {
 
 /// Bursts of a few users, each with a width and a length of their own.
 pub fn mixed(seed: u64, count: usize) -> Vec<Arrival> {
-    const HABITS: [(u32, u32); 7] = [(1, 8), (1, 9000), (2, 600), (5, 2000), (16, 40), (16, 3000), (40, 1200)];
+    const QUIRKS: [(u32, u32); 7] = [(1, 8), (1, 9000), (2, 600), (5, 2000), (16, 40), (16, 3000), (40, 1200)];
     let (mut chance, mut at, mut jobs) = (fastrand::Rng::with_seed(seed), 0, Vec::new());
     while jobs.len() < count {
-        let user = chance.usize(..HABITS.len());
-        let (slots, usual) = HABITS[user];
+        let user = chance.usize(..QUIRKS.len());
+        let (slots, usual) = QUIRKS[user];
         at += chance.u32(..900);
         for _ in 0..chance.u32(1..=12 / slots + 1) {
             at += chance.u32(..20);

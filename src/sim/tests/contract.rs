@@ -1,7 +1,7 @@
 //! The simulated scheduler keeps the same contract as the real ones.
 
 use super::{shapes, sim};
-use crate::model::{Ending, InstanceId, JobId, Market, Name, SeatState, Shape, Span, Tags};
+use crate::model::{Ending, InstanceId, JobId, Market, Name, QueueState, Shape, Span, Tags};
 use crate::scheduler::Scheduler;
 use crate::scheduler::contract::{self, Action, Bench};
 use crate::sim::machines::Ender;
@@ -57,7 +57,7 @@ impl Bench for Sim {
     }
 
     fn set_disabled(&mut self, host: &Name, disabled: bool) {
-        self.world().set_state(host, if disabled { SeatState::Disabled } else { SeatState::Open });
+        self.world().set_state(host, if disabled { QueueState::Disabled } else { QueueState::Open });
     }
 
     fn set_master_running(&mut self, running: bool) {

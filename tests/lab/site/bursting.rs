@@ -35,7 +35,7 @@ fn grid_engine_bursts_only_for_its_users_and_projects() {
     lab.control("add-node static1 -s 1");
     let pools = block(PAGE, "Grid Engine", "yaml", 0);
     lab.configure_quick(&pools);
-    assert!(lab.breaches().contains("qconf -au USER burst"));
+    assert!(lab.unenforced().contains("qconf -au USER burst"));
     lab.follow(&block(PAGE, "Grid Engine", "sh", 0));
     lab.install(&pools);
     only_allowed_work_leaves(&lab, "", "echo 'hostname >ran-on' | qsub -terse -cwd");
@@ -56,7 +56,7 @@ fn slurm_bursts_only_through_a_partition_that_is_as_strict_as_the_pool() {
     let (settings, pools) = (block(PAGE, "Slurm", "ini", 0), block(PAGE, "Slurm", "yaml", 0));
     lab.follow_slurm_conf("PartitionName=batch Nodes=ALL Default=YES\nPartitionName=cloud Nodes=ALL\n");
     lab.install(&pools);
-    assert!(lab.breaches().contains("would also be in the partition batch"));
+    assert!(lab.unenforced().contains("would also be in the partition batch"));
     let held_back = lab.submit("-p cloud");
     assert_eq!(lab.causes_of(&held_back.id), ["not_enforced"]);
     lab.gridtide("run --once");
@@ -64,10 +64,10 @@ fn slurm_bursts_only_through_a_partition_that_is_as_strict_as_the_pool() {
     lab.run(&format!("scancel {}", held_back.id));
 
     lab.follow_slurm_conf(&settings.replace("AllowGroups=alice", "AllowGroups=alice,bob"));
-    assert!(lab.breaches().contains("give it AllowGroups=alice"));
+    assert!(lab.unenforced().contains("give it AllowGroups=alice"));
     lab.run("sed -i /^NodeSet=/d /etc/slurm/slurm.conf");
     lab.follow_slurm_conf(&settings);
-    assert_eq!(lab.breaches(), "");
+    assert_eq!(lab.unenforced(), "");
     lab.control("add-node static1 -s 1 -r Features=local");
     only_allowed_work_leaves(&lab, "-p batch,cloud", "sbatch --parsable -p batch,cloud --wrap 'hostname >ran-on'");
 }

@@ -13,7 +13,7 @@ impl Lab {
     }
 
     /// What the plan says that the scheduler fails to enforce.
-    fn breaches(&self) -> String {
+    fn unenforced(&self) -> String {
         let alerts = self.gridtide_json("plan")["alerts"].take();
         each(&alerts, "/detail").concat()
     }

@@ -86,7 +86,7 @@ fn on_grid_engine_a_plain_job_neither_buys_nor_keeps_a_gpu_node() {
     let lab = Lab::gridengine();
     let pools = block(PAGE, "A GPU pool", "yaml", 0);
     lab.configure_quick(&pools);
-    assert!(lab.breaches().contains("there is no complex gpu"));
+    assert!(lab.unenforced().contains("there is no complex gpu"));
     lab.follow(&block(PAGE, "Grid Engine", "sh", 0));
     lab.install(&pools);
     plain_jobs_stay_off_gpu_nodes(&lab, "-w e -l gpu=1");

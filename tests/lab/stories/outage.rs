@@ -27,7 +27,7 @@ pools:
 const OUTAGE: TimeDelta = TimeDelta::seconds(22);
 
 /// `fail` and `mend` are the lab's verbs, such as `master freeze` and `master thaw`.
-pub fn terminates_nothing(lab: &Lab, fail: &str, mend: &str) {
+pub fn terminates_nothing(lab: &Lab, fail: &str, fix: &str) {
     lab.install(BEFORE);
     let mut daemon = lab.daemon("run");
     wait_until("two nodes are ready", || lab.nodes().iter().filter(|node| node.stage == "ready").count() == 2);
@@ -47,7 +47,7 @@ pub fn terminates_nothing(lab: &Lab, fail: &str, mend: &str) {
     assert!(daemon.is_running());
     assert_eq!((lab.running_instances().len(), lab.mutating_calls()), (3, calls));
 
-    lab.control(mend);
+    lab.control(fix);
     daemon.wait_for_log("ticks succeed again");
     wait_until("only the busy node is left", || lab.running_hosts() == [busy.clone()]);
     lab.finish(&job);

@@ -51,7 +51,7 @@ fn tags_read_back_as_written_and_are_cleared_by_an_empty_value() {
     let after = |changes: &[Tag]| tags::read(&[at_launch.clone(), changes.iter().map(tags::change).collect()].concat());
     let (installation, pool, launch) = ("ours".into(), "main".into(), "token-1".into());
     let plain =
-        Tags { installation, pool, launch, job: order.job, edition: Some(Default::default()), ..Tags::default() };
+        Tags { installation, pool, launch, job: order.job, fingerprint: Some(Default::default()), ..Tags::default() };
     assert_eq!(after(&[Tag::Pinned(None), Tag::Quarantined(None)]), plain);
 
     let (pinned, quarantined) =

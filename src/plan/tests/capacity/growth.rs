@@ -4,7 +4,7 @@ use super::*;
 
 fn with_atlas(yaml: &str) -> World {
     let mut world = World::new(yaml);
-    world.enrol_groups(&["atlas"], 1);
+    world.add_group_members(&["atlas"], 1);
     world
 }
 
@@ -77,8 +77,8 @@ fn jobs_that_wait_for_a_static_host_take_their_share_too() {
 #[test]
 fn a_paused_pool_adds_nothing() {
     let mut world = with_atlas("");
-    let (kind, at) = (WishKind::PauseLaunches { pool: None }, world.snapshot.now);
-    world.snapshot.wishes.push(Wish { kind, by: "carol".into(), why: None, at });
+    let (kind, at) = (OperatorAction::PauseLaunches { pool: None }, world.snapshot.now);
+    world.snapshot.operator_requests.push(OperatorRequest { kind, by: "carol".into(), why: None, at });
     let told = world.told("atlas");
     assert_eq!((told.free_after_growth, told.estimated_response_s), (0, None));
     assert_eq!(told.growth_limited_by, Bottleneck::Pools { cause: Cause::LaunchesPaused { by: "carol".into() } });

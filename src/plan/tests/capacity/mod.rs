@@ -6,7 +6,7 @@ mod questions;
 mod response;
 
 use super::*;
-use crate::plan::capacity::{Bottleneck, Capacity, Figures, Question, Unanswerable, capacity};
+use crate::plan::query::capacity::{Bottleneck, Capacity, Figures, Question, Unanswerable, capacity};
 
 /// Its pool can launch nothing.
 const NO_GROWTH: &str = "pools: [{ max_nodes: 0 }]";
@@ -28,9 +28,9 @@ impl World {
     fn try_to_answer(&self, question: &Question) -> Result<Capacity, Unanswerable> {
         let mut snapshot = self.snapshot.clone();
         let cluster = &mut snapshot.cluster;
-        let offers = cluster.hosts.iter().map(|host| &host.offer).chain(&cluster.prospects);
+        let offers = cluster.hosts.iter().map(|host| &host.offer).chain(&cluster.shape_offers);
         let queues: std::collections::BTreeSet<_> =
-            offers.flat_map(|it| &it.seats).map(|it| it.queue.clone()).collect();
+            offers.flat_map(|it| &it.queue_instances).map(|it| it.queue.clone()).collect();
         cluster.queues = queues.into_iter().collect();
         capacity(&self.config, snapshot, self.memory.clone(), question)
     }
@@ -50,9 +50,9 @@ impl World {
     }
 
     /// Gives each group so many users, from `GROUP1` on.
-    fn enrol_groups(&mut self, groups: &[&str], users: u32) {
+    fn add_group_members(&mut self, groups: &[&str], users: u32) {
         for (group, number) in groups.iter().flat_map(|group| (1..=users).map(move |number| (group, number))) {
-            self.cluster().enrol([job_of(group).by(&format!("{group}{number}")).owner]);
+            self.cluster().add_members([job_of(group).by(&format!("{group}{number}")).owner]);
         }
     }
 
@@ -87,7 +87,7 @@ impl World {
 }
 
 /// One static host, `big`, and no growth.
-fn site_of(slots: u32) -> World {
+fn candidate_of(slots: u32) -> World {
     let mut world = World::new(NO_GROWTH);
     world.add_static("big", slots, "");
     world

@@ -1,7 +1,7 @@
 //! VOs, and questions about one queue, one group or one kind of job.
 
 use super::*;
-use crate::plan::capacity::Trial;
+use crate::plan::query::capacity::Trial;
 
 fn about(world: &World, slots: u32, one_host: bool, duration: Option<Span>) -> Figures {
     world.answer("atlas", &Question { job: Trial { slots, one_host, duration }, windows: true, ..world.question() })
@@ -10,7 +10,7 @@ fn about(world: &World, slots: u32, one_host: bool, duration: Option<Span>) -> F
 #[test]
 fn a_wide_job_gets_whole_multiples_of_its_size() {
     let mut world = World::new("pools: [{ max_nodes: 2 }]");
-    world.enrol_groups(&["atlas"], 1);
+    world.add_group_members(&["atlas"], 1);
     world.add_static("static1", 7, "");
     world.add_static("static2", 6, "");
     let free = |slots, one_host| {
@@ -24,8 +24,8 @@ fn a_wide_job_gets_whole_multiples_of_its_size() {
 
 #[test]
 fn slots_are_free_until_a_reservation_for_others_begins() {
-    let mut world = site_of(2);
-    world.enrol_groups(&["atlas"], 1);
+    let mut world = candidate_of(2);
+    world.add_group_members(&["atlas"], 1);
     for (host, group, hours) in [("soon", "ops", 1), ("later", "ops", 5), ("own", "atlas", 3)] {
         world.add_static(host, 4, "");
         world.set_aside(host, group, Span::hours(hours));
@@ -39,9 +39,11 @@ fn slots_are_free_until_a_reservation_for_others_begins() {
 
 #[test]
 fn a_job_past_the_time_limit_of_a_queue_finds_nothing_there() {
-    let mut world = site_of(8);
-    world.enrol_groups(&["atlas"], 1);
-    std::sync::Arc::make_mut(&mut world.host("big").offer.seats[0].rules).bounds.push((ResourceId::TIME, 7200.0));
+    let mut world = candidate_of(8);
+    world.add_group_members(&["atlas"], 1);
+    std::sync::Arc::make_mut(&mut world.host("big").offer.queue_instances[0].rules)
+        .bounds
+        .push((ResourceId::TIME, 7200.0));
     assert_eq!([2, 3].map(|hours| about(&world, 1, false, Some(Span::hours(hours))).free_now), [8, 0]);
     assert_eq!(about(&world, 1, false, None).windows.unwrap()[0].duration_s, Some(7200));
 }

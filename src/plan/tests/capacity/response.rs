@@ -16,7 +16,7 @@ fn booting_in(seconds: u32, yaml: &str) -> World {
 fn no_wait_with_a_cycle_of_75_seconds_gives_37_and_75() {
     let mut world = World::new("capacity: { cycle_time: 75s }");
     world.add_static("static1", 4, "");
-    world.enrol_groups(&["ops"], 1);
+    world.add_group_members(&["ops"], 1);
     assert_eq!(times(&world.told("ops")), (Some(37), Some(75)));
     assert_eq!(times(&world.told_of_queue("all.q")), (Some(37), Some(75)));
 }
@@ -46,7 +46,7 @@ fn what_delays_a_launch_delays_the_job() {
 
 #[test]
 fn on_a_full_cluster_the_wait_grows_with_the_queue_and_stays_within_the_time_limits() {
-    let mut world = site_of(4);
+    let mut world = candidate_of(4);
     let two_hours = || job_of("cms").asks("h_rt=2h");
     world.run(two_hours().tasks(4), "big");
     world.wait("30m");
@@ -62,7 +62,7 @@ fn on_a_full_cluster_the_wait_grows_with_the_queue_and_stays_within_the_time_lim
 
 #[test]
 fn jobs_without_a_time_limit_leave_the_worst_open() {
-    let mut world = site_of(1);
+    let mut world = candidate_of(1);
     world.run(job(), "big");
     world.wait("10m");
     let (estimate, worst) = times(&world.told_of_queue("all.q"));
@@ -71,7 +71,7 @@ fn jobs_without_a_time_limit_leave_the_worst_open() {
 
 #[test]
 fn a_vo_at_its_cap_waits_for_its_own_jobs_while_others_start_at_once() {
-    let mut world = site_of(8);
+    let mut world = candidate_of(8);
     world.cap_group("cms", 2);
     world.run(job_of("cms").asks("h_rt=3h").tasks(2), "big");
     world.run(job_of("atlas").asks("h_rt=70m"), "big");

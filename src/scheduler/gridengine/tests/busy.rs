@@ -27,8 +27,8 @@ fn offer<'a>(cluster: &'a Cluster, host: &str) -> &'a Offer {
     &cluster.host(host).unwrap().offer
 }
 
-fn seat<'a>(offer: &'a Offer, queue: &str) -> &'a Seat {
-    offer.seats.iter().find(|seat| seat.queue == queue).unwrap()
+fn queue_instance<'a>(offer: &'a Offer, queue: &str) -> &'a QueueInstance {
+    offer.queue_instances.iter().find(|queue_instance| queue_instance.queue == queue).unwrap()
 }
 
 fn asks(cluster: &Cluster, request: RequestId) -> Vec<(&str, f64, Charge, bool)> {
@@ -84,7 +84,7 @@ fn a_wildcard_and_a_range_give_the_least_workable_layout_of_each_environment() {
     assert_eq!(asks(&cluster, ranged.request), expected);
     assert_eq!(terms.labels.len(), 2);
     for (resource, pattern) in &terms.labels {
-        for offer in [offer(&cluster, "one"), &cluster.prospects[0]] {
+        for offer in [offer(&cluster, "one"), &cluster.shape_offers[0]] {
             assert!(offer.traits.labels.iter().any(|it| it.resource == *resource && pattern.matches_set(&it.values)));
         }
     }
@@ -152,7 +152,7 @@ fn a_job_that_ends_between_the_two_listings_does_not_shrink_its_host() {
 fn the_room_of_suspended_jobs_and_active_reservations_is_not_free() {
     let cluster = busy();
     assert!(matches!(&run(&cluster, 4).state, RunState::Suspended(Some(remedy)) if remedy.contains("qmod -usj 4")));
-    let free = |queue| seat(offer(&cluster, "static"), queue).stock[0].free;
+    let free = |queue| queue_instance(offer(&cluster, "static"), queue).stock[0].free;
     assert_eq!((free("all.q"), free("low.q")), (0.0, 1.0));
     let future = &cluster.reservations[1];
     assert_eq!((future.start, &*future.hosts[0].host), (Time::from_unix(1_893_456_000), "static"));
@@ -165,9 +165,9 @@ fn only_gridtides_calendar_closes_a_gate() {
         cluster.hosts.iter().map(|it| (&*it.name, it.gate, it.instance.is_some(), it.occupied)).collect();
     assert_eq!(gates[..2], [("closed", Gate::Closed, true, false), ("one", Gate::Open, true, true)]);
     assert_eq!(gates[3], ("static", Gate::Open, false, true));
-    let states = |host| ["all.q", "night.q"].map(|queue| seat(offer(&cluster, host), queue).state);
-    assert_eq!(states("closed"), [SeatState::Disabled, SeatState::OffHours]);
-    assert_eq!(states("one"), [SeatState::Open, SeatState::OffHours]);
+    let states = |host| ["all.q", "night.q"].map(|queue| queue_instance(offer(&cluster, host), queue).state);
+    assert_eq!(states("closed"), [QueueState::Disabled, QueueState::OffHours]);
+    assert_eq!(states("one"), [QueueState::Open, QueueState::OffHours]);
 
     let playback = Playback::new();
     playback.edit("qconf -sq *", "[closed=gridtide_closed]", "");
@@ -175,13 +175,13 @@ fn only_gridtides_calendar_closes_a_gate() {
 }
 
 #[test]
-fn a_prospect_has_only_its_pools_queues_with_its_groups_overrides() {
+fn a_shape_offer_has_only_its_pools_queues_with_its_groups_overrides() {
     let cluster = busy();
-    let [night] = &cluster.prospects[0].seats[..] else { panic!() };
-    assert_eq!((&*night.queue, night.state, night.stock[0].total), ("night.q", SeatState::OffHours, 2.0));
+    let [night] = &cluster.shape_offers[0].queue_instances[..] else { panic!() };
+    assert_eq!((&*night.queue, night.state, night.stock[0].total), ("night.q", QueueState::OffHours, 2.0));
     assert_eq!(stock_of(&cluster, &night.stock, "scratch"), Some((10.0 * GIB, 10.0 * GIB)));
     assert!(night.rules.bounds.contains(&(ResourceId::TIME, 3600.0)));
-    assert_eq!(stock_of(&cluster, &cluster.prospects[0].stock, "h_vmem"), Some((15564.0 * MIB, 15564.0 * MIB)));
+    assert_eq!(stock_of(&cluster, &cluster.shape_offers[0].stock, "h_vmem"), Some((15564.0 * MIB, 15564.0 * MIB)));
     let (alice, bob) = (&cluster[job(&cluster, 5).owner], &cluster[job(&cluster, 10).owner]);
     for access in [&night.rules.access[0], &offer(&cluster, "static").traits.access[0]] {
         assert!(access.admits(alice) && !access.admits(bob), "{access:?}");
@@ -191,9 +191,9 @@ fn a_prospect_has_only_its_pools_queues_with_its_groups_overrides() {
 #[test]
 fn a_queue_whose_every_instance_is_disabled_is_disabled_on_new_nodes_too() {
     let playback = with_pool(&super::POOL.replace("all.q", "low.q"));
-    assert_eq!(playback.observe().unwrap().prospects[0].seats[0].state, SeatState::Open);
+    assert_eq!(playback.observe().unwrap().shape_offers[0].queue_instances[0].state, QueueState::Open);
     playback.edit(HOSTS, "qname='low.q' name='state_string'>", "qname='low.q' name='state_string'>d");
-    assert_eq!(playback.observe().unwrap().prospects[0].seats[0].state, SeatState::Disabled);
+    assert_eq!(playback.observe().unwrap().shape_offers[0].queue_instances[0].state, QueueState::Disabled);
 }
 
 #[test]
@@ -304,10 +304,10 @@ fn a_mark_from_a_newer_gridtide_is_refused() {
 #[test]
 fn a_real_localhost_is_not_made_a_placeholder() {
     let playback = Playback::new();
-    assert!(playback.observe().unwrap().chores.contains(&"add the placeholder localhost".into()));
+    assert!(playback.observe().unwrap().setup_changes.contains(&"add the placeholder localhost".into()));
     let cluster =
         playback.answer("qconf -se localhost", "hostname localhost\ncomplex_values NONE\n").observe().unwrap();
-    assert!(cluster.chores.iter().all(|chore| !chore.contains("placeholder")));
+    assert!(cluster.setup_changes.iter().all(|setup_change| !setup_change.contains("placeholder")));
     assert!(cluster.warnings[0].contains("scheduler.hosts_file"));
 }
 
@@ -325,7 +325,7 @@ fn a_pool_that_does_not_fit_the_cell_is_an_error_in_the_configuration() {
         assert!(error.downcast_ref::<ConfigError>().unwrap().0.contains(cause), "{error}");
     }
     let cluster = with_pool(&resources("h_vmem: 12 GiB, scratch: 1g")).observe().unwrap();
-    let totals = ["h_vmem", "scratch"].map(|name| stock_of(&cluster, &cluster.prospects[0].stock, name).unwrap().0);
+    let totals = ["h_vmem", "scratch"].map(|name| stock_of(&cluster, &cluster.shape_offers[0].stock, name).unwrap().0);
     assert_eq!(totals, [12.0 * GIB, 1e9]);
 }
 
@@ -354,22 +354,22 @@ fn no_output_of_any_command_panics() {
 }
 
 /// The slots and the state of `low.q` on a new node of 4 CPUs and 16G.
-fn new_node_under(thresholds: &str, adjustments: &str) -> (f64, SeatState) {
+fn new_node_under(thresholds: &str, adjustments: &str) -> (f64, QueueState) {
     let playback = with_pool(&super::POOL.replace("all.q", "low.q"));
     playback.edit("qconf -sq *", "load_thresholds ", format!("load_thresholds {thresholds}\n#"));
     playback.edit(CONFIGURATION, "job_load_adjustments ", format!("job_load_adjustments {adjustments}\n#"));
-    let seat = playback.observe().unwrap().prospects[0].seats[0].clone();
-    (seat.stock[0].total, seat.state)
+    let queue_instance = playback.observe().unwrap().shape_offers[0].queue_instances[0].clone();
+    (queue_instance.stock[0].total, queue_instance.state)
 }
 
 #[test]
 fn load_thresholds_limit_or_close_a_new_node() {
-    assert_eq!(new_node_under("np_load_avg=1.75", "np_load_avg=0.50"), (4.0, SeatState::Open));
-    assert_eq!(new_node_under("np_load_avg=0.3", "np_load_avg=0.50"), (3.0, SeatState::Open));
-    assert_eq!(new_node_under("np_load_avg=0.3", "NONE"), (4.0, SeatState::Open));
-    assert_eq!(new_node_under("mem_free=12G", "mem_free=2G"), (2.0, SeatState::Open));
-    assert_eq!(new_node_under("mem_free=16G", "NONE").1, SeatState::Alarm);
-    assert_eq!(new_node_under("scratch=1G", "NONE").1, SeatState::Open, "only a sensor could say");
+    assert_eq!(new_node_under("np_load_avg=1.75", "np_load_avg=0.50"), (4.0, QueueState::Open));
+    assert_eq!(new_node_under("np_load_avg=0.3", "np_load_avg=0.50"), (3.0, QueueState::Open));
+    assert_eq!(new_node_under("np_load_avg=0.3", "NONE"), (4.0, QueueState::Open));
+    assert_eq!(new_node_under("mem_free=12G", "mem_free=2G"), (2.0, QueueState::Open));
+    assert_eq!(new_node_under("mem_free=16G", "NONE").1, QueueState::Alarm);
+    assert_eq!(new_node_under("scratch=1G", "NONE").1, QueueState::Open, "only a sensor could say");
 }
 
 #[test]
@@ -381,7 +381,10 @@ fn a_checkpointing_environment_is_asked_for_and_offered_like_a_text_value() {
     playback.edit(&details, number, format!("{number}<JB_checkpoint_name>restart</JB_checkpoint_name>"));
     let cluster = playback.observe().unwrap();
     let (resource, pattern) = cluster.terms_of(job(&cluster, 5).request).labels.last().unwrap();
-    let offers =
-        |seat: &Seat| seat.rules.labels.iter().any(|it| it.resource == *resource && pattern.matches_set(&it.values));
-    assert!(offers(&cluster.prospects[0].seats[0]) && !offers(seat(offer(&cluster, "one"), "all.q")));
+    let offers = |queue_instance: &QueueInstance| {
+        queue_instance.rules.labels.iter().any(|it| it.resource == *resource && pattern.matches_set(&it.values))
+    };
+    assert!(
+        offers(&cluster.shape_offers[0].queue_instances[0]) && !offers(queue_instance(offer(&cluster, "one"), "all.q"))
+    );
 }

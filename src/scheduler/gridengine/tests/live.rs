@@ -10,9 +10,9 @@ use super::super::connect;
 use super::{POOL, config, shapes};
 use crate::config::Config;
 use crate::head::{Command, Head, Scripted};
-use crate::model::{Gate, InstanceId, JobId, Name, SeatState, Shape};
+use crate::model::{Gate, InstanceId, JobId, Name, QueueState, Shape};
 use crate::scheduler::contract::{self, Action, Bench, Lab, installation};
-use crate::scheduler::{Enrolment, Scheduler};
+use crate::scheduler::{Registration, Scheduler};
 
 const CONFIGURATION: &str = "export SGE_SINGLE_LINE=1
     qconf -sc -sq '*' -se global -ss -sconfl -sel -scall -srqs $(qconf -shgrpl | sed 's/^/-shgrp /') 2>&1 || :";
@@ -44,12 +44,12 @@ impl Cell {
         }
         scheduler.set_up(&installation(), &shapes).unwrap();
         let cluster = scheduler.observe(&shapes).unwrap();
-        assert_eq!(cluster.chores, [""; 0]);
+        assert_eq!(cluster.setup_changes, [""; 0]);
         cluster.warnings
     }
 
-    fn chores(&mut self) -> Vec<String> {
-        self.connect().observe(&shapes(&self.config)).unwrap().chores
+    fn setup_changes(&mut self) -> Vec<String> {
+        self.connect().observe(&shapes(&self.config)).unwrap().setup_changes
     }
 
     /// Those of `requests` that Grid Engine's verification lets in.
@@ -170,14 +170,14 @@ fn placeholders_follow_the_configuration_and_changes_survive_being_cut_short_on_
     let all = shapes(&cell.config);
     let no_open_placeholder = || assert_eq!(cell.lab.sh("qhost -q | awk '$1 ~ /\\.q$/ && $4 !~ /D/'"), "");
     cell.in_fits(|scheduler| scheduler.set_up(&installation(), &all), no_open_placeholder);
-    assert_eq!((cell.chores(), cell.lab.sh("qconf -sel")), (vec![], "localhost".into()));
+    assert_eq!((cell.setup_changes(), cell.lab.sh("qconf -sel")), (vec![], "localhost".into()));
     assert_eq!(
         cell.accepted(&[&possible[..], &impossible, &unless_exact].concat()),
         [&possible[..], &unless_exact].concat()
     );
 
     cell.lab.sh("qconf -sq all.q | sed 's/^qname.*/qname new.q/; s/^calendar.*/calendar NONE/' >file; qconf -Aq file");
-    assert_eq!(cell.chores()[0], "update the placeholder localhost");
+    assert_eq!(cell.setup_changes()[0], "update the placeholder localhost");
     cell.lab.sh("qconf -dq new.q");
 
     cell.configure("hosts_file: /etc/hosts", &[POOL, big]);
@@ -189,7 +189,7 @@ fn placeholders_follow_the_configuration_and_changes_survive_being_cut_short_on_
     let (host, instance) = cell.boot();
     let observe =
         || connect(&cell.config, &cell.lab.head()).unwrap().recheck(std::slice::from_ref(&host), false).unwrap().hosts;
-    let node = Enrolment { host: &host, instance: &instance, shape: &all[1] };
+    let node = Registration { host: &host, instance: &instance, shape: &all[1] };
     let takes_no_job = || assert!(observe().iter().all(|it| it.half_registered && it.gate == Gate::Closed));
     cell.in_fits(|scheduler| scheduler.register(node), takes_no_job);
     let registered = observe().remove(0);
@@ -198,13 +198,15 @@ fn placeholders_follow_the_configuration_and_changes_survive_being_cut_short_on_
     let mut scheduler = connect(&cell.config, &cell.lab.head()).unwrap();
     let await_state = |state| {
         let read = || connect(&cell.config, &cell.lab.head()).unwrap().recheck(std::slice::from_ref(&host), false);
-        contract::until(read, "the seat's state changes", |cluster| cluster.hosts[0].offer.seats[0].state == state)
+        contract::until(read, "the seat's state changes", |cluster| {
+            cluster.hosts[0].offer.queue_instances[0].state == state
+        })
     };
     cell.lab.sh("qconf -mattr queue prolog /bin/false all.q@node; $LAB exec -u alice qsub -b y -o /dev/null -j y true");
-    await_state(SeatState::Error);
+    await_state(QueueState::Error);
     cell.lab.sh("qdel -u '*'");
     scheduler.clear_errors(&host).unwrap();
-    await_state(SeatState::Open);
+    await_state(QueueState::Open);
 
     let calendar = || cell.lab.sh("qconf -sq all.q@node | awk '$1 == \"calendar\" { print $2 }'");
     cell.lab.sh("qconf -mattr queue calendar night all.q@node");

@@ -32,8 +32,8 @@ fn check(replay: &Arc<Replay>, pool: &str, gpus: u32) -> (String, Vec<String>) {
     super::super::check(&config, &head, &[shape], &mut findings).unwrap();
     let mut lines = Vec::new();
     let problems = findings.list.iter().filter_map(|finding| match &finding.verdict {
-        Verdict::Warning { mend, .. } if finding.tested == "slurm.conf suits the pools" => {
-            lines = mend.lines().skip(1).map(|line| line.split("  #").next().unwrap().to_owned()).collect();
+        Verdict::Warning { fix, .. } if finding.tested == "slurm.conf suits the pools" => {
+            lines = fix.lines().skip(1).map(|line| line.split("  #").next().unwrap().to_owned()).collect();
             None
         }
         Verdict::Warning { problem, .. } => Some(format!("warning: {problem}")),
@@ -103,7 +103,7 @@ fn a_topology_that_has_no_place_for_dynamic_nodes_fails() {
 
 #[test]
 fn from_25_05_a_joining_node_is_given_its_place_in_the_topology() {
-    use crate::scheduler::Enrolment;
+    use crate::scheduler::Registration;
     for (topology, place) in [
         (
             "SwitchName=a Level=0 LinkSpeed=1 Nodes=\nSwitchName=top Level=1 LinkSpeed=1 Nodes= Switches=a\n",
@@ -117,10 +117,10 @@ fn from_25_05_a_joining_node_is_given_its_place_in_the_topology() {
         let replay = Arc::new(Replay { version: "26.05", ..Arc::into_inner(Replay::tampering(tamper)).unwrap() });
         replay.edit("Reason=gridtide.1: closed", "Was=");
         let (host, instance) = (&"closed".into(), &crate::model::InstanceId("i-closed".into()));
-        let done = replay.slurm().register(Enrolment { host, instance, shape: &shape(&config("queues: [batch]")) });
+        let done = replay.slurm().register(Registration { host, instance, shape: &shape(&config("queues: [batch]")) });
         let expected = place.map(|place| format!("update NodeName=closed Topology=default:{place}"));
         assert_eq!((done.is_ok(), replay.take_changes().into_iter().next()), (place.is_some(), expected));
-        assert_eq!(replay.observe().unwrap().prospects[0].seats.is_empty(), place.is_none());
+        assert_eq!(replay.observe().unwrap().shape_offers[0].queue_instances.is_empty(), place.is_none());
     }
 }
 

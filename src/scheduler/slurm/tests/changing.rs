@@ -1,14 +1,14 @@
 use super::super::marks::installation_comment;
 use super::{Replay, config, shape};
 use crate::model::{Gate, InstanceId, JobId};
-use crate::scheduler::Enrolment;
+use crate::scheduler::Registration;
 use crate::scheduler::contract::installation;
 
 const CLOSED: &str = "Reason=gridtide.1: closed [root@1798220859]";
 
 fn register(replay: &std::sync::Arc<Replay>, host: &str, instance: &str) -> anyhow::Result<Vec<String>> {
     let (host, instance, shape) = (&host.into(), &InstanceId(instance.into()), &shape(&config("queues: [batch]")));
-    replay.slurm().register(Enrolment { host, instance, shape }).map(|()| replay.take_changes())
+    replay.slurm().register(Registration { host, instance, shape }).map(|()| replay.take_changes())
 }
 
 #[test]

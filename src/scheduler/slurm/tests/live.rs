@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{config, shape};
 use crate::config::{Config, NodeFacts};
-use crate::model::{Cluster, Gate, InstanceId, JobId, Name, SeatState, Shape};
+use crate::model::{Cluster, Gate, InstanceId, JobId, Name, QueueState, Shape};
 use crate::scheduler::contract::{self, Action, Bench, Lab, installation, until};
-use crate::scheduler::{Enrolment, Scheduler};
+use crate::scheduler::{Registration, Scheduler};
 
 struct Site {
     lab: Arc<Lab>,
@@ -112,12 +112,15 @@ fn slurm_marks_and_joins_outlast_the_controller_on_the_lab() {
     site.shape.hardware.gpus = 1;
     site.shape.resources.extend([("Features".into(), "big ssd".into()), ("RealMemory".into(), "9000".into())]);
     let shapes = &[site.shape()];
-    assert_eq!(slurm.observe(shapes).unwrap().chores, ["create 2 placeholder nodes", "delete 2 placeholder nodes"]);
+    assert_eq!(
+        slurm.observe(shapes).unwrap().setup_changes,
+        ["create 2 placeholder nodes", "delete 2 placeholder nodes"]
+    );
     slurm.set_up(&installation(), shapes).unwrap();
 
     lab.sh("$LAB master stop; $LAB master start; scontrol reconfigure");
     let cluster = site.until("the controller answers", |_| true);
-    assert_eq!((cluster.installation, cluster.chores, cluster.hosts), (Some(installation()), vec![], vec![]));
+    assert_eq!((cluster.installation, cluster.setup_changes, cluster.hosts), (Some(installation()), vec![], vec![]));
     assert!(matches!(&cluster.warnings[..], [only] if only.contains("would not be in the partition elsewhere")));
 
     // A join that a killed controller forgets, and a deleted node that comes back, end the same way.
@@ -127,9 +130,9 @@ fn slurm_marks_and_joins_outlast_the_controller_on_the_lab() {
     lab.sh("sbatch -o /dev/null --gres gpu:1 -C ssd --no-requeue --wrap 'sleep 900'");
     slurm.deregister(&host).unwrap();
     let cluster = site.until("the deleted node is back", is_joining);
-    assert_eq!((&cluster.hosts[0].offer, cluster.running.len()), (&cluster.prospects[0], 0));
+    assert_eq!((&cluster.hosts[0].offer, cluster.running.len()), (&cluster.shape_offers[0], 0));
 
-    slurm.register(Enrolment { host: &host, instance: &instance, shape: &shapes[0] }).unwrap();
+    slurm.register(Registration { host: &host, instance: &instance, shape: &shapes[0] }).unwrap();
     assert!(slurm.observe(shapes).unwrap().hosts[0].reachable);
     let job = site.until("the job runs", |cluster| cluster.running.len() == 1).running[0].job;
 
@@ -140,11 +143,14 @@ fn slurm_marks_and_joins_outlast_the_controller_on_the_lab() {
     slurm.evict(&host, true).unwrap();
     assert_eq!(lab.sh("sinfo -h -p batch -o %E"), "new disk");
     let cluster = site.until("the job is requeued", |cluster| cluster.running.is_empty() && cluster.waiting.len() == 1);
-    assert_eq!((cluster.hosts[0].gate, cluster.hosts[0].offer.seats[0].state), (Gate::Closed, SeatState::Disabled));
+    assert_eq!(
+        (cluster.hosts[0].gate, cluster.hosts[0].offer.queue_instances[0].state),
+        (Gate::Closed, QueueState::Disabled)
+    );
     slurm.deregister(&host).unwrap();
 
     lab.sh("scontrol update NodeName=gridtide State=RESUME");
-    assert_eq!(slurm.observe(shapes).unwrap().chores, ["hide 1 placeholder node"]);
+    assert_eq!(slurm.observe(shapes).unwrap().setup_changes, ["hide 1 placeholder node"]);
     slurm.set_up(&installation(), shapes).unwrap();
     assert_eq!(lab.sh("sinfo -h -N"), "");
 }

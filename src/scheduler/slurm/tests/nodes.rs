@@ -6,7 +6,7 @@ use super::super::client::Client;
 use super::super::deletion;
 use super::Replay;
 use crate::head::{Answer, Command, Scripted};
-use crate::model::{Condition, Gate, JobId, SeatState, Span};
+use crate::model::{Condition, Gate, JobId, QueueState, Span};
 
 /// The recording, with the node `faulty` in another state.
 fn with_node(state: &str, reason: &str) -> Arc<Replay> {
@@ -18,10 +18,10 @@ fn with_node(state: &str, reason: &str) -> Arc<Replay> {
 
 #[test]
 fn every_state_is_read_for_what_it_is() {
-    use SeatState::{Disabled, Error, Open};
+    use QueueState::{Disabled, Error, Open};
     let disabled = |why: &str| Some(Condition::Disabled(why.into()));
     let unknown = "Slurm did not record why, but slurmctld's log says";
-    for (state, reason, reachable, seats, condition) in [
+    for (state, reason, reachable, queue_instances, condition) in [
         ("IDLE+DRAIN", "new disk", true, Disabled, disabled("new disk")),
         ("IDLE+DRAIN", "SlurmdSpoolDir is full", true, Error, disabled("SlurmdSpoolDir is full")),
         ("IDLE+DRAIN", "gridtide.1: open", true, Error, disabled(unknown)),
@@ -46,8 +46,8 @@ fn every_state_is_read_for_what_it_is() {
         let replay = with_node(state, reason);
         let cluster = replay.observe().unwrap();
         let host = cluster.host("faulty").unwrap();
-        let read = (host.reachable, host.offer.seats[0].state, cluster.conditions.get("faulty"), host.gate);
-        assert_eq!(read, (reachable, seats, condition.as_ref(), Gate::Open), "{state}: {reason}");
+        let read = (host.reachable, host.offer.queue_instances[0].state, cluster.conditions.get("faulty"), host.gate);
+        assert_eq!(read, (reachable, queue_instances, condition.as_ref(), Gate::Open), "{state}: {reason}");
         replay.slurm().resume(&host.name).unwrap();
         assert_eq!(
             replay.take_changes().len(),
@@ -188,7 +188,7 @@ fn a_placeholder_stays_while_a_job_or_a_reservation_names_it_or_slurm_would_refu
         ("State=FUTURE", "State=FUTURE+RESERVED", ""),
     ] {
         let replay = Replay::new().edit("Features=big,ssd", "Features=big,gridtide.1.placeholder").edit(from, to);
-        let changes = replay.observe().unwrap().chores;
+        let changes = replay.observe().unwrap().setup_changes;
         let deletion = changes.iter().find(|change| change.starts_with("delete"));
         assert_eq!(deletion.map_or("", |change| &change[..8]), left, "{to}");
     }

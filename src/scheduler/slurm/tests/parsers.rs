@@ -5,7 +5,7 @@ use super::super::constraint::Constraint;
 use super::super::details::Details;
 use super::super::figures::{FIELDS, Figures};
 use super::super::node::Node;
-use super::super::request::{Reader, Site};
+use super::super::request::{Reader, SiteRules};
 use super::super::resources::Resources;
 use super::super::text::{self, Gres};
 use super::recorded;
@@ -105,8 +105,11 @@ fn no_text_makes_a_parser_panic() {
         fields[12].clear();
         fields[14 + line.len() % 4] = format!("gpu:{}", text(1));
         let figures = Figures::new(&fields.each_ref().map(String::as_str));
-        let reader =
-            Reader { figures: &figures, details: Details::parse(&format!("NumNodes={line}")), site: &Site::default() };
+        let reader = Reader {
+            figures: &figures,
+            details: Details::parse(&format!("NumNodes={line}")),
+            site: &SiteRules::default(),
+        };
         let _ = reader.read(Some(crate::model::JobId(1)), "", &mut Resources::default());
     }
 }

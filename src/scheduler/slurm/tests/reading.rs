@@ -63,7 +63,7 @@ fn later_versions_read_like_the_first() {
         let hosts = cluster
             .hosts
             .iter()
-            .map(|host| format!("{:?}", (&host.instance, host.gate, host.occupied, &host.offer.seats)));
+            .map(|host| format!("{:?}", (&host.instance, host.gate, host.occupied, &host.offer.queue_instances)));
         jobs.chain(runs).chain(hosts).collect_vec()
     };
     for version in ["24.11", "26.05"] {
@@ -120,7 +120,7 @@ fn a_flood_of_jobs_costs_few_look_ups_and_none_is_repeated() {
 fn a_partitions_own_select_parameters_decide_whether_memory_is_used_up() {
     let cluster = Replay::new().edit("SelectTypeParameters=NONE", "SelectTypeParameters=CR_SOCKET").observe().unwrap();
     assert_eq!(needs(&cluster, 6), "1 OneHost; mem=100M Compared");
-    assert_eq!(cluster.prospects[0].seats[0].rules.allocation, Allocation::Sockets);
+    assert_eq!(cluster.shape_offers[0].queue_instances[0].rules.allocation, Allocation::Sockets);
 }
 
 #[test]
@@ -196,7 +196,7 @@ fn hosts_show_whose_they_are_and_who_closed_them() {
     let cluster = Replay::new().observe().unwrap();
     let describe = |host: &Host| {
         let instance = host.instance.as_ref().map_or("-", |instance| &instance.0);
-        format!("{} {instance} {:?} {:?} {}", host.name, host.gate, host.offer.seats[0].state, host.occupied)
+        format!("{} {instance} {:?} {:?} {}", host.name, host.gate, host.offer.queue_instances[0].state, host.occupied)
     };
     assert_eq!(
         cluster.hosts.iter().map(describe).collect_vec(),
@@ -251,17 +251,17 @@ fn reservations_and_partitions_say_who_may_use_them() {
     assert_eq!((admitted(&later.access), later.automatic, later.hosts[0].slots), ("alice".into(), false, 4));
     assert_eq!((admitted(&cores.access), cores.automatic, cores.hosts[0].slots), ("alice carol".into(), true, 2));
 
-    let [batch, cloud] = &cluster.prospects[0].seats[..] else { panic!() };
+    let [batch, cloud] = &cluster.shape_offers[0].queue_instances[..] else { panic!() };
     assert_eq!((batch.rules.access.len(), admitted(&cloud.rules.access[0])), (0, "alice carol".into()));
     assert_eq!((cloud.stock[0].total, cloud.rules.bounds[0]), (3.0, (ResourceId::TIME, 3600.0)));
-    assert_eq!(cluster.host("busy").unwrap().offer.seats[2].state, SeatState::Disabled);
+    assert_eq!(cluster.host("busy").unwrap().offer.queue_instances[2].state, QueueState::Disabled);
 }
 
 #[test]
 fn a_cluster_that_was_never_set_up_is_read_and_left_alone() {
     let replay = Replay::new();
     let cluster = replay.observe().unwrap();
-    assert_eq!(cluster.chores, ["write the installation's mark", "create 2 placeholder nodes"]);
+    assert_eq!(cluster.setup_changes, ["write the installation's mark", "create 2 placeholder nodes"]);
     assert_eq!(
         (cluster.installation, cluster.warnings, replay.take_changes()),
         (None, vec!["Slurm has drained faulty: Prolog error".into()], vec![])
@@ -278,7 +278,7 @@ fn settings_that_keep_nodes_out_are_named_and_nothing_is_on_offer() {
     ] {
         let cluster = Replay::new().edit(from, to).observe().unwrap();
         assert!(cluster.warnings.concat().contains(advice), "{:?}", cluster.warnings);
-        assert_eq!(cluster.prospects[0].seats, [].into());
+        assert_eq!(cluster.shape_offers[0].queue_instances, [].into());
     }
 }
 

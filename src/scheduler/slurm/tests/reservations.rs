@@ -35,7 +35,7 @@ fn a_reservation_of_all_nodes_or_of_a_partition_takes_in_new_nodes() {
     ] {
         let cluster = with_reservation(flags, active, &[]);
         let block = cluster.waiting.iter().find(|job| job.id == JobId(26)).unwrap().block();
-        let read = (windows(&cluster.prospects[0]), windows(&cluster.host("static").unwrap().offer), block);
+        let read = (windows(&cluster.shape_offers[0]), windows(&cluster.host("static").unwrap().offer), block);
         let expected = (on_new_node.into(), on_static.into(), (!admits_its_job).then_some(&Block::Reservation));
         assert_eq!(read, expected, "{flags} {active}");
         assert_eq!(cluster.warnings.concat().contains("floating reservation later"), flags.contains("TIME_FLOAT"));

@@ -36,8 +36,8 @@ fn creation(pool: &str) -> String {
 /// The figures are those that the first release gives.
 #[test]
 fn an_upgrade_with_the_first_user_data_replaces_no_node_and_no_placeholder() {
-    let edition = shape(&config(FIRST)).edition;
-    assert_eq!((edition.image, edition.template, edition.user_data), (0x9dce_2c44, Some(0), 0x32e0_a854));
+    let fingerprint = shape(&config(FIRST)).fingerprint;
+    assert_eq!((fingerprint.image, fingerprint.template, fingerprint.user_data), (0x9dce_2c44, Some(0), 0x32e0_a854));
     assert_eq!(
         creation(FIRST),
         "create NodeName=gridtide-d2f68393-1,gridtide-d2f68393-2 CPUs=4 RealMemory=15564 TmpDisk=0 \
@@ -99,5 +99,5 @@ fn check_says_when_there_is_a_better_script() {
         findings.list.remove(0).verdict
     };
     assert_eq!(verdict(PRESENT), Verdict::Passed);
-    assert!(matches!(verdict(FIRST), Verdict::Warning { mend, .. } if mend.contains("deploy/user-data/slurm.sh")));
+    assert!(matches!(verdict(FIRST), Verdict::Warning { fix, .. } if fix.contains("deploy/user-data/slurm.sh")));
 }

@@ -2,7 +2,7 @@
 
 use super::stand_in::StandIn;
 use super::*;
-use crate::scheduler::Enrolment;
+use crate::scheduler::Registration;
 
 /// Longer than the 20 letters that `diagnose -n` shows by default.
 const HOST: &str = "ip-10-0-0-1.ec2.internal";
@@ -13,7 +13,7 @@ fn installation() -> Installation {
 }
 
 fn register(torque: &mut dyn Scheduler, host: &str, instance: &str) -> Result<()> {
-    torque.register(Enrolment { host: &host.into(), instance: &InstanceId(instance.into()), shape: &shape() })
+    torque.register(Registration { host: &host.into(), instance: &InstanceId(instance.into()), shape: &shape() })
 }
 
 fn with_a_node() -> (StandIn, Box<dyn Scheduler>, Name) {
@@ -24,9 +24,9 @@ fn with_a_node() -> (StandIn, Box<dyn Scheduler>, Name) {
     (site, torque, HOST.into())
 }
 
-fn gate_and_seat(site: &StandIn) -> (Gate, SeatState) {
+fn gate_and_queue_state(site: &StandIn) -> (Gate, QueueState) {
     let host = &site.observe().hosts[0];
-    (host.gate, host.offer.seats[0].state)
+    (host.gate, host.offer.queue_instances[0].state)
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn set_up_and_tear_down_converge_from_any_cut_and_restore_the_site() {
         };
         cut_and_repeat(&|torque| torque.set_up(&installation(), &[]));
         let (cluster, queue) = (site.observe(), site.world().objects["queue batch"].clone());
-        assert_eq!((cluster.installation, cluster.chores), (Some(installation()), Vec::new()));
+        assert_eq!((cluster.installation, cluster.setup_changes), (Some(installation()), Vec::new()));
         assert_eq!([&queue["is_transit"], &queue["resources_max.walltime"]], ["True", "48:00:00"]);
         cut_and_repeat(&|torque| torque.tear_down());
         assert_eq!(*site.world(), before, "cut after {cut}");
@@ -87,16 +87,19 @@ fn a_new_node_is_not_taken_for_offline_and_cannot_be_closed_yet() {
     let mut torque = site.connect(&config(""));
     register(&mut *torque, HOST, "i-1").unwrap();
     assert!(failure(torque.close(&HOST.into())).contains("so new"));
-    assert_eq!((gate_and_seat(&site), site.observe().hosts[0].reachable), ((Gate::Open, SeatState::Open), false));
+    assert_eq!(
+        (gate_and_queue_state(&site), site.observe().hosts[0].reachable),
+        ((Gate::Open, QueueState::Open), false)
+    );
 }
 
 #[test]
 fn a_node_is_closed_only_once_maui_has_seen_it_drained() {
     let (site, mut torque, host) = with_a_node();
     torque.close(&host).unwrap();
-    assert_eq!(gate_and_seat(&site), (Gate::Ajar, SeatState::Open));
+    assert_eq!(gate_and_queue_state(&site), (Gate::Ajar, QueueState::Open));
     site.world().settle();
-    assert_eq!(gate_and_seat(&site), (Gate::Closed, SeatState::Open));
+    assert_eq!(gate_and_queue_state(&site), (Gate::Closed, QueueState::Open));
     torque.deregister(&host).unwrap();
     torque.deregister(&host).unwrap();
     assert!(site.observe().hosts.is_empty());
@@ -124,7 +127,7 @@ fn an_administrators_offline_outlasts_closing_and_opening() {
         let theirs = site.world().nodes.clone();
         torque.close(&host).unwrap();
         site.world().settle();
-        assert_eq!(gate_and_seat(&site), (Gate::Closed, SeatState::Disabled));
+        assert_eq!(gate_and_queue_state(&site), (Gate::Closed, QueueState::Disabled));
         torque.open(&host).unwrap();
         assert_eq!(site.world().nodes, theirs);
         assert_eq!(site.observe().hosts[0].instance, Some(InstanceId("i-1".into())), "the note does not hold the id");
@@ -199,7 +202,10 @@ fn a_node_joins_queues_that_are_tied_to_a_property_or_a_list_of_hosts() {
     register(&mut *torque, HOST, "i-1").unwrap();
     site.world().settle();
     let host = site.observe().hosts.remove(0);
-    assert_eq!(host.offer.seats.iter().map(|seat| &seat.queue).collect::<Vec<_>>(), ["batch"]);
+    assert_eq!(
+        host.offer.queue_instances.iter().map(|queue_instance| &queue_instance.queue).collect::<Vec<_>>(),
+        ["batch"]
+    );
     assert!(!host.half_registered);
     torque.close(&host.name).unwrap();
     torque.deregister(&host.name).unwrap();

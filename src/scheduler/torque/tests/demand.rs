@@ -128,7 +128,7 @@ fn a_queues_access_lists_apply_while_they_are_enabled() {
     let site = StandIn::new();
     let admitted = |settings: &str| {
         site.world().change(&format!("set queue batch {settings}"));
-        let rules = site.observe().prospects[0].seats[0].rules.clone();
+        let rules = site.observe().shape_offers[0].queue_instances[0].rules.clone();
         [("ann", "ops"), ("bob", "cms"), ("cy", "ops")].map(|(user, group)| {
             let owner = Owner { user: user.into(), group: Some(group.into()), ..Owner::default() };
             rules.access.iter().all(|list| list.admits(&owner))
@@ -201,7 +201,7 @@ fn a_shapes_own_figures_override_its_hardware_and_unknown_ones_are_named() {
     let mut torque = StandIn::new().connect(&config(""));
     let mut with = |pairs: &[(&str, &str)]| {
         let resources = pairs.iter().map(|(name, value)| (Name::from(*name), Name::from(*value))).collect();
-        torque.observe(&[Shape { resources, ..shape() }]).map(|mut cluster| cluster.prospects.remove(0))
+        torque.observe(&[Shape { resources, ..shape() }]).map(|mut cluster| cluster.shape_offers.remove(0))
     };
     let offer = with(&[("mem", "12G"), ("properties", "ssd bigmem")]).unwrap();
     assert_eq!(Stock::find(&offer.stock, MEMORY).unwrap().total, 12.0 * GIB);

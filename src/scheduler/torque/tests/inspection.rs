@@ -14,7 +14,7 @@ ADMIN1                          maui
 DEFERTIME                       1:00:00
 NODEPURGETIME                   2140000000
 ";
-const MENDED: &str = "# Maui version 3.3.2 (PID: 7)
+const FIXED: &str = "# Maui version 3.3.2 (PID: 7)
 JOBNODEMATCHPOLICY[0]             EXACTNODE
 NODEALLOCATIONPOLICY[0]           MINRESOURCE
 RMPOLLINTERVAL                  00:00:30
@@ -48,7 +48,7 @@ fn flaws(config: &Arc<Config>, head: &Arc<dyn Head>) -> Vec<String> {
 }
 
 #[test]
-fn each_flaw_is_found_and_its_mend_ends_it() {
+fn each_flaw_is_found_and_its_fix_ends_it() {
     let (stand_in, logs) = (StandIn::new(), tempfile::tempdir().unwrap());
     let config = config(&format!("accounting: {}", logs.path().display()));
     stand_in.world().change("set server dont_write_nodes_file = True");
@@ -71,11 +71,11 @@ fn each_flaw_is_found_and_its_mend_ends_it() {
     stand_in.world().change("set server managers += carol@*.example.org");
     stand_in.world().change("unset server dont_write_nodes_file");
     stand_in.world().change("set queue batch started=True,max_queuable=4000,is_transit=True");
-    let mended = head(&stand_in, MENDED, "6.1.3");
-    assert_eq!(flaws(&config, &mended), [""; 0]);
+    let fixed = head(&stand_in, FIXED, "6.1.3");
+    assert_eq!(flaws(&config, &fixed), [""; 0]);
 
     stand_in.world().server_down = true;
-    assert_eq!(flaws(&config, &mended), ["it answers"]);
+    assert_eq!(flaws(&config, &fixed), ["it answers"]);
 }
 
 #[test]

@@ -12,15 +12,15 @@ fn shares(run: &Run) -> Vec<(&str, u32)> {
 }
 
 #[test]
-fn a_fresh_server_has_no_hosts_and_two_chores() {
+fn a_fresh_server_has_no_hosts_and_two_setup_changes() {
     let cluster = recorded("empty");
     assert!(cluster.hosts.is_empty() && cluster.waiting.is_empty() && cluster.installation.is_none());
     assert_eq!(
-        cluster.chores,
+        cluster.setup_changes,
         ["write gridtide's mark into the server's comment", "set is_transit of queue batch to True"]
     );
-    assert_eq!(cluster.prospects[0].slots(), Stock::full(ResourceId::SLOTS, 4.0));
-    assert_eq!(cluster.prospects[0].seats[0].queue, "batch");
+    assert_eq!(cluster.shape_offers[0].slots(), Stock::full(ResourceId::SLOTS, 4.0));
+    assert_eq!(cluster.shape_offers[0].queue_instances[0].queue, "batch");
 }
 
 #[test]
@@ -73,13 +73,13 @@ fn free_stock_follows_from_the_jobs_on_a_node() {
 }
 
 #[test]
-fn an_administrators_offline_disables_seats_and_leaves_the_gate_open() {
+fn an_administrators_offline_disables_queue_instances_and_leaves_the_gate_open() {
     let cluster = recorded("nodes-down-offline");
-    let state = |name| cluster.host(name).map(|host| (host.reachable, host.offer.seats[0].state)).unwrap();
-    assert_eq!(state("tqn2"), (true, SeatState::Open));
-    assert_eq!(state("tqn1"), (true, SeatState::Disabled));
-    assert_eq!(state("tqn3"), (false, SeatState::Disabled));
-    assert_eq!(state("tqn5"), (false, SeatState::Open));
+    let state = |name| cluster.host(name).map(|host| (host.reachable, host.offer.queue_instances[0].state)).unwrap();
+    assert_eq!(state("tqn2"), (true, QueueState::Open));
+    assert_eq!(state("tqn1"), (true, QueueState::Disabled));
+    assert_eq!(state("tqn3"), (false, QueueState::Disabled));
+    assert_eq!(state("tqn5"), (false, QueueState::Open));
     assert!(cluster.hosts.iter().all(|host| host.gate == Gate::Open && host.instance.is_none()));
 }
 
@@ -117,8 +117,14 @@ fn a_routed_job_gets_its_destination_with_its_defaults_and_cap() {
     assert_eq!(cluster[job.request].time_limit(), Some(Span::hours(3)));
     assert!(caps(&cluster.limits).contains(&"max_queuable of feed=3".into()));
     assert!(!cluster.queues.contains(&"route".into()));
-    let stopped = cluster.host("tqn1").unwrap().offer.seats.iter().find(|seat| seat.queue == "stopped");
-    assert_eq!(stopped.unwrap().state, SeatState::Disabled);
+    let stopped = cluster
+        .host("tqn1")
+        .unwrap()
+        .offer
+        .queue_instances
+        .iter()
+        .find(|queue_instance| queue_instance.queue == "stopped");
+    assert_eq!(stopped.unwrap().state, QueueState::Disabled);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use chrono::{Datelike, NaiveTime};
 use super::Checker;
 use super::truth::{admits, cores, is_current, is_ours, is_too_old, machines_of, minimum, price};
 use crate::config::Pool;
-use crate::model::{Order, Span, Spread, WishKind};
+use crate::model::{OperatorAction, Order, Span, Spread};
 use crate::sim::World;
 use crate::sim::faults::cloud::Request;
 use crate::sim::faults::stage::Stage;
@@ -19,13 +19,13 @@ impl Checker {
     pub(super) fn check_launch(&mut self, stage: &Stage, world: &World, Request { token, order, .. }: &Request) {
         let recorded = world.disk.state.iter().flat_map(|state| &state.launches).any(|it| it.token == *token);
         self.require(recorded, 4, || format!("{order:?} is launched unrecorded"));
-        let pauses = |wish: &WishKind| match wish {
-            WishKind::PauseLaunches { pool } => pool.as_ref().is_none_or(|pool| *pool == order.pool),
+        let pauses = |request: &OperatorAction| match request {
+            OperatorAction::PauseLaunches { pool } => pool.as_ref().is_none_or(|pool| *pool == order.pool),
             _ => false,
         };
-        let paused = self.tick.wishes_at_first.iter().any(pauses);
+        let paused = self.tick.requests_at_first.iter().any(pauses);
         self.require(!paused, 5, || format!("{order:?} is launched during a pause"));
-        self.require(!self.tick.unfenced.contains(&order.pool), 5, || format!("{order:?} is launched unguarded"));
+        self.require(!self.tick.unrestricted.contains(&order.pool), 5, || format!("{order:?} is launched unguarded"));
         if self.tokens.insert(token.clone()) {
             let needed = self.is_needed(stage, world, world.config.pool(&order.pool).unwrap());
             self.require(needed, 4, || format!("{order:?} is launched for no need, or for one that is met"));
@@ -54,7 +54,7 @@ impl Checker {
         let widest = jobs().map(|job| if job.spread == Spread::OneHost { job.slots } else { u32::MAX }).max();
         let room: u32 = booting().map(|(_, it)| cores(world, it) / widest.unwrap_or(1)).sum();
         let staying = sound().filter(|it| !is_outdated(it)).count() as u32;
-        let is_test = |wish: &WishKind| matches!(wish, WishKind::Trial { pool: tested, .. } if *tested == pool.name);
+        let is_test = |request: &OperatorAction| matches!(request, OperatorAction::Trial { pool: tested, .. } if *tested == pool.name);
         // Where it chooses the idle time and has seen enough jobs, it may be two nodes ahead of a stream.
         let may_be_ahead = world.config.idle_after(Some(pool)).is_none()
             && world.accounting.len() >= 20
@@ -64,7 +64,7 @@ impl Checker {
             || clocks.iter().any(|&clock| staying < minimum(pool, clock))
             || lately().any(|(_, it)| it.instance.interrupted)
             || (lately().any(|it| is_outdated(&it)) && booting().all(|it| is_outdated(&it)))
-            || self.tick.wishes_at_first.iter().any(is_test)
+            || self.tick.requests_at_first.iter().any(is_test)
     }
 
     /// The machine may have missed its boot time-out, if only because the controller was away.

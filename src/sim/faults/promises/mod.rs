@@ -8,10 +8,10 @@ mod truth;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::truth::{SCHEDULE, unfinished};
-use self::truth::{has_live_job, is_ours, wishes};
+use self::truth::{has_live_job, is_ours, operator_requests};
 use super::ports::{Call, SLOWEST};
 use super::stage::Stage;
-use crate::model::{Name, Tag, Time, WishKind};
+use crate::model::{Name, OperatorAction, Tag, Time};
 use crate::sim::World;
 use crate::sim::hosts::ExecHost;
 use crate::sim::jobs::Queued;
@@ -47,13 +47,13 @@ struct TickSoFar {
     machines: usize,
     /// By pool.
     hosts: BTreeMap<Name, u32>,
-    unfenced: BTreeSet<Name>,
+    unrestricted: BTreeSet<Name>,
     /// Some jobs were dead, and neither the scheduler nor the cloud had to show that yet.
     ghosts: bool,
-    wishes_are_read: bool,
-    /// The wishes that stood when they were first read, and when the scheduler was read again.
-    wishes_at_first: Vec<WishKind>,
-    wishes_at_second: Vec<WishKind>,
+    requests_are_read: bool,
+    /// The operator requests that stood when they were first read, and when the scheduler was read again.
+    requests_at_first: Vec<OperatorAction>,
+    requests_at_second: Vec<OperatorAction>,
     /// Hosts that were already closed when they were read again.
     rechecked: BTreeSet<Name>,
     changed_hosts: BTreeSet<Name>,
@@ -78,7 +78,7 @@ impl Checker {
     }
 
     pub fn failed(&mut self, call: &Call) {
-        self.tick.blind |= matches!(call, Call::Instances | Call::Observe | Call::Recheck(_) | Call::Wishes);
+        self.tick.blind |= matches!(call, Call::Instances | Call::Observe | Call::Recheck(_) | Call::OperatorRequests);
     }
 
     /// The controller answers for what it sends, whether or not it arrives.
@@ -93,7 +93,8 @@ impl Checker {
                 let closed = hosts
                     .iter()
                     .filter(|&host| world.hosts.get(host).is_some_and(|it| it.closed || it.queues.is_empty()));
-                (self.tick.rechecked, self.tick.wishes_at_second) = (closed.cloned().collect(), wishes(world));
+                (self.tick.rechecked, self.tick.requests_at_second) =
+                    (closed.cloned().collect(), operator_requests(world));
             }
             Call::TearDown => self.require(false, 6, || "the queue's set-up is taken out".into()),
             Call::Launch(request) => self.check_launch(stage, world, request),
@@ -111,10 +112,10 @@ impl Checker {
             | Call::Deregister(host)
             | Call::Evict(host)
             | Call::ClearErrors(host) => self.check_change(world, call, host),
-            Call::Wishes if !std::mem::replace(&mut self.tick.wishes_are_read, true) => {
-                self.tick.wishes_at_first = wishes(world)
+            Call::OperatorRequests if !std::mem::replace(&mut self.tick.requests_are_read, true) => {
+                self.tick.requests_at_first = operator_requests(world)
             }
-            Call::Instances | Call::Wishes | Call::Other(_) => {}
+            Call::Instances | Call::OperatorRequests | Call::Other(_) => {}
         }
     }
 
@@ -133,7 +134,7 @@ impl Checker {
         };
         let mut dead = world.running.values().filter(|run| run.ends.is_none());
         tick.ghosts = dead.any(|run| seems_well(&world.hosts[&run.shares[0].host]));
-        tick.unfenced.clone_from(&stage.unfenced);
+        tick.unrestricted.clone_from(&stage.unrestricted);
         for machine in world.hosts.values().filter_map(|host| host.machine) {
             *tick.hosts.entry(world.machines[machine].instance.tags.pool.clone()).or_default() += 1;
         }
@@ -168,19 +169,20 @@ impl Checker {
         let id = &instance.id;
         self.require(is_ours(&world.machines[machine]), 3, || format!("{id} is a stranger, and is terminated"));
         self.require(instance.tags.retired, 4, || format!("{id} is terminated before it is tagged as retired"));
-        if self.tick.wishes_at_first.contains(&WishKind::ForceRemove { instance: id.clone() }) {
+        if self.tick.requests_at_first.contains(&OperatorAction::ForceRemove { instance: id.clone() }) {
             self.forced.insert(machine);
             return;
         }
         let in_queue = world.hosts.values().any(|host| host.machine == Some(machine) && !host.queues.is_empty());
         self.require(!in_queue, 1, || format!("{id} is terminated before it is deregistered"));
-        let forbids = |wish: &&WishKind| match wish {
-            WishKind::Pin { instance } => instance == id,
-            WishKind::PauseRemovals { pool } => pool.as_ref().is_none_or(|pool| *pool == instance.tags.pool),
+        let forbids = |request: &&OperatorAction| match request {
+            OperatorAction::Pin { instance } => instance == id,
+            OperatorAction::PauseRemovals { pool } => pool.as_ref().is_none_or(|pool| *pool == instance.tags.pool),
             _ => false,
         };
-        let standing = wishes(world);
-        let ignored = self.tick.wishes_at_second.iter().filter(forbids).find(|wish| standing.contains(wish)).cloned();
+        let standing = operator_requests(world);
+        let ignored =
+            self.tick.requests_at_second.iter().filter(forbids).find(|request| standing.contains(request)).cloned();
         self.require(ignored.is_none(), 1, || format!("{id} is terminated in spite of {ignored:?}"));
     }
 

@@ -7,7 +7,7 @@ use super::buying::LINGERS;
 use super::truth::{is_too_old, machines_of, minimum};
 use crate::config::{BlackHole, Config, Pool};
 use crate::control::{Fate, Tick};
-use crate::model::{Action, Ending, Name, Reason, Spread, Stage as NodeStage, Staleness, Step, WishKind};
+use crate::model::{Action, Ending, Name, OperatorAction, Reason, Spread, Stage as NodeStage, Staleness, Step};
 use crate::sim::World;
 use crate::sim::faults::stage::Stage;
 
@@ -119,7 +119,7 @@ impl Checker {
             (Action::Launch(order), Reason::Demand { .. }) => config.pool(&order.pool),
             _ => None,
         });
-        let is_paused = |wish: &WishKind| matches!(wish, WishKind::PauseLaunches { .. });
+        let is_paused = |request: &OperatorAction| matches!(request, OperatorAction::PauseLaunches { .. });
         let could_buy = |pool: &Pool| {
             let own = || machines_of(world, &pool.name);
             let present = own().filter(|(_, it)| it.ended.is_none_or(|ended| world.now() - ended < LINGERS));
@@ -127,8 +127,8 @@ impl Checker {
             (present.count() as u32) < pool.max_nodes
                 && own().all(|(index, _)| !stage.vitals[index].troubled && !self.is_late(stage, world, pool, index))
                 && !self.has_had_setback
-                && !self.tick.unfenced.contains(&pool.name)
-                && !self.tick.wishes_at_first.iter().any(is_paused)
+                && !self.tick.unrestricted.contains(&pool.name)
+                && !self.tick.requests_at_first.iter().any(is_paused)
                 && !self.clock_has_jumped
                 && pool.wait_for_static.is_none()
                 // Its last places may be kept for a multi-host job.

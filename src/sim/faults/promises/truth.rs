@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::config::Pool;
-use crate::model::{InstanceState, Market, Name, Time, WishKind};
+use crate::model::{InstanceState, Market, Name, OperatorAction, Time};
 use crate::sim::faults::mishaps::STRANGER;
 use crate::sim::faults::stage::Stage;
 use crate::sim::machines::Machine;
@@ -59,8 +59,8 @@ pub fn has_live_job(world: &World, host: &Name) -> bool {
     live.any(|run| run.shares.iter().any(|share| share.host == *host))
 }
 
-pub fn wishes(world: &World) -> Vec<WishKind> {
-    world.disk.wishes.iter().map(|wish| wish.kind.clone()).collect()
+pub fn operator_requests(world: &World) -> Vec<OperatorAction> {
+    world.disk.operator_requests.iter().map(|request| request.kind.clone()).collect()
 }
 
 /// What keeps the cluster from having finished its work and being back at its minimum, on its present images.

@@ -2,7 +2,7 @@
 
 use super::super::cloud::Defect;
 use super::*;
-use crate::model::{Action, Ending, SeatState, Time, WishKind};
+use crate::model::{Action, Ending, OperatorAction, QueueState, Time};
 
 fn failing() -> JobSpec {
     JobSpec { ending: Ending::Failed, ..JobSpec::new(1, Span::seconds(2)) }
@@ -61,7 +61,7 @@ fn a_released_host_serves_again_and_a_quarantine_outlives_the_state() {
 
     let host = rig.host(1);
     rig.stage().vitals[1].black_hole = false;
-    rig.stage().wish(WishKind::Release { host });
+    rig.stage().request(OperatorAction::Release { host });
     rig.run_for(Span::minutes(2));
     assert_eq!((rig.closed_hosts(), rig.reasons(1)[0], rig.alerts()), (vec![], "running_job", vec![]));
 }
@@ -156,7 +156,7 @@ fn a_static_black_hole_is_reported_and_closed_only_if_the_site_opts_in() {
 fn a_queue_in_error_state_is_treated_as_a_black_hole() {
     let mut rig = rig("min_nodes: 2", "");
     rig.until_ready(2);
-    rig.stage().set_queue_state(0, SeatState::Error);
+    rig.stage().set_queue_state(0, QueueState::Error);
     rig.tick();
     assert_eq!(rig.journal("quarantine")[0].step.reason.code(), "queue_error");
     rig.until("it is removed", |rig| rig.living() == [1, 2]);
@@ -191,7 +191,7 @@ fn tasks_that_only_seem_to_last_on_an_ended_instance_are_no_evidence() {
 }
 
 #[test]
-fn a_new_node_does_not_answer_for_what_its_namesake_swallowed() {
+fn a_new_node_does_not_answer_for_what_its_name_holder_swallowed() {
     let mut rig = swallowing(&[1], "black_hole: {keep_for: 0s}");
     rig.stage().weather.reuses_names = true;
     rig.until("it is removed", |rig| !rig.living().contains(&1));

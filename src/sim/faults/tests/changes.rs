@@ -3,7 +3,7 @@
 use super::super::cloud::{Defect, Shortage};
 use super::super::promises::SCHEDULE;
 use super::*;
-use crate::model::{Refusal, SeatState, WishKind};
+use crate::model::{OperatorAction, QueueState, Refusal};
 
 fn pools(rig: &Rig) -> Vec<&str> {
     rig.report().plan.nodes.iter().map(|node| node.pool.as_str()).collect()
@@ -120,11 +120,11 @@ fn a_roll_out_waits_and_says_so_while_jobs_have_only_failed_on_the_new_image() {
     let jobs = rig.occupy(3);
     rig.stage().set_image("p", Some("ami-2".into()));
     rig.until("a new node has joined", |rig| !rig.closed_hosts().is_empty());
-    rig.stage().set_queue_state(3, SeatState::Error);
+    rig.stage().set_queue_state(3, QueueState::Error);
     rig.run_for(Span::hours(1));
     assert_eq!((rig.living(), rig.closed_hosts(), rig.alerts()), (vec![0, 1, 2], vec![], vec!["rollout_blocked"]));
 
-    rig.stage().wish(WishKind::Resume { pool: Some("p".into()) });
+    rig.stage().request(OperatorAction::Resume { pool: Some("p".into()) });
     jobs.into_iter().for_each(|job| rig.finish(job));
     rig.until_done();
 }

@@ -4,7 +4,7 @@ use chrono::{Datelike, Months, NaiveTime};
 use itertools::Itertools;
 
 use super::*;
-use crate::model::{Time, WishKind};
+use crate::model::{OperatorAction, Time};
 use crate::sim::faults::cloud::Defect;
 
 const DAY: i64 = 86_400;
@@ -96,7 +96,7 @@ fn a_wrong_clock_ends_no_booting_idle_or_silent_node() {
 fn a_wrong_clock_ends_no_halt_although_the_pool_was_resumed_before() {
     for skew in [-40 * DAY, -DAY, 40 * DAY] {
         let mut rig = rig("boot_timeout: 3m", "");
-        rig.stage().wish(WishKind::Resume { pool: None });
+        rig.stage().request(OperatorAction::Resume { pool: None });
         rig.stage().weather.images.insert("p".into(), Defect::NeverJoins);
         rig.submit(1, 2, LONG);
         rig.until("the pool is halted", |rig| rig.alerts() == ["pool_halted"]);

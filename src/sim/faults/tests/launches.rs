@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::super::cloud::{Defect, Shortage};
 use super::*;
-use crate::model::{Market, Refusal, WishKind};
+use crate::model::{Market, OperatorAction, Refusal};
 
 const TWO_OF_EACH: &str =
     "subnets: [subnet-a, subnet-b], instance_types: [{name: c2, price: 1}, {name: c4, price: 3}], max_nodes: 6";
@@ -142,7 +142,7 @@ fn a_broken_image_earns_growing_pauses_and_then_a_halt_that_resume_clears() {
         assert_eq!(rig.stage().consoles.len(), 9, "each console is saved");
 
         rig.stage().weather.images.clear();
-        rig.stage().wish(WishKind::Resume { pool: Some("p".into()) });
+        rig.stage().request(OperatorAction::Resume { pool: Some("p".into()) });
         rig.until_done();
     }
 }

@@ -1,7 +1,7 @@
 //! Instances that vanish, hosts that fall silent, and orphans.
 
 use super::*;
-use crate::model::{InstanceState, SeatState, WishKind};
+use crate::model::{InstanceState, OperatorAction, QueueState};
 
 #[test]
 fn the_jobs_of_a_vanished_instance_are_requeued_or_ended_and_then_its_host_goes() {
@@ -62,7 +62,7 @@ fn after_the_grace_an_idle_node_is_replaced_and_a_busy_one_waits_for_force() {
     assert!(rig.stage().world().running.contains_key(&job));
 
     let instance = rig.stage().id(0);
-    rig.stage().wish(WishKind::ForceRemove { instance });
+    rig.stage().request(OperatorAction::ForceRemove { instance });
     rig.until_done();
 }
 
@@ -71,7 +71,7 @@ fn a_forced_removal_lapses_when_the_node_comes_back() {
     let mut rig = rig("", "");
     let job = rig.occupy(1)[0];
     let instance = rig.stage().id(0);
-    rig.stage().wish(WishKind::ForceRemove { instance });
+    rig.stage().request(OperatorAction::ForceRemove { instance });
     rig.tick();
     rig.stage().cut_off(0, Span::minutes(5));
     rig.run_for(Span::minutes(10));
@@ -97,7 +97,7 @@ fn many_orphans_at_once_halt_everything_until_it_is_resumed() {
     assert_eq!((rig.alerts(), rig.causes()), (vec!["many_orphans"], vec!["view_suspect"]));
     assert_eq!((rig.living(), rig.journal("register").len()), (vec![0, 1, 2], 3));
 
-    rig.stage().wish(WishKind::Resume { pool: None });
+    rig.stage().request(OperatorAction::Resume { pool: None });
     rig.until_done();
     assert_eq!(rig.living(), [0, 1, 2], "the time of the halt is not held against the nodes");
 }
@@ -107,10 +107,10 @@ fn a_reused_name_inherits_neither_a_drain_nor_a_quarantine() {
     let mut rig = rig("min_nodes: 1, max_nodes: 1", "");
     rig.stage().weather.reuses_names = true;
     rig.until_ready(1);
-    rig.stage().set_queue_state(0, SeatState::Error);
+    rig.stage().set_queue_state(0, QueueState::Error);
     rig.tick();
     let instance = rig.stage().id(0);
-    rig.stage().wish(WishKind::Drain { instance });
+    rig.stage().request(OperatorAction::Drain { instance });
     rig.stage().vanish(0);
     rig.occupy(1);
     assert_eq!((rig.host(1), rig.reasons(1), rig.alerts()), (rig.host(0), vec!["running_job"], vec![]));
@@ -145,7 +145,7 @@ fn an_instance_with_a_tag_that_is_not_understood_counts_and_is_never_ended() {
 }
 
 /// Machine 1 runs the job under the entry of machine 0, whose end the cloud has only just shown.
-fn rig_with_lodger() -> (Rig, JobId) {
+fn rig_with_borrower() -> (Rig, JobId) {
     let mut rig = rig("", "");
     rig.stage().weather.reuses_names = true;
     rig.occupy(1);
@@ -159,8 +159,8 @@ fn rig_with_lodger() -> (Rig, JobId) {
 }
 
 #[test]
-fn a_job_that_a_namesake_took_under_a_dead_entry_outlasts_any_silence() {
-    let (mut rig, job) = rig_with_lodger();
+fn a_job_that_a_name_holder_took_under_a_dead_entry_outlasts_any_silence() {
+    let (mut rig, job) = rig_with_borrower();
     rig.stage().cut_off(1, Span::hours(1));
     rig.run_for(Span::minutes(50));
     assert_eq!(rig.reasons(1), ["running_job", "boot_timeout"]);
@@ -170,13 +170,13 @@ fn a_job_that_a_namesake_took_under_a_dead_entry_outlasts_any_silence() {
 }
 
 #[test]
-fn a_namesake_that_hangs_under_a_dead_entry_waits_for_force() {
-    let (mut rig, _) = rig_with_lodger();
+fn a_name_holder_that_hangs_under_a_dead_entry_waits_for_force() {
+    let (mut rig, _) = rig_with_borrower();
     rig.stage().hang(1);
     rig.run_for(Span::hours(2));
     assert!(rig.living().contains(&1));
     let instance = rig.stage().id(1);
-    rig.stage().wish(WishKind::ForceRemove { instance });
+    rig.stage().request(OperatorAction::ForceRemove { instance });
     rig.until_done();
     assert_eq!(rig.living(), [0; 0]);
 }

@@ -7,8 +7,8 @@ mod clock;
 mod halts;
 mod launches;
 mod lost_nodes;
+mod operator_requests;
 mod seeds;
-mod wishes;
 
 use super::Rig;
 use super::promises::unfinished;

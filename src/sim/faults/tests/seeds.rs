@@ -92,7 +92,7 @@ fn the_checker_catches_a_breach_of_each_other_promise() {
         (Flaw::HidesFailedReads, "promise 2 * follows a failed read"),
         (Flaw::ClaimsStrangers, "promise 3 * tags a stranger"),
         (Flaw::ForgetsLaunches, "promise 4 * unrecorded"),
-        (Flaw::HidesFences, "promise 4 * for no need*"),
+        (Flaw::HidesRestrictions, "promise 4 * for no need*"),
         (Flaw::MiscountsCores, "promise 5 * passes max_cores"),
         (Flaw::SkipsSetUp, "promise 6 *"),
         (Flaw::BlamesFirstHost, "promise 7 * it is not so that it is a black hole*"),

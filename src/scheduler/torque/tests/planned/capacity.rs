@@ -15,7 +15,7 @@ fn told(answer: fn(&Command) -> Answer, group: Option<&str>, queue: &str) -> Fig
     let members = [("alice", "atlas"), ("bob", "cms"), ("carol", "ops")];
     let members =
         members.map(|(user, group)| Owner { user: user.into(), group: Some(group.into()), ..Owner::default() });
-    planner.torque.enrol(&mut snapshot.cluster, members.into()).unwrap();
+    planner.torque.add_members(&mut snapshot.cluster, members.into()).unwrap();
     let settings = planner.config.capacity.clone();
     let question =
         Question { group: group.map(Name::from), queue: Some(queue.into()), windows: true, ..Question::new(settings) };

@@ -1,8 +1,8 @@
 //! From Torque's output through the planner to what `plan` and `explain` say.
 
 mod capacity;
-mod fenced;
 mod recorded;
+mod restricted;
 mod staged;
 
 use super::*;
@@ -76,7 +76,7 @@ impl Planner {
             shapes: shapes.into(),
             unknown: Vec::new(),
             exits: Vec::new(),
-            wishes: Vec::new(),
+            operator_requests: Vec::new(),
         }
     }
 }

@@ -64,7 +64,7 @@ fn a_routing_queue_buys_only_for_what_its_destination_admits() {
     let tick = tick("routing", "route, stopped");
     assert_eq!((tick.cause(321), tick.nodes_bought()), (Cause::NodeLaunching, 1));
     assert_eq!([322, 323, 324].map(|job| tick.cause(job)), [(); 3].map(|()| limit("max_queuable of feed")));
-    assert_eq!(tick.cause(326), Cause::QueueClosed { queue: "stopped".into(), state: SeatState::Disabled });
+    assert_eq!(tick.cause(326), Cause::QueueClosed { queue: "stopped".into(), state: QueueState::Disabled });
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Stand-in commands, for nodes of gridtide's own and for what unfolds over several ticks.
 
 use super::*;
-use crate::scheduler::Enrolment;
+use crate::scheduler::Registration;
 use crate::scheduler::torque::tests::stand_in::StandIn;
 
 const NODE: &str = "ip-10-0-0-1";
@@ -14,7 +14,7 @@ fn site() -> (StandIn, Planner) {
 
 fn join(site: &StandIn, planner: &mut Planner) {
     let instance = &InstanceId("i-1".into());
-    planner.torque.register(Enrolment { host: &NODE.into(), instance, shape: &shape() }).unwrap();
+    planner.torque.register(Registration { host: &NODE.into(), instance, shape: &shape() }).unwrap();
     site.world().settle();
 }
 

@@ -1,0 +1,59 @@
+//! What an administrator has asked for. Operator requests are kept apart from the state, and outlive it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{InstanceId, Name, Time};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OperatorRequest {
+    #[serde(flatten)]
+    pub kind: OperatorAction,
+    pub by: Name,
+    pub why: Option<Name>,
+    pub at: Time,
+}
+
+/// Operator requests about a node name its instance, because host names get reused. A pool of `None` is all.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "wish", rename_all = "snake_case")]
+pub enum OperatorAction {
+    Pin {
+        instance: InstanceId,
+    },
+    Drain {
+        instance: InstanceId,
+    },
+    /// Remove it although jobs are listed on it, provided that it is unreachable.
+    ForceRemove {
+        instance: InstanceId,
+    },
+    /// End a quarantine that began before this request.
+    Release {
+        host: Name,
+    },
+    PauseLaunches {
+        pool: Option<Name>,
+    },
+    PauseRemovals {
+        pool: Option<Name>,
+    },
+    /// Launch one node for a test, and keep it meanwhile.
+    Trial {
+        pool: Name,
+        instance_type: Name,
+    },
+    /// Clear the halts and back-offs that began before this request.
+    Resume {
+        pool: Option<Name>,
+    },
+}
+
+impl OperatorRequest {
+    /// Who asked, and why.
+    pub fn signature(&self) -> Name {
+        match &self.why {
+            Some(why) => format!("{}: {why}", self.by).into(),
+            None => self.by.clone(),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Which waiting jobs a closed large node is reopened for.
+//!
+//! A job keeps the whole node alive for as long as it outlasts the jobs that are there. So it gets the
+//! room only if that costs about what a node of its own would, or if no such node can be had.
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{CostPolicy, TOLERANCE, Terms, lengths};
+use crate::model::{JobId, Name, Offer, Run, Span, Stage};
+use crate::plan::context::Context;
+use crate::plan::inventory::fleet::Fleet;
+use crate::plan::matching::eligibility;
+use crate::plan::matching::fit::{Candidate, Fitter, Need};
+use crate::plan::matching::supply::Supply;
+use crate::plan::scale_up::caps::Caps;
+use crate::plan::scale_up::offerings::{self, Wanted};
+
+/// A job that has waited for so many boots gets any room, whatever has kept a node from it.
+const BOOTS_OF_PATIENCE: u32 = 2;
+
+#[derive(Clone)]
+pub struct Guard<'a> {
+    cost: f64,
+    /// Until its present jobs are expected to have ended.
+    busy_for: Span,
+    choices: Rc<Choices<'a>>,
+}
+
+/// What one pool could buy instead.
+struct Choices<'a> {
+    /// Each with its cost, and how many nodes the caps allow beyond one for every other waiting task.
+    shapes: Vec<(&'a Offer, f64, u64)>,
+    boot: Span,
+    /// What it is worth to spare a job that boot, in cost times seconds.
+    favour: f64,
+    /// For a job without a time limit.
+    typical: Span,
+    overdue: FxHashSet<JobId>,
+}
+
+impl Guard<'_> {
+    /// Whether the job should have so many slots here.
+    pub fn admits(&self, fitter: &Fitter<'_>, job: JobId, need: Need<'_>, slots: u32) -> bool {
+        let Choices { shapes, boot, favour, typical, overdue } = &*self.choices;
+        let spans = need.step() < need.layout.slots;
+        let elsewhere = shapes.iter().filter(|(_, cost, _)| *cost < self.cost).filter_map(|&(offer, cost, most)| {
+            let each = fitter.fit(need, Candidate::new_node(offer)).ok()?.slots;
+            (most >= need.layout.slots.div_ceil(each).into()).then(|| cost * f64::from(slots) / f64::from(each))
+        });
+        let Some(own_node) = elsewhere.reduce(f64::min).filter(|_| !overdue.contains(&job)) else { return true };
+        let length = lengths::time_limit(need.asks).unwrap_or(*typical);
+        // A job on several nodes may have to wait for the others, so it cannot count on company.
+        let alone = if spans { length } else { length.less(self.busy_for) };
+        let favour = favour * f64::from(slots) / f64::from(need.layout.slots);
+        self.cost * alone.as_seconds() <= TOLERANCE * own_node * (length + *boot).as_seconds() + favour
+    }
+}
+
+impl CostPolicy<'_> {
+    /// Puts a guard on each closed large node that has room.
+    pub fn guard<'s>(&self, tick: &Context<'_>, fleet: &Fleet<'_>, shape_offers: &'s [Offer], supply: &mut Supply<'s>) {
+        let mut by_pool: FxHashMap<&Name, Rc<Choices<'s>>> = FxHashMap::default();
+        for bin in &mut supply.bins {
+            let Some(node) = bin.node.map(|index| &fleet.nodes[index]) else { continue };
+            let (Some(terms), Some(host)) = (self.of(node.shape), node.host) else { continue };
+            if !terms.guarded || node.stage != Stage::Draining {
+                continue;
+            }
+            let choices = by_pool
+                .entry(&terms.pool.name)
+                .or_insert_with(|| Rc::new(self.choices(tick, fleet, shape_offers, terms)));
+            let busy_for = fleet.host_use.runs(host).iter().map(|run| time_left(tick, run)).max().unwrap_or_default();
+            bin.guard = Some(Guard { cost: terms.cost, busy_for, choices: choices.clone() });
+        }
+    }
+
+    fn choices<'s>(
+        &self,
+        tick: &Context<'_>,
+        fleet: &Fleet<'_>,
+        shape_offers: &'s [Offer],
+        &Terms { pool, boot, cheapest, .. }: &Terms<'_>,
+    ) -> Choices<'s> {
+        let eligible = || tick.cluster().waiting.iter().filter(|job| job.block().is_none());
+        let booting = fleet.nodes.iter().filter(|node| node.is_booting()).count() as u64;
+        let others = eligible().map(|job| u64::from(job.tasks)).sum::<u64>().saturating_sub(booting + 1);
+        let caps = Caps::of(tick, fleet).without_pace();
+        let own = self.shapes.iter().enumerate().filter(|(_, terms)| terms.pool.name == pool.name);
+        let shapes: Vec<_> = own
+            .filter_map(|(shape, terms)| {
+                let most = caps.most_of(&offerings::best(tick, shape, Wanted::default()).ok()?).checked_sub(others)?;
+                Some((&shape_offers[shape], terms.cost, most))
+            })
+            .collect();
+        let overdue = eligible().take_while(|_| !shapes.is_empty()).filter(|job| {
+            let since = eligibility::since(&tick.memory.eligibility, job, tick.now());
+            tick.timers.passed(since + boot * BOOTS_OF_PATIENCE)
+        });
+        let overdue = overdue.map(|job| job.id).collect();
+        let favour = cheapest * self.tuning.favour.as_seconds();
+        Choices { shapes, boot, favour, typical: lengths::typical(&tick.memory.experience), overdue }
+    }
+}
+
+/// Without a limit a job is taken to go on for about as long as it has run. That is counted in
+/// doublings, so that the plan knows when it next changes.
+fn time_left(tick: &Context<'_>, run: &Run) -> Span {
+    if let Some(limit) = lengths::time_limit(&tick.cluster()[run.request].asks) {
+        return run.started + limit - tick.now();
+    }
+    let ages = (0..20).map(|doublings| Span::minutes(1 << doublings));
+    ages.take_while(|&age| tick.timers.passed(run.started + age)).last().unwrap_or_default()
+}

@@ -1,0 +1,112 @@
+//! The cost policy. Most waste is in large nodes that a few small jobs keep alive, and the rest in
+//! boots and idle time. Its levers are few: what is bought, which nodes are open, and when an idle one
+//! goes. `docs/cost.md` has the rules and what each is worth.
+
+mod closing;
+mod guard;
+mod lengths;
+mod slot_reuse;
+mod spares;
+mod tuning;
+
+pub use guard::Guard;
+
+use crate::config::{Billing, Pool};
+use crate::model::{Reason, Span, Time};
+use crate::plan::context::Context;
+use crate::plan::health::pools;
+use crate::plan::inventory::fleet::Fleet;
+use crate::plan::matching::demand::Demand;
+use crate::plan::matching::supply::Claims;
+use tuning::Tuning;
+
+/// Until so many jobs have ended, the scheduler's placement and a plain idle timer are left alone.
+const JOBS_TO_LEARN_FROM: u32 = 20;
+/// A node may cost this many times what a job would cost on a node of its own, and still take it.
+const TOLERANCE: f64 = 1.5;
+
+pub struct CostPolicy<'a> {
+    /// Parallel to the snapshot's shapes.
+    shapes: Vec<Terms<'a>>,
+    has_learnt: bool,
+    tuning: &'static Tuning,
+}
+
+/// How the policy treats one shape.
+struct Terms<'a> {
+    pool: &'a Pool,
+    /// For an hour: its price, or else its cores.
+    cost: f64,
+    /// That of its pool's cheapest shape.
+    cheapest: f64,
+    boot: Span,
+    /// Its pool has a much cheaper shape, to which small jobs are better left.
+    guarded: bool,
+    /// Its pool buys for any job at once, and pays by the second.
+    prompt: bool,
+}
+
+/// What the policy wants for one usable node.
+#[derive(Debug, Clone, Default)]
+pub struct Advice {
+    pub close: Option<Reason>,
+    /// In place of the plain idle timer.
+    pub idle_until: Option<Time>,
+}
+
+impl<'a> CostPolicy<'a> {
+    /// Also learns from the jobs that have ended.
+    pub fn new(tick: &mut Context<'a>) -> Self {
+        lengths::learn(tick);
+        let (config, shapes) = (tick.config, &tick.snapshot.shapes);
+        let has_learnt = tick.memory.experience.jobs_ended >= JOBS_TO_LEARN_FROM;
+        let tuning = Tuning::of(config.haste);
+        let mut all = Vec::with_capacity(shapes.len());
+        for own in shapes.chunk_by(|a, b| a.pool == b.pool) {
+            let Some(pool) = config.pool(&own[0].pool) else {
+                return Self { shapes: Vec::new(), has_learnt: false, tuning };
+            };
+            let priced = own.iter().all(|shape| shape.price.is_some_and(|price| price > 0.0));
+            let costs = own.iter().map(|shape| shape.price.filter(|_| priced).unwrap_or(shape.hardware.vcpus.into()));
+            let cheapest = costs.clone().fold(f64::MAX, f64::min);
+            let prompt = pool.billing == Billing::PerSecond
+                && config.min_pending_slots(pool) <= 1
+                && config.min_wait(pool) == Span::ZERO
+                && pool.wait_for_static.is_none();
+            let may_guard = has_learnt && prompt && config.scale_down.consolidate;
+            let boot = pools::boot_time(tick.memory, &pool.name);
+            let terms =
+                |cost| Terms { pool, cost, cheapest, boot, guarded: may_guard && cost > cheapest * TOLERANCE, prompt };
+            all.extend(costs.map(terms));
+        }
+        Self { shapes: all, has_learnt, tuning }
+    }
+
+    /// Takes from the demand the tasks that can follow brief ones, and says how many spare nodes of
+    /// each shape should be on their way.
+    pub fn shape_demand(&self, tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &mut Demand) -> Vec<(usize, u64)> {
+        self.note_interest(tick, fleet, demand);
+        self.reuse_slots(tick, fleet, demand);
+        self.spares_lacking(tick, fleet, &demand.claims)
+    }
+
+    /// Parallel to the fleet's nodes.
+    pub fn advise(&self, tick: &Context<'_>, fleet: &Fleet<'_>, claims: &Claims) -> Vec<Advice> {
+        let mut advice = vec![Advice::default(); fleet.nodes.len()];
+        self.advise_closing(tick, fleet, claims, &mut advice);
+        self.advise_idling(tick, fleet, claims, &mut advice);
+        advice
+    }
+
+    fn of(&self, shape: Option<usize>) -> Option<&Terms<'a>> {
+        self.shapes.get(shape?)
+    }
+
+    /// The shape that a task would get on its own. `room` is what one node of each gives it.
+    fn home_of(&self, room: &[u32]) -> Option<usize> {
+        let fitting = self.shapes.iter().enumerate().filter(|(shape, _)| room[*shape] > 0);
+        let best =
+            fitting.min_by(|(_, a), (_, b)| b.pool.priority.cmp(&a.pool.priority).then(a.cost.total_cmp(&b.cost)));
+        best.map(|(shape, _)| shape)
+    }
+}

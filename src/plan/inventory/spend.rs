@@ -1,0 +1,144 @@
+//! Adding up what the nodes cost.
+
+use chrono::{Datelike, Timelike};
+
+use super::clock::Movement;
+use super::fleet::{Fleet, Node};
+use crate::config::Billing;
+use crate::model::{Host, Instance, Memory, Name, NodeMemory, Order, Shape, Snapshot, Span, Spend, SpendReport};
+use crate::plan::context::Context;
+
+/// The months that the clock has lately left, in case it returns to one.
+const OTHER_MONTHS_KEPT: usize = 3;
+
+pub fn accrue(tick: &mut Context<'_>, fleet: &Fleet<'_>, clock: Movement) {
+    let date = tick.now().utc();
+    let month = date.year() * 100 + date.month() as i32;
+    if clock == Movement::WasAhead {
+        refund(tick, fleet);
+    }
+    let before = month_so_far(tick.memory).money;
+    turn_to(month, tick.memory, clock);
+    // What a node cost in earlier months, while nobody counted, is not this month's.
+    let most_hours = f64::from(date.day0() * 24 + date.hour() + 1);
+    let gap = if clock == Movement::Steady { tick.gap } else { Span::ZERO };
+    let (mut money, mut core_hours) = (0.0, 0.0);
+    for node in fleet.nodes.iter().filter(|node| !node.unknown) {
+        let age = tick.now() - node.instance.launched;
+        let Some(memory) = tick.memory.nodes.get_mut(node.id()).filter(|it| node.is_alive() || !it.settled) else {
+            continue;
+        };
+        // A stopped instance that is started again has a new launch time.
+        if memory.settled && age < memory.billed {
+            (memory.billed, memory.lived) = (Span::ZERO, Span::ZERO);
+        }
+        // By a clock that is behind the cloud's, a node would not age at all.
+        memory.lived = if memory.billed == Span::ZERO { age } else { age.max(memory.lived + gap) };
+        // An instance is billed up to the tick that first sees it gone, which errs on the dear side.
+        memory.settled = !node.is_alive();
+        let billed = billing(node).billed(memory.lived).max(memory.billed);
+        let hours = billed.less(memory.billed).as_hours().min(most_hours);
+        memory.billed = billed;
+        money += hours * node.price.unwrap_or(0.0);
+        core_hours += hours * f64::from(node.cores);
+    }
+    tick.memory.spend.add(money, core_hours);
+    if let Some(jump) = tick.memory.clock.jump.as_mut().filter(|jump| jump.to < jump.from) {
+        (jump.money, jump.core_hours) = (jump.money + money, jump.core_hours + core_hours);
+    }
+    let (spend, mut report) = (month_so_far(tick.memory), SpendReport::default());
+    // One reading of the clock is not enough to open a new month's budget.
+    report.against_budget = if clock == Movement::Forward { spend.money.max(before) } else { spend.money };
+    if report.against_budget > spend.money {
+        tick.timers.stay_awake();
+    }
+    let alive =
+        fleet.nodes.iter().filter(|node| node.is_alive()).map(|node| (node.cores.into(), node.price.unwrap_or(0.0)));
+    for (cores, per_hour) in alive.chain(fleet.unlisted.iter().map(|order| cost_of(tick.snapshot, order))) {
+        report.cores += cores;
+        report.per_hour += per_hour;
+    }
+    tick.plan.spend = SpendReport {
+        this_month: spend.money,
+        core_hours_this_month: spend.core_hours,
+        incomplete: spend.incomplete,
+        ..report
+    };
+}
+
+fn billing(node: &Node<'_>) -> Billing {
+    node.pool.map_or(Billing::PerSecond, |pool| pool.billing)
+}
+
+/// What stands under a later month has been spent all the same, whichever reading of the clock was wrong.
+fn month_so_far(memory: &Memory) -> Spend {
+    let mut sum = memory.spend;
+    for later in memory.other_months.iter().filter(|other| other.month > memory.spend.month) {
+        sum.add(later.money, later.core_hours);
+    }
+    sum
+}
+
+/// Sets the present sum aside and takes up that of `month`, so that none is lost to a wrong clock.
+fn turn_to(month: i32, memory: &mut Memory, clock: Movement) {
+    let Memory { spend, other_months, .. } = memory;
+    let was_wrong = !matches!(clock, Movement::Steady | Movement::Forward);
+    spend.incomplete |= was_wrong;
+    if month == spend.month {
+        return;
+    }
+    let known = other_months.iter().position(|other| other.month == month).map(|index| other_months.remove(index));
+    let new = Spend { month, incomplete: month < spend.month, ..Spend::default() };
+    let left = std::mem::replace(spend, known.unwrap_or(new));
+    spend.incomplete |= was_wrong || (left.month == 0 && left.incomplete);
+    match clock {
+        Movement::WasAhead => return spend.add(left.money, left.core_hours),
+        Movement::WasBehind(jump) => return spend.add(jump.money, jump.core_hours),
+        // The clock has kept time into a new month, so it is the later months that were wrong.
+        Movement::Steady => other_months.retain(|other| other.month < month || month < left.month),
+        Movement::Forward | Movement::Back => {}
+    }
+    other_months.insert(0, left);
+    other_months.truncate(OTHER_MONTHS_KEPT);
+}
+
+/// Takes off the hours that nodes were charged for and have not lived.
+fn refund(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
+    for node in fleet.nodes.iter().filter(|node| !node.unknown) {
+        let Some(memory) = tick.memory.nodes.get_mut(node.id()) else { continue };
+        memory.lived = tick.snapshot.now - node.instance.launched;
+        let due = billing(node).billed(memory.lived).min(memory.billed);
+        let hours = std::mem::replace(&mut memory.billed, due).less(due).as_hours();
+        tick.memory.spend.add(-hours * node.price.unwrap_or(0.0), -hours * f64::from(node.cores));
+    }
+}
+
+/// Its cores, and its price for an hour.
+fn cost_of(snapshot: &Snapshot, order: &Order) -> (u64, f64) {
+    let catalogue = &snapshot.catalogue;
+    let cores = catalogue.types.get(&order.instance_type).map_or(0, |hardware| hardware.vcpus);
+    let shape = priced_like(snapshot, &order.pool, &order.instance_type);
+    let price = shape.and_then(|shape| catalogue.price(shape, order.market, catalogue.zone_of(order.subnet.as_ref())));
+    (u64::from(cores) * u64::from(order.count), price.unwrap_or(0.0) * f64::from(order.count))
+}
+
+/// Its own shape or, once that has left the configuration, the same type in another pool.
+fn priced_like<'s>(snapshot: &'s Snapshot, pool: &Name, instance_type: &Name) -> Option<&'s Shape> {
+    snapshot.shapes.iter().filter(|shape| shape.instance_type == *instance_type).max_by_key(|shape| shape.pool == *pool)
+}
+
+/// What is no longer configured keeps the figures that it had.
+pub fn note_cost(memory: &mut NodeMemory, snapshot: &Snapshot, instance: &Instance, host: Option<&Host>) {
+    let (catalogue, pool) = (&snapshot.catalogue, &instance.tags.pool);
+    if let Some(hardware) = catalogue.types.get(&instance.instance_type) {
+        memory.cores = hardware.vcpus;
+    } else if memory.cores == 0 {
+        memory.cores = host.map_or(0, |host| host.offer.slots().total as u32);
+    }
+    let shape = priced_like(snapshot, pool, &instance.instance_type);
+    // An instance that the cloud does not list has no zone, and its market is a guess.
+    let is_news = |shape: &&Shape| memory.price.is_none() || (shape.pool == *pool && !instance.zone.is_empty());
+    if let Some(shape) = shape.filter(is_news) {
+        memory.price = catalogue.price(shape, instance.market, Some(&instance.zone));
+    }
+}

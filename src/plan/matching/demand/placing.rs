@@ -1,0 +1,120 @@
+//! Putting waiting tasks into the free room of the hosts that exist.
+
+use rustc_hash::FxHashMap;
+
+use super::ways::Kind;
+use super::{Matcher, MultiHostJob};
+use crate::model::{Cause, Job};
+use crate::plan::matching::fit::Need;
+use crate::plan::matching::limits::Allowance;
+use crate::plan::matching::supply::{Claim, Search};
+
+/// How far one owner's jobs of one kind have searched the hosts.
+#[derive(Default)]
+pub struct SearchPosition<'a> {
+    cursor: usize,
+    /// The local limit that last kept them off a host with room.
+    pub barred: Option<Allowance<'a>>,
+}
+
+impl Matcher<'_> {
+    /// Returns how many of the job's tasks could start but have no room.
+    pub(super) fn place(&mut self, index: usize, kind: usize) -> u32 {
+        let job = &self.snapshot.cluster.waiting[index];
+        let mut eligible = job.tasks;
+        if let Some(most) = job.extra.as_ref().and_then(|extra| extra.throttle) {
+            let under_way = self.under_way.entry(job.id).or_default();
+            eligible = eligible.min(most.saturating_sub(*under_way));
+            *under_way += eligible;
+            self.verdicts.record(index, job.tasks - eligible, &Cause::ArrayThrottle { most });
+        }
+        let mut left = eligible;
+        for way in 0..self.kinds[kind].ways.len() {
+            left -= self.place_one_way(job, kind, way, left);
+        }
+        self.verdicts.record(index, eligible - left, &Cause::FitsNow);
+        if left < eligible && job.extra.as_ref().is_some_and(|extra| extra.deferred) {
+            self.deferred.push(job.id);
+        }
+        left
+    }
+
+    fn place_one_way(&mut self, job: &Job, kind: usize, way_index: usize, tasks: u32) -> u32 {
+        let Kind { owner, terms, asks, ways, .. } = &mut self.kinds[kind];
+        let way = &mut ways[way_index];
+        let usage = way.usage(job.owner, &self.snapshot.cluster[job.request].asks);
+        let (need, spans_hosts) = (Need { owner, terms, asks, layout: way.layout }, way.spans_hosts());
+        let (cursor, barred) = match self.ledger.has_local_limits() {
+            true => {
+                let SearchPosition { cursor, barred } = self.positions.entry((kind, way_index, job.owner)).or_default();
+                (cursor, barred)
+            }
+            false => (&mut way.cursor, &mut None),
+        };
+        if *cursor == self.supply.bins.len() {
+            return 0;
+        }
+        let tasks = tasks.min(self.ledger.allowance(usage, None).tasks);
+        let mut search =
+            Search { fitter: &self.fitter, ledger: &mut self.ledger, job: job.id, need, usage, barred: *barred };
+        let mut placed = if spans_hosts { 0 } else { search.place(&mut self.supply, cursor, tasks) };
+        while spans_hosts && placed < tasks {
+            let pieces = search.gather(&self.supply, cursor);
+            if pieces.iter().map(|piece| piece.slots).sum::<u32>() < need.layout.slots {
+                *cursor = self.supply.bins.len();
+                break;
+            }
+            search.take(&mut self.supply, &pieces);
+            for piece in pieces {
+                self.supply.claims.add(self.supply.bins[piece.bin].node, Claim { job: job.id, ready: true });
+            }
+            placed += 1;
+        }
+        *barred = search.barred;
+        self.ledger.charge(usage, None, placed);
+        placed
+    }
+
+    /// This comes last, because a job that cannot start yet keeps no other job from free room.
+    /// Each multi-host job comes with its kind and way.
+    pub(super) fn give_multi_host_jobs_what_is_left(
+        &mut self,
+        whole: Vec<(MultiHostJob, (usize, usize))>,
+    ) -> Vec<MultiHostJob> {
+        // They have been counted against these already.
+        self.ledger.lift_limits_across_hosts();
+        let mut cursors: FxHashMap<(usize, usize), usize> = FxHashMap::default();
+        let mut multi_host_jobs = Vec::new();
+        for (mut multi_host, at) in whole {
+            let (job, kind) = (&self.snapshot.cluster.waiting[multi_host.job], &self.kinds[at.0]);
+            let way = &kind.ways[at.1];
+            let (need, usage) = (kind.need(way), way.usage(job.owner, &kind.asks));
+            let mut search =
+                Search { fitter: &self.fitter, ledger: &mut self.ledger, job: job.id, need, usage, barred: None };
+            while multi_host.tasks > 0 {
+                let cursor = cursors.entry(at).or_default();
+                let pieces = search.gather(&self.supply, cursor);
+                let found: u32 = pieces.iter().map(|piece| piece.slots).sum();
+                if !(1..multi_host.missing).contains(&found) {
+                    *cursor = self.supply.bins.len();
+                    break;
+                }
+                search.take(&mut self.supply, &pieces);
+                let nodes = pieces.iter().filter_map(|piece| self.supply.bins[piece.bin].node).collect();
+                multi_host_jobs.push(MultiHostJob {
+                    tasks: 1,
+                    missing: multi_host.missing - found,
+                    nodes,
+                    ..multi_host.clone()
+                });
+                multi_host.tasks -= 1;
+            }
+            if way.led_by_host {
+                self.verdicts.record(multi_host.job, multi_host.tasks, &Cause::WaitsForHost);
+            } else if multi_host.tasks > 0 {
+                multi_host_jobs.push(multi_host);
+            }
+        }
+        multi_host_jobs
+    }
+}

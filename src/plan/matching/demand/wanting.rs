@@ -1,0 +1,268 @@
+//! Asking for new nodes for the tasks that have no room, as far as the limits would let them start.
+
+use std::mem::take;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::ways::{Kind, Way};
+use super::{Choice, Demand, Matcher, MultiHostJob, Unplaced, Want};
+use crate::model::{Allocation, Ask, Cause, Charge, Job, Name, Offer, ResourceId, Stock, Time, UNLIMITED};
+use crate::plan::matching::eligibility;
+use crate::plan::matching::fit::Candidate;
+use crate::plan::matching::limits::{Spot, Usage};
+use crate::plan::scale_up::packing::Item;
+
+/// A figure for each shape.
+type ByShape = SmallVec<[u32; 8]>;
+/// A kind, and one of its ways.
+type At = (usize, usize);
+
+/// What one task uses up.
+struct Uses {
+    /// On the shape that charges least, slots first.
+    least: SmallVec<[(ResourceId, f64); 4]>,
+    /// The slots that it takes on each shape; 0 where it does not fit.
+    taken: ByShape,
+}
+
+#[derive(Default)]
+pub struct Wanting<'a> {
+    wants: Vec<Want>,
+    multi_host_jobs: Vec<(MultiHostJob, At)>,
+    /// Each with what it uses up, and not yet with its size.
+    items: Vec<(Item, Uses)>,
+    item_numbers: FxHashMap<(At, ByShape), u32>,
+    flows: indexmap::IndexSet<(&'a Name, &'a Name), rustc_hash::FxBuildHasher>,
+}
+
+/// What new nodes would give one way of one job.
+struct Opening<'a> {
+    /// The first place that is open to it, which its limits are counted in.
+    spot: Spot<'a>,
+    tasks: u32,
+    slots_on: ByShape,
+    steps_on: ByShape,
+}
+
+impl<'a> Matcher<'a> {
+    pub(super) fn want(&mut self, unplaced: Unplaced) {
+        let (index, kind, mut left) = (unplaced.job as usize, unplaced.kind as usize, unplaced.tasks);
+        let job = &self.snapshot.cluster.waiting[index];
+        let mut bar = None;
+        for way in 0..self.kinds[kind].ways.len() {
+            while let Some(opening) = self.opening(job, (kind, way), left, &mut bar) {
+                left -= opening.tasks;
+                self.ask_for(index, (kind, way), opening);
+            }
+        }
+        if left > 0 {
+            let on_hosts = |way| self.positions.get(&(kind, way, job.owner))?.barred?.cause();
+            let bar = bar.or_else(|| (0..self.kinds[kind].ways.len()).find_map(on_hosts));
+            let Self { snapshot, config, fleet, shape_offers, fitter, .. } = &*self;
+            let hopeless = self.kinds[kind].without_shape(snapshot, config, fleet, shape_offers, fitter);
+            // A job that could never run is not waiting for a limit, even if it is past one.
+            let cause = bar.as_ref().filter(|_| *hopeless == Cause::WaitsForHost).unwrap_or(hopeless);
+            self.verdicts.record(index, left, cause);
+        }
+    }
+
+    /// For up to `tasks` tasks, and at least one. What stands in the way is noted in `bar`.
+    fn opening(&mut self, job: &Job, at: At, tasks: u32, bar: &mut Option<Cause>) -> Option<Opening<'a>> {
+        if tasks == 0 {
+            return None;
+        }
+        let (kind, shape_offers) = (&self.kinds[at.0], self.shape_offers);
+        let way = &kind.ways[at.1];
+        let usage = way.usage(job.owner, &self.snapshot.cluster[job.request].asks);
+        let general = self.ledger.allowance(usage, None);
+        if general.tasks == 0 {
+            *bar = general.cause();
+            return None;
+        }
+        if way.placements.is_empty() || kind.is_too_wide(way, self.snapshot, self.config, self.fleet, &self.fitter) {
+            return None;
+        }
+        let mut found: Option<Opening<'a>> = None;
+        for &(shape, placement) in &way.placements {
+            if let Some(until) = self.waits_for_static(job, kind, way, shape) {
+                *bar = Some(Cause::WaitsForStatic { until });
+                continue;
+            }
+            let offer = &shape_offers[shape];
+            let spot = Spot {
+                queue: &offer.queue_instances[placement.queue_instance].queue,
+                candidate: Candidate::new_node(offer),
+            };
+            let (mut tasks, mut steps) = (tasks.min(general.tasks), u32::MAX);
+            if self.ledger.has_local_limits() {
+                let [in_all, on_each] =
+                    self.ledger.allowances(usage, Usage { slots: way.step(), hosts: 1, ..usage }, spot);
+                if let Some(spent) = [in_all, on_each].iter().find(|allowance| allowance.tasks == 0) {
+                    *bar = spent.cause();
+                    continue;
+                }
+                (tasks, steps) = (tasks.min(in_all.tasks), on_each.tasks);
+            }
+            let none = || smallvec![0; shape_offers.len()];
+            let Opening { slots_on, steps_on, .. } =
+                found.get_or_insert_with(|| Opening { spot, tasks, slots_on: none(), steps_on: none() });
+            slots_on[shape] = slots_on[shape].max(placement.slots.min(steps.saturating_mul(way.step())));
+            steps_on[shape] = steps_on[shape].max(placement.tasks.min(steps));
+        }
+        let Opening { spot, tasks, .. } = *found.as_ref()?;
+        self.ledger.charge(usage, None, tasks);
+        self.ledger.charge(usage, Some(spot), tasks);
+        found
+    }
+
+    /// Until when the pool of `shape` leaves the job to the static hosts.
+    fn waits_for_static(&self, job: &Job, kind: &Kind<'_>, way: &Way<'_>, shape: usize) -> Option<Time> {
+        if self.fleet.statics.is_empty() {
+            return None;
+        }
+        let patience = self.config.pool(&self.snapshot.shapes[shape].pool)?.wait_for_static?;
+        let until = eligibility::since(self.eligibility, job, self.snapshot.now) + patience;
+        (kind.fits_static_hosts(way, self.fleet, &self.fitter) && !self.timers.passed(until)).then_some(until)
+    }
+
+    fn ask_for(&mut self, job: usize, at: At, Opening { spot, tasks, slots_on, mut steps_on }: Opening<'a>) {
+        let (cluster, kind, wanting) = (&self.snapshot.cluster, &self.kinds[at.0], &mut self.wanting);
+        let way = &kind.ways[at.1];
+        let (slots, step) = (way.layout.slots, way.step());
+        let flow = wanting.flows.insert_full((spot.queue, &cluster[cluster.waiting[job].owner].user)).0 as u32;
+        let alone = kind.terms.exclusive || kind.terms.part_of.is_some();
+        let portions = |slots| {
+            let (need, shape_offers) = (kind.need(way), self.shape_offers);
+            way.placements.iter().map(move |&(shape, placement)| {
+                (shape, need.portion(&shape_offers[shape], placement.queue_instance, slots))
+            })
+        };
+        if way.spans_hosts() {
+            // A job that is free to span nodes is kept on one only where that wastes little of any shape.
+            if way.led_by_host || slots_on.iter().any(|on_node| on_node % slots > on_node / 8) {
+                // Steps of one task share cores, which those of separate tasks cannot.
+                if !kind.asks.iter().any(|ask| ask.charge == Charge::PerHost) {
+                    for (shape, _) in portions(step).filter(|(_, portion)| portion.taken > step) {
+                        steps_on[shape] = steps_on[shape].max(slots_on[shape] / step);
+                    }
+                }
+                let (slots_on, steps_on, nodes) = (slots_on.to_vec(), steps_on.to_vec(), Vec::new());
+                let asks = kind.asks.iter().map(|ask| per_slot_or_host(ask, slots / step)).collect();
+                let choice = Choice { one_shape: kind.terms.alike_hosts, fewest_nodes: kind.terms.part_of.is_some() };
+                let multi_host = MultiHostJob {
+                    job,
+                    tasks,
+                    flow,
+                    slots,
+                    step,
+                    asks,
+                    alone,
+                    choice,
+                    missing: slots,
+                    slots_on,
+                    steps_on,
+                    nodes,
+                };
+                return wanting.multi_host_jobs.push((multi_host, at));
+            }
+            steps_on.iter_mut().zip(slots_on).for_each(|(most, on_node)| *most = (*most).min(on_node / slots));
+        }
+        if alone {
+            steps_on.iter_mut().for_each(|most| *most = (*most).min(1));
+        }
+        let item = *wanting.item_numbers.entry((at, steps_on)).or_insert_with_key(|(_, most)| {
+            let fitting = || portions(slots).filter(|(shape, _)| most[*shape] > 0);
+            let mut taken: ByShape = smallvec![0; most.len()];
+            // A queue's limit may end in the middle of a core.
+            let room = |shape: usize| self.shape_offers[shape].slots().total as u32;
+            fitting().for_each(|(shape, portion)| taken[shape] = portion.taken.min(room(shape)));
+            let least = |ask: &Ask| {
+                let used = fitting().map(|(_, portion)| portion.used(ask, true)).reduce(f64::min);
+                (ask.resource, used.unwrap_or(0.0))
+            };
+            let slots = taken.iter().copied().filter(|slots| *slots > 0).min().unwrap_or(slots);
+            let least = [(ResourceId::SLOTS, f64::from(slots))].into_iter().chain(kind.asks.iter().map(least));
+            let item = Item { size: Vec::new(), most: most.to_vec(), alone };
+            wanting.items.push((item, Uses { least: least.collect(), taken }));
+            wanting.items.len() as u32 - 1
+        });
+        wanting.wants.push(Want { job: job as u32, tasks, item, flow });
+    }
+
+    pub(super) fn sum_up(&mut self) -> Demand {
+        let Wanting { mut wants, mut multi_host_jobs, items, flows, .. } = take(&mut self.wanting);
+        if !wants.is_sorted_by_key(|want| want.job) {
+            wants.sort_by_key(|want| want.job);
+        }
+        multi_host_jobs.sort_by_key(|(multi_host, _)| multi_host.job);
+        let mut demand = Demand {
+            wants,
+            multi_host_jobs: self.give_multi_host_jobs_what_is_left(multi_host_jobs),
+            flows: flows.into_iter().map(|(queue, user)| (queue.clone(), user.clone())).collect(),
+            claims: take(&mut self.supply.claims),
+            ..Demand::default()
+        };
+        measure(items, self.shape_offers, &mut demand);
+        demand
+    }
+}
+
+/// The same ask in the terms in which room on coming nodes is counted.
+fn per_slot_or_host(ask: &Ask, hosts: u32) -> Ask {
+    match ask.charge {
+        Charge::PerTask(_) => Ask { amount: ask.used(1, true), charge: Charge::PerSlot, ..*ask },
+        Charge::Divided => Ask { amount: (ask.amount / f64::from(hosts)).ceil(), charge: Charge::PerHost, ..*ask },
+        _ => *ask,
+    }
+}
+
+/// Puts items and shapes into the same dimensions, and makes one item of those that are alike.
+fn measure(items: Vec<(Item, Uses)>, shape_offers: &[Offer], demand: &mut Demand) {
+    let local = |resource| shape_offers.iter().any(|offer| Stock::find(&offer.stock, resource).is_some());
+    demand.dimensions = vec![ResourceId::SLOTS];
+    for &(resource, used) in items.iter().flat_map(|(_, uses)| &uses.least) {
+        if used > 0.0 && !demand.dimensions.contains(&resource) && local(resource) {
+            demand.dimensions.push(resource);
+        }
+    }
+    let room = |offer: &Offer, resource| match resource {
+        ResourceId::SLOTS => offer.slots().total,
+        _ => Stock::find(&offer.stock, resource).map_or(UNLIMITED, |stock| stock.total),
+    };
+    demand.rooms =
+        shape_offers.iter().map(|offer| demand.dimensions.iter().map(|&it| room(offer, it)).collect()).collect();
+
+    // Where some shapes give out larger cores or sockets than others, those are a dimension of their own.
+    let charges_more = |shape: &usize| items.iter().any(|(_, uses)| f64::from(uses.taken[*shape]) > uses.least[0].1);
+    let unit = |shape: &usize| {
+        let Offer { traits, queue_instances, .. } = &shape_offers[*shape];
+        let by_socket =
+            queue_instances.iter().any(|queue_instance| queue_instance.rules.allocation == Allocation::Sockets);
+        traits.topology.map(|it| (it.slots_per_core, by_socket.then_some(it.cores_per_socket)))
+    };
+    let coarse = (0..shape_offers.len()).filter(charges_more).sorted_by_key(unit).chunk_by(unit);
+    let coarse: Vec<Vec<usize>> = coarse.into_iter().map(|(_, shapes)| shapes.collect()).collect();
+    for (shape, room) in demand.rooms.iter_mut().enumerate() {
+        let slots = room[0];
+        room.extend(coarse.iter().map(|alike| if alike.contains(&shape) { slots } else { UNLIMITED }));
+    }
+
+    let mut distinct: FxHashMap<(Vec<u64>, Vec<u32>, bool), u32> = FxHashMap::default();
+    let mut renumbering = Vec::new();
+    for (mut item, uses) in items {
+        let used =
+            |resource: &ResourceId| uses.least.iter().find(|(it, _)| it == resource).map_or(0.0, |(_, used)| *used);
+        let taken = coarse.iter().map(|alike| {
+            alike.iter().map(|&shape| uses.taken[shape]).filter(|slots| *slots > 0).min().map_or(0.0, f64::from)
+        });
+        item.size = demand.dimensions.iter().map(used).chain(taken).collect();
+        let key = (item.size.iter().map(|size| size.to_bits()).collect(), item.most.clone(), item.alone);
+        renumbering.push(*distinct.entry(key).or_insert_with(|| {
+            demand.items.push(item);
+            demand.items.len() as u32 - 1
+        }));
+    }
+    demand.wants.iter_mut().for_each(|want| want.item = renumbering[want.item as usize]);
+}

@@ -1,0 +1,241 @@
+//! What is worked out once for each kind of request: the shapes that it fits, or why it fits none.
+
+use std::cell::OnceCell;
+
+use smallvec::SmallVec;
+use smol_str::format_smolstr;
+
+use super::memory;
+use crate::config::Config;
+use crate::model::{Ask, Cause, Gate, Host, Layout, Misfit, Offer, Owner, OwnerId, Request, Snapshot, Spread, Terms};
+use crate::plan::inventory::fleet::Fleet;
+use crate::plan::matching::fit::{Candidate, Fitter, Need, Placement, nearness, step_of};
+use crate::plan::matching::limits::Usage;
+
+pub struct Kind<'a> {
+    /// Any one of its owners: they all pass the same access lists.
+    pub owner: &'a Owner,
+    pub terms: &'a Terms,
+    pub asks: SmallVec<[Ask; 2]>,
+    pub ways: Vec<Way<'a>>,
+    without_shape: OnceCell<Cause>,
+}
+
+/// One of a kind's layouts.
+pub struct Way<'a> {
+    pub layout: &'a Layout,
+    /// Every queue instance that fits, with its shape.
+    pub placements: Vec<(usize, Placement)>,
+    /// It spans hosts, and only one that exists can be its first.
+    pub led_by_host: bool,
+    /// No bin before this one can take it.
+    pub cursor: usize,
+    /// The most slots that all hosts and pools together could give it.
+    widest: OnceCell<u64>,
+    fits_static_hosts: OnceCell<bool>,
+}
+
+impl<'a> Way<'a> {
+    pub fn step(&self) -> u32 {
+        step_of(self.layout)
+    }
+
+    pub fn spans_hosts(&self) -> bool {
+        self.step() < self.layout.slots
+    }
+
+    /// Lower is better: nodes without GPUs, and then cheaper ones. `None` if no pool can hold it.
+    fn rank(&self, snapshot: &Snapshot, config: &Config, terms: &Terms) -> Option<(bool, u64)> {
+        let in_money = snapshot.shapes.iter().all(|shape| shape.price.is_some());
+        let ranks = self.placements.iter().filter_map(|&(shape, placement)| {
+            let (shape, nodes) = (&snapshot.shapes[shape], self.layout.slots.div_ceil(placement.slots));
+            let price = shape.price.filter(|_| in_money).unwrap_or(shape.hardware.vcpus.into());
+            // The parts of a job keep to their fewest nodes, so that all fit under `max_nodes`.
+            let cost = if terms.part_of.is_some() { 0.0 } else { price * f64::from(nodes) };
+            (nodes <= config.pool(&shape.pool)?.max_nodes).then_some((shape.hardware.gpus > 0, (cost * 1e6) as u64))
+        });
+        ranks.min()
+    }
+
+    pub fn usage<'u>(&self, owner: OwnerId, asks: &'u [Ask]) -> Usage<'u>
+    where
+        'a: 'u,
+    {
+        let Layout { slots, spread, environment } = self.layout;
+        let hosts = if matches!(spread, Spread::PerHost(_)) { slots.div_ceil(self.step()) } else { 1 };
+        Usage { owner, environment: environment.as_ref(), asks, slots: *slots, hosts, leader: true }
+    }
+}
+
+impl<'a> Kind<'a> {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        config: &Config,
+        fitter: &Fitter<'_>,
+        shape_offers: &[Offer],
+        owner: OwnerId,
+        request: &Request,
+    ) -> Self {
+        let cluster = &snapshot.cluster;
+        let (owner, terms) = (&cluster[owner], &cluster[request.terms]);
+        let way = |layout: &'a Layout| {
+            let need = Need { owner, terms, asks: &request.asks, layout };
+            let placements_for = |leader| {
+                let of_shape = |(shape, offer): (usize, &Offer)| {
+                    let queue_instances = (0..offer.queue_instances.len()).map(|queue_instance| {
+                        fitter.fit_part(need, Candidate::new_node(offer), queue_instance, leader)
+                    });
+                    queue_instances.flatten().map(|placement| (shape, placement)).collect::<Vec<_>>()
+                };
+                shape_offers.iter().enumerate().flat_map(of_shape).collect::<Vec<_>>()
+            };
+            let placements = placements_for(true);
+            let led_by_host = placements.is_empty()
+                && need.step() < layout.slots
+                && need.has_special_leader()
+                && cluster.hosts.iter().any(|host| fitter.fit(need, Candidate::emptied(host)).is_ok());
+            let mut placements = if led_by_host { placements_for(false) } else { placements };
+            memory::keep_roomiest(snapshot, config, shape_offers, need, &mut placements);
+            Way {
+                layout,
+                placements,
+                led_by_host,
+                cursor: 0,
+                widest: OnceCell::new(),
+                fits_static_hosts: OnceCell::new(),
+            }
+        };
+        let mut ways: Vec<Way<'a>> = terms.layouts.iter().filter(|layout| layout.slots > 0).map(way).collect();
+        ways.sort_by_cached_key(|way| way.rank(snapshot, config, terms).unwrap_or((true, u64::MAX)));
+        Self { owner, terms, asks: request.asks.clone(), ways, without_shape: OnceCell::new() }
+    }
+
+    pub fn need<'n>(&'n self, way: &'n Way<'_>) -> Need<'n> {
+        Need { owner: self.owner, terms: self.terms, asks: &self.asks, layout: way.layout }
+    }
+
+    /// On the largest shape or static host that it fits.
+    pub fn fewest_hosts(&self, fleet: &Fleet<'_>, fitter: &Fitter<'_>) -> u32 {
+        let hosts = self.ways.iter().filter_map(|way| {
+            let statics =
+                fleet.statics.iter().filter_map(|host| fitter.fit(self.need(way), Candidate::emptied(host)).ok());
+            let largest = way
+                .placements
+                .iter()
+                .map(|(_, placement)| *placement)
+                .chain(statics)
+                .map(|placement| placement.slots)
+                .max()?;
+            Some(way.layout.slots.div_ceil(largest))
+        });
+        hosts.min().unwrap_or(1)
+    }
+
+    /// Whether it fits any of the shapes that are marked.
+    pub fn fits_any(&self, shapes: &[bool]) -> bool {
+        self.ways.iter().flat_map(|way| &way.placements).any(|&(shape, _)| shapes[shape])
+    }
+
+    pub fn is_too_wide(
+        &self,
+        way: &Way<'_>,
+        snapshot: &Snapshot,
+        config: &Config,
+        fleet: &Fleet<'_>,
+        fitter: &Fitter<'_>,
+    ) -> bool {
+        way.spans_hosts() && self.widest(way, snapshot, config, fleet, fitter) < way.layout.slots.into()
+    }
+
+    fn widest(
+        &self,
+        way: &Way<'_>,
+        snapshot: &Snapshot,
+        config: &Config,
+        fleet: &Fleet<'_>,
+        fitter: &Fitter<'_>,
+    ) -> u64 {
+        *way.widest.get_or_init(|| {
+            let of_pools = config.pools.iter().map(|pool| {
+                let own = way.placements.iter().filter(|(shape, _)| snapshot.shapes[*shape].pool == pool.name);
+                own.map(|(_, placement)| u64::from(placement.slots) * u64::from(pool.max_nodes)).max().unwrap_or(0)
+            });
+            // A job is launched from one pool, because only one request can be all or nothing.
+            self.slots_on(way, fleet.statics.iter().copied(), fitter) + of_pools.max().unwrap_or(0)
+        })
+    }
+
+    /// Whether the static hosts that are in service could run it, were they empty.
+    pub fn fits_static_hosts(&self, way: &Way<'_>, fleet: &Fleet<'_>, fitter: &Fitter<'_>) -> bool {
+        *way.fits_static_hosts.get_or_init(|| {
+            let in_service = fleet.statics.iter().filter(|host| host.reachable && host.gate == Gate::Open);
+            let placements = in_service.filter_map(|host| fitter.fit(self.need(way), Candidate::emptied(host)).ok());
+            placements.map(|placement| u64::from(placement.slots)).sum::<u64>() >= way.layout.slots.into()
+        })
+    }
+
+    fn slots_on<'h>(&self, way: &Way<'_>, hosts: impl Iterator<Item = &'h Host>, fitter: &Fitter<'_>) -> u64 {
+        let on = |host| match fitter.fit_host(self.need(way), Candidate::emptied(host), !way.spans_hosts()) {
+            Ok(placement) => placement.slots,
+            Err(Misfit::QueueClosed { .. }) => way.step(),
+            Err(_) => 0,
+        };
+        hosts.map(on).map(u64::from).sum()
+    }
+
+    /// Why its tasks wait when nothing can be bought for them. `WaitsForHost` if they could run.
+    pub fn without_shape(
+        &self,
+        snapshot: &Snapshot,
+        config: &Config,
+        fleet: &Fleet<'_>,
+        shape_offers: &[Offer],
+        fitter: &Fitter<'_>,
+    ) -> &Cause {
+        self.without_shape.get_or_init(|| {
+            let buyable =
+                |way: &Way<'_>| !way.placements.is_empty() && !self.is_too_wide(way, snapshot, config, fleet, fitter);
+            if self.ways.iter().any(buyable) {
+                return Cause::WaitsForHost;
+            }
+            let misfits = self.ways.iter().flat_map(|way| {
+                let misfit =
+                    move |(shape, offer)| Some((shape, fitter.fit(self.need(way), Candidate::new_node(offer)).err()?));
+                shape_offers.iter().enumerate().filter_map(misfit)
+            });
+            let nearest = misfits.max_by(|(_, a), (_, b)| nearness(a).total_cmp(&nearness(b)));
+            let on_hosts = |way: &Way<'_>| {
+                let hosts = || snapshot.cluster.hosts.iter();
+                let leads = |host| {
+                    matches!(
+                        fitter.fit(self.need(way), Candidate::emptied(host)),
+                        Ok(_) | Err(Misfit::QueueClosed { .. })
+                    )
+                };
+                hosts().any(leads) && self.slots_on(way, hosts(), fitter) >= way.layout.slots.into()
+            };
+            match (nearest, self.ways.iter().find(|way| !way.placements.is_empty())) {
+                (Some((_, Misfit::QueueClosed { queue, state })), None) => Cause::QueueClosed { queue, state },
+                (Some((_, Misfit::Reserved { name, until })), None) => Cause::Reserved { name, until },
+                (Some((_, Misfit::RunsIntoReservation { name, from, until })), None) => {
+                    Cause::RunsIntoReservation { name, from, until }
+                }
+                _ if self.ways.iter().any(on_hosts) => Cause::WaitsForHost,
+                (_, Some(way)) => {
+                    Cause::TooWide { slots: way.layout.slots, most: self.widest(way, snapshot, config, fleet, fitter) }
+                }
+                (None, _) if self.ways.is_empty() => Cause::SchedulerBlock {
+                    detail: "no parallel environment can give it the slots that it asks for".into(),
+                },
+                (None | Some((_, Misfit::WrongQueue)), _) => Cause::NoPool,
+                (Some((shape, misfit)), _) => {
+                    let shape = &snapshot.shapes[shape];
+                    Cause::NoShapeFits {
+                        shape: format_smolstr!("{} in pool {}", shape.instance_type, shape.pool),
+                        misfit,
+                    }
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,244 @@
+//! The free room on hosts that exist, as waiting jobs take it one after another.
+
+use rustc_hash::FxHashMap;
+
+use super::fit::{Candidate, Fitter, Need, Placement};
+use super::limits::{Allowance, Ledger, Spot, Usage};
+use crate::model::{Ask, Charge, Gate, Host, JobId, Offer, Reservation, ResourceId, Span, Stage};
+use crate::plan::context::Context;
+use crate::plan::cost_policy::Guard;
+use crate::plan::inventory::fleet::Fleet;
+use crate::plan::scale_down::holds::HostUse;
+
+/// After the scheduler restarts every host is silent for a moment, which is no reason to buy.
+const BRIEF_SILENCE: Span = Span::minutes(2);
+
+/// A host with room.
+#[derive(Clone)]
+pub struct Bin<'a> {
+    host: &'a Host,
+    /// An index into the fleet's nodes; `None` for a static host.
+    pub node: Option<usize>,
+    offer: Offer,
+    reservations: &'a [(&'a Reservation, u32)],
+    used_slots: u32,
+    /// The jobs of which it has been given a part.
+    parts_of: Vec<JobId>,
+    /// On a node that is closed to jobs which would pin it.
+    pub guard: Option<Guard<'a>>,
+}
+
+impl<'a> Bin<'a> {
+    pub fn new(host: &'a Host, node: Option<usize>, host_use: &'a HostUse<'a>) -> Self {
+        let used_slots = host_use.used_slots(host).max(host.occupied.into());
+        Self {
+            host,
+            node,
+            offer: host.offer.clone(),
+            reservations: host_use.reservations(host),
+            used_slots,
+            parts_of: Vec::new(),
+            guard: None,
+        }
+    }
+
+    /// Whether a job of `queue` may still find a slot here.
+    pub fn may_serve(&self, queue: &str) -> bool {
+        self.offer.queue_instances.iter().any(|queue_instance| queue_instance.queue == queue)
+            && (self.offer.slots().free > 0.0 || !self.reservations.is_empty())
+    }
+
+    fn candidate(&self) -> Candidate<'_> {
+        let Self { host, offer, reservations, used_slots, .. } = self;
+        Candidate { name: Some(&host.name), offer, reservations, used_slots: *used_slots, as_if_empty: false }
+    }
+
+    fn spot(&self, queue_instance: usize) -> Spot<'_> {
+        Spot { queue: &self.offer.queue_instances[queue_instance].queue, candidate: self.candidate() }
+    }
+
+    fn take(&mut self, need: Need<'_>, queue_instance: usize, slots: u32, tasks: u32, leader: bool) {
+        // It is reopened, and then any job may land there.
+        self.guard = None;
+        let slots = if need.terms.exclusive { self.offer.slots().total as u32 } else { slots };
+        let portion = need.portion(&self.offer, queue_instance, slots);
+        self.used_slots = self.used_slots.saturating_add(portion.taken.saturating_mul(tasks));
+        self.parts_of.extend(need.terms.part_of);
+        let Offer { stock, queue_instances, .. } = &mut self.offer;
+        let per_slot = Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot);
+        for stock in stock.iter_mut().chain(&mut queue_instances[queue_instance].stock) {
+            let ask = need.asks.iter().chain([&per_slot]).find(|ask| ask.resource == stock.resource);
+            stock.free -= ask.map_or(0.0, |ask| portion.used(ask, leader)) * f64::from(tasks);
+        }
+        if need.terms.exclusive {
+            queue_instances.clear();
+        }
+    }
+}
+
+/// A part of a multi-host job on one bin.
+#[derive(Debug, Clone, Copy)]
+pub struct Piece {
+    pub bin: usize,
+    queue_instance: usize,
+    pub slots: u32,
+}
+
+/// A waiting job that can use a node.
+#[derive(Debug, Clone, Copy)]
+pub struct Claim {
+    pub job: JobId,
+    /// The job has all that it needs, so it should start there by itself.
+    pub ready: bool,
+}
+
+/// By index into the fleet's nodes. The first job to claim a node speaks for it.
+#[derive(Debug, Default)]
+pub struct Claims(FxHashMap<usize, Claim>);
+
+impl Claims {
+    pub fn add(&mut self, node: Option<usize>, claim: Claim) {
+        node.map(|node| self.0.entry(node).or_insert(claim));
+    }
+
+    /// These jobs wait for nodes that are coming, whatever room they have already.
+    pub fn postpone(&mut self, waits: impl Fn(JobId) -> bool) {
+        self.0.values_mut().filter(|claim| waits(claim.job)).for_each(|claim| claim.ready = false);
+    }
+
+    pub fn of(&self, node: usize) -> Option<Claim> {
+        self.0.get(&node).copied()
+    }
+}
+
+pub struct Supply<'a> {
+    pub bins: Vec<Bin<'a>>,
+    pub claims: Claims,
+}
+
+impl<'a> Supply<'a> {
+    /// Static hosts come first, then open nodes, then closed ones; and the fullest of each first.
+    pub fn of(tick: &Context<'_>, fleet: &'a Fleet<'a>) -> Self {
+        let statics = fleet.statics.iter().filter(|host| host.reachable && host.gate == Gate::Open);
+        let statics =
+            statics.filter(|host| !tick.memory.quarantines.contains_key(&host.name)).map(|&host| (0, host, None));
+        let nodes = fleet.nodes.iter().enumerate().filter_map(|(index, node)| {
+            let memory =
+                tick.memory.nodes.get(node.id()).filter(|memory| node.must_go.is_none() && !memory.making_room)?;
+            let tier = match node.stage {
+                Stage::Ready => 1,
+                Stage::Draining => 2,
+                Stage::Unreachable if !tick.timers.passed(memory.unreachable_since? + BRIEF_SILENCE) => 3,
+                _ => return None,
+            };
+            Some((tier, node.host?, Some(index)))
+        });
+        let mut hosts: Vec<_> =
+            statics.chain(nodes).map(|(tier, host, node)| (tier, host.offer.slots().free as u32, host, node)).collect();
+        hosts.retain(|(_, free, host, _)| *free > 0 || !fleet.host_use.reservations(host).is_empty());
+        hosts.sort_by_key(|&(tier, free, host, _)| (tier, !fleet.host_use.is_busy(host), free));
+        Self {
+            bins: hosts.into_iter().map(|(.., host, node)| Bin::new(host, node, &fleet.host_use)).collect(),
+            claims: Claims::default(),
+        }
+    }
+}
+
+/// One job in one layout, looking for room.
+pub struct Search<'s, 'a> {
+    pub fitter: &'s Fitter<'a>,
+    pub ledger: &'s mut Ledger<'a>,
+    pub job: JobId,
+    pub need: Need<'s>,
+    pub usage: Usage<'s>,
+    /// The local limit that last kept it off a host with room.
+    pub barred: Option<Allowance<'a>>,
+}
+
+impl<'s> Search<'s, '_> {
+    /// Places up to `tasks` one-host tasks, and says how many. Room only shrinks, so `cursor` passes
+    /// for good over the bins that cannot take this need.
+    pub fn place(&mut self, supply: &mut Supply<'_>, cursor: &mut usize, tasks: u32) -> u32 {
+        let mut left = tasks;
+        while let Some(bin) = supply.bins.get_mut(*cursor).filter(|_| left > 0) {
+            let Some(placement) = self.placement(bin, true, self.need.step()) else {
+                *cursor += 1;
+                continue;
+            };
+            let placed = placement.tasks.min(left);
+            self.ledger.charge(self.part(self.need.step(), true), Some(bin.spot(placement.queue_instance)), placed);
+            bin.take(self.need, placement.queue_instance, self.need.step(), placed, true);
+            supply.claims.add(bin.node, Claim { job: self.job, ready: true });
+            left -= placed;
+        }
+        tasks - left
+    }
+
+    /// Room for as much of one multi-host task as there is, its first host first. Nothing is taken yet.
+    pub fn gather(&mut self, supply: &Supply<'_>, cursor: &mut usize) -> Vec<Piece> {
+        let (mut pieces, mut missing) = (Vec::new(), self.need.layout.slots);
+        while supply.bins.get(*cursor).is_some_and(|bin| self.placement(bin, true, missing).is_none()) {
+            *cursor += 1;
+        }
+        let (leader, end) = (*cursor, supply.bins.len());
+        let passed = if self.need.has_special_leader() && leader < end { 0..leader } else { 0..0 };
+        for index in (leader..end).take(1).chain(passed).chain(leader + 1..end) {
+            let bin = &supply.bins[index];
+            let Some(placement) = self.placement(bin, index == leader, missing) else { continue };
+            let slots = placement.slots.min(missing);
+            // The pieces count against a limit together.
+            self.ledger.charge(self.part(slots, index == leader), Some(bin.spot(placement.queue_instance)), 1);
+            pieces.push(Piece { bin: index, queue_instance: placement.queue_instance, slots });
+            missing -= slots;
+            if missing == 0 {
+                break;
+            }
+        }
+        for (index, piece) in pieces.iter().enumerate() {
+            self.ledger
+                .refund(self.part(piece.slots, index == 0), Some(supply.bins[piece.bin].spot(piece.queue_instance)));
+        }
+        pieces
+    }
+
+    pub fn take(&mut self, supply: &mut Supply<'_>, pieces: &[Piece]) {
+        for (index, piece) in pieces.iter().enumerate() {
+            let bin = &mut supply.bins[piece.bin];
+            self.ledger.charge(self.part(piece.slots, index == 0), Some(bin.spot(piece.queue_instance)), 1);
+            bin.take(self.need, piece.queue_instance, piece.slots, 1, index == 0);
+        }
+    }
+
+    fn part(&self, slots: u32, leader: bool) -> Usage<'s> {
+        Usage { slots, hosts: 1, leader, ..self.usage }
+    }
+
+    /// The first queue instance with room, narrowed to what the local limits allow.
+    fn placement(&mut self, bin: &Bin<'_>, leader: bool, wanted: u32) -> Option<Placement> {
+        let has_other_part = self.need.terms.part_of.is_some_and(|whole| bin.parts_of.contains(&whole));
+        if has_other_part || self.need.plainly_exceeds(bin.candidate(), leader) {
+            return None;
+        }
+        let step = self.need.step();
+        (0..bin.offer.queue_instances.len()).find_map(|queue_instance| {
+            let placement = self.fitter.fit_part(self.need, bin.candidate(), queue_instance, leader).ok()?;
+            if bin
+                .guard
+                .as_ref()
+                .is_some_and(|it| !it.admits(self.fitter, self.job, self.need, placement.slots.min(wanted)))
+            {
+                return None;
+            }
+            let allowance = self.ledger.allowance(self.part(step, leader), Some(bin.spot(queue_instance)));
+            if allowance.tasks == 0 {
+                self.barred = Some(allowance);
+                return None;
+            }
+            Some(Placement {
+                queue_instance,
+                tasks: placement.tasks.min(allowance.tasks),
+                slots: placement.slots.min(allowance.tasks.saturating_mul(step)),
+            })
+        })
+    }
+}

@@ -1,0 +1,194 @@
+//! The room on hosts that exist or are on their way, once the jobs that wait for it have had theirs.
+
+use rustc_hash::FxHashMap;
+
+use super::backlog::Outlook;
+use super::growth::Coming;
+use super::queue_variants::{Probe, QueueVariants};
+use super::waits::Wait;
+use crate::model::{Cause, Cluster, Facet, Gate, JobId, Limit, LimitSet, Name, OwnerId, Span, Stage};
+use crate::plan::context::Context;
+use crate::plan::inventory::fleet::Fleet;
+use crate::plan::matching::fit::{Fitter, Need};
+use crate::plan::matching::limits::{Ledger, Usage};
+use crate::plan::matching::supply::{Bin, Claims, Search, Supply};
+
+pub struct Room<'a> {
+    cluster: &'a Cluster,
+    pub ledger: Ledger<'a>,
+    supply: Supply<'a>,
+    /// Parallel to the bins, and sorted: how soon each takes jobs.
+    waits: Vec<Wait>,
+}
+
+/// What some people started.
+#[derive(Default)]
+pub struct Filled {
+    pub slots: u64,
+    /// For the first job.
+    pub wait: Option<Wait>,
+    /// The limit that stopped the last of them.
+    pub limit: Option<Name>,
+    /// Slots that were too few for one more multi-host job.
+    pub spare: u32,
+}
+
+/// The limits without their caps on each single person, which say nothing about a whole queue.
+pub fn without_personal_caps(limits: &[LimitSet]) -> Vec<LimitSet> {
+    let rule = |rule: &Limit| {
+        let personal = rule.filters.iter().any(|filter| filter.each && is_about_people(filter.facet));
+        Limit { caps: if personal { Vec::new() } else { rule.caps.clone() }, ..rule.clone() }
+    };
+    limits.iter().map(|set| LimitSet { rules: set.rules.iter().map(rule).collect() }).collect()
+}
+
+pub fn is_about_people(facet: Facet) -> bool {
+    matches!(facet, Facet::User | Facet::Group | Facet::Project | Facet::Qos)
+}
+
+pub fn limit_of(cause: Option<Cause>) -> Option<Name> {
+    match cause? {
+        Cause::Limit { limit } | Cause::SharedResource { resource: limit } => Some(limit),
+        _ => None,
+    }
+}
+
+impl<'a> Room<'a> {
+    pub fn new(
+        tick: &Context<'a>,
+        fleet: &'a Fleet<'a>,
+        coming: &'a [Coming],
+        limits: &'a [LimitSet],
+        fitter: &Fitter<'a>,
+    ) -> Self {
+        let cluster = tick.cluster();
+        let reopening = Wait { expected: tick.config.interval, worst: Some(tick.config.interval * 2) };
+        let statics = fleet.statics.iter().filter(|host| host.reachable && host.gate == Gate::Open);
+        let nodes = fleet.nodes.iter().filter(|node| node.is_usable());
+        let nodes = nodes.filter(|node| tick.memory.nodes.get(node.id()).is_none_or(|memory| !memory.making_room));
+        let nodes = nodes
+            .filter_map(|node| Some((if node.stage == Stage::Ready { Wait::NONE } else { reopening }, node.host?)));
+        let present = statics.map(|&host| (Wait::NONE, host)).chain(nodes);
+        let sound = present.filter(|(_, host)| !tick.memory.quarantines.contains_key(&host.name));
+        let mut hosts: Vec<_> = sound.chain(coming.iter().map(|it| (it.wait, &it.host))).collect();
+        hosts.sort_by_cached_key(|(wait, host)| (wait.expected, host.offer.slots().free as u32));
+        let (waits, bins) = hosts.into_iter().map(|(wait, host)| (wait, Bin::new(host, None, &fleet.host_use))).unzip();
+        let ledger = Ledger::unused(cluster, limits).with_running_jobs();
+        let mut room = Self { cluster, ledger, supply: Supply { bins, claims: Claims::default() }, waits };
+        room.serve_waiting_jobs(tick, fitter);
+        room
+    }
+
+    fn serve_waiting_jobs(&mut self, tick: &Context<'a>, fitter: &Fitter<'a>) {
+        let cluster = self.cluster;
+        let mut cursors = FxHashMap::default();
+        for (index, mut tasks, cause) in tick.plan.verdicts.iter() {
+            if !matches!(Outlook::of(cause), Outlook::Served | Outlook::Postponed) {
+                continue;
+            }
+            let job = &cluster.waiting[index];
+            let (terms, asks) = (cluster.terms_of(job.request), &cluster[job.request].asks[..]);
+            for (way, layout) in terms.layouts.iter().enumerate().filter(|(_, layout)| layout.slots > 0) {
+                let need = Need { owner: &cluster[job.owner], terms, asks, layout };
+                let environment = layout.environment.as_ref();
+                let usage = Usage { owner: job.owner, environment, asks, slots: layout.slots, hosts: 1, leader: true };
+                if cause.is_served() {
+                    let cursor = cursors.entry((job.owner, job.request, way)).or_default();
+                    tasks -= (self.start(fitter, need, usage, cursor, tasks).slots / u64::from(layout.slots)) as u32;
+                } else {
+                    self.ledger.charge(usage, None, std::mem::take(&mut tasks));
+                }
+            }
+        }
+    }
+
+    /// A copy to try jobs in, with the hosts that take them at once.
+    pub fn open_to(&self, probes: &[Probe]) -> Self {
+        let supply = Supply { bins: Vec::new(), claims: Claims::default() };
+        let mut copy = Self { cluster: self.cluster, ledger: self.ledger.clone(), supply, waits: Vec::new() };
+        copy.add(self, probes, |wait| wait == Span::ZERO);
+        copy
+    }
+
+    /// Adds the rest of `whole`: nodes that boot, and closed ones that would be reopened.
+    pub fn add_later_hosts(&mut self, whole: &Self, probes: &[Probe]) {
+        self.add(whole, probes, |wait| wait > Span::ZERO);
+    }
+
+    fn add(&mut self, whole: &Self, probes: &[Probe], wanted: impl Fn(Span) -> bool) {
+        for (bin, wait) in whole.supply.bins.iter().zip(&whole.waits) {
+            if wanted(wait.expected) && probes.iter().any(|probe| bin.may_serve(&probe.queue)) {
+                self.supply.bins.push(bin.clone());
+                self.waits.push(*wait);
+            }
+        }
+    }
+
+    /// Starts jobs until no more will go. The next person gets a turn only if a limit stopped the last.
+    pub fn fill(
+        &mut self,
+        fitter: &Fitter<'a>,
+        queue_variants: &QueueVariants<'_>,
+        probe: &Probe,
+        people: &[OwnerId],
+    ) -> Filled {
+        let mut sum = Filled::default();
+        for (turn, &owner) in people.iter().enumerate() {
+            let need = probe.need(&self.cluster[owner]);
+            // Each host alone sees too little of a multi-host job to keep it within a cap on the queue.
+            // And once such a cap is reached, thousands of people must not each try every host.
+            let allowance = match need.step() < probe.slots() || turn > 0 {
+                true => queue_variants.allowance(&mut self.ledger, probe, owner).0,
+                false => self.ledger.allowance(probe.usage(owner), None),
+            };
+            let mut filled = self.start(fitter, need, probe.usage(owner), &mut 0, allowance.tasks);
+            if filled.slots == u64::from(allowance.tasks) * u64::from(probe.slots()) {
+                filled.limit = limit_of(allowance.cause());
+            }
+            sum.add(filled);
+            if sum.limit.is_none() {
+                break;
+            }
+        }
+        sum
+    }
+
+    /// Starts up to `most` tasks, and counts them against the limits.
+    fn start(
+        &mut self,
+        fitter: &Fitter<'a>,
+        need: Need<'_>,
+        usage: Usage<'_>,
+        cursor: &mut usize,
+        most: u32,
+    ) -> Filled {
+        let mut search = Search { fitter, ledger: &mut self.ledger, job: JobId(0), need, usage, barred: None };
+        let (mut tasks, mut filled) = (0, Filled::default());
+        if need.step() >= need.layout.slots {
+            tasks = search.place(&mut self.supply, cursor, most.min(1));
+            filled.wait = self.waits.get(*cursor).copied().filter(|_| tasks > 0);
+            tasks += search.place(&mut self.supply, cursor, most - tasks);
+        }
+        while need.step() < need.layout.slots && tasks < most {
+            let pieces = search.gather(&self.supply, cursor);
+            let found = pieces.iter().map(|piece| piece.slots).sum();
+            if found < need.layout.slots {
+                filled.spare = found;
+                break;
+            }
+            search.take(&mut self.supply, &pieces);
+            filled.wait = filled.wait.or(pieces.last().map(|piece| self.waits[piece.bin]));
+            tasks += 1;
+        }
+        filled.limit = limit_of(search.barred.and_then(|allowance| allowance.cause()));
+        self.ledger.charge(usage, None, tasks);
+        Filled { slots: u64::from(tasks) * u64::from(need.layout.slots), ..filled }
+    }
+}
+
+impl Filled {
+    pub fn add(&mut self, next: Self) {
+        let wait = self.wait.into_iter().chain(next.wait).min_by_key(|wait| wait.expected);
+        *self = Self { slots: self.slots + next.slots, wait, ..next };
+    }
+}

@@ -1,0 +1,350 @@
+//! Why one job waits, or one host stays, with the arithmetic.
+
+use serde::Serialize;
+use smol_str::format_smolstr;
+
+use super::summary;
+use crate::config::Config;
+use crate::model::{
+    Action, Block, Cause, Charge, Cluster, Gate, Host, Job, JobId, Memory, Misfit, Name, NodeMemory, NodeReport, Plan,
+    Reason, RequestId, Shape, Snapshot, Spread, Stage, Step, Time, all_told, names_agree, told,
+};
+use crate::plan::context::Timers;
+use crate::plan::health::pools;
+use crate::plan::inventory::calibration;
+use crate::plan::matching::eligibility;
+use crate::plan::matching::fit::{Candidate, Fitter, Need, Placement, nearest};
+use crate::plan::scale_down::holds::HostUse;
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "subject", rename_all = "snake_case")]
+pub enum Explanation {
+    Job(JobExplanation),
+    Host(HostExplanation),
+}
+
+#[derive(Debug, Serialize)]
+pub struct JobExplanation {
+    pub job: JobId,
+    pub user: Name,
+    /// What one task asks for, a phrase each.
+    pub request: Vec<String>,
+    pub running_tasks: u32,
+    pub running_on: Vec<Name>,
+    pub waiting: Vec<WaitingTasks>,
+    pub waiting_since: Option<Time>,
+    /// Hosts with the same verdict are one group.
+    pub hosts: Vec<Verdict>,
+    pub shapes: Vec<Verdict>,
+    /// What the next tick does for it.
+    pub actions: Vec<Step>,
+    pub expected_start: Option<Time>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct WaitingTasks {
+    pub tasks: u32,
+    #[serde(serialize_with = "told")]
+    pub cause: Cause,
+}
+
+/// How a job fits some hosts, or one shape.
+#[derive(Debug, Serialize)]
+pub struct Verdict {
+    pub names: Vec<Name>,
+    pub slots: u32,
+    pub idle: bool,
+    /// The slots that one task can have on each now.
+    pub room: u32,
+    /// Empty if it fits now.
+    #[serde(serialize_with = "all_told")]
+    pub misfits: Vec<Misfit>,
+    pub fits_when_empty: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct HostExplanation {
+    pub host: Name,
+    pub reachable: bool,
+    /// `None` for a static host.
+    pub node: Option<NodeReport>,
+    #[serde(serialize_with = "all_told")]
+    pub reasons: Vec<Reason>,
+    pub actions: Vec<Step>,
+    /// When it goes, if nothing but time keeps it.
+    pub goes_at: Option<Time>,
+    /// The tasks that it swallowed, if it is in quarantine.
+    pub swallowed: Vec<Name>,
+}
+
+/// One tick, planned: `memory` is as the plan left it.
+#[derive(Clone, Copy)]
+pub struct Planned<'a> {
+    pub config: &'a Config,
+    pub snapshot: &'a Snapshot,
+    pub memory: &'a Memory,
+    pub plan: &'a Plan,
+}
+
+impl Planned<'_> {
+    /// `subject` is a job's number, with or without a task, a server or a component after it, a host, or an instance.
+    pub fn explain(self, subject: &str) -> Option<Explanation> {
+        let job = self.job_called(subject).and_then(|id| self.explain_job(id)).map(Explanation::Job);
+        job.or_else(|| self.explain_host(subject).map(Explanation::Host))
+    }
+
+    fn job_called(self, subject: &str) -> Option<JobId> {
+        let digits = subject.split(['.', '_', '[']).next()?;
+        // The components of a heterogeneous job are numbered one after another.
+        let (first, offset) = digits.split_once('+').unwrap_or((digits, "0"));
+        let id = JobId(first.parse::<u64>().ok()?.checked_add(offset.parse().ok()?)?);
+        let of_task = self.snapshot.cluster.task_ids.iter().find(|(task, _)| *task == id);
+        Some(of_task.map_or(id, |(_, array)| *array))
+    }
+
+    fn explain_job(self, id: JobId) -> Option<JobExplanation> {
+        let Self { snapshot, memory, plan, .. } = self;
+        let cluster = &snapshot.cluster;
+        let runs = || cluster.running.iter().filter(|run| run.job == id);
+        let job = cluster.waiting.iter().filter(|job| job.id == id).min_by_key(|job| job.block().is_some());
+        let (owner, request) =
+            job.map(|job| (job.owner, job.request)).or(runs().next().map(|run| (run.owner, run.request)))?;
+
+        let own = plan.verdicts.iter().filter(|(index, ..)| cluster.waiting[*index].id == id);
+        let suspended = runs().filter_map(summary::suspension).map(|cause| (1, cause));
+        let mut waiting: Vec<WaitingTasks> = Vec::new();
+        for (tasks, cause) in own.map(|(_, tasks, cause)| (tasks, cause.clone())).chain(suspended) {
+            match waiting.iter_mut().find(|known| known.cause == cause) {
+                Some(known) => known.tasks = known.tasks.saturating_add(tasks),
+                None => waiting.push(WaitingTasks { tasks, cause }),
+            }
+        }
+        waiting.sort_by_key(|part| (!part.cause.is_served(), !part.cause.is_eligible()));
+        let mut running_on: Vec<Name> = runs().flat_map(|run| &run.shares).map(|share| share.host.clone()).collect();
+        running_on.sort();
+        running_on.dedup();
+        let eligible = job.filter(|_| waiting.iter().any(|part| part.cause.is_eligible()));
+        // A part of a request fits much that the whole would not.
+        let readable = job.filter(|job| !matches!(job.block(), Some(Block::Unreadable(_))));
+        let shapes = readable.map(|job| self.on_shapes(job)).unwrap_or_default();
+        // In a long queue the planner has the figures of the job's kind, which may be a little larger.
+        for part in &mut waiting {
+            if let Cause::NoShapeFits { shape, misfit } = &mut part.cause
+                && let Some(exact) = shapes.iter().find(|it| it.names[0] == *shape).and_then(|it| it.misfits.first())
+            {
+                *misfit = exact.clone();
+            }
+        }
+        let launching = waiting.iter().any(|part| part.cause == Cause::NodeLaunching);
+        let actions = plan.actions.iter().filter(|step| match (&step.action, &step.reason) {
+            (Action::Launch(order), Reason::Demand { .. }) => {
+                launching
+                    && snapshot
+                        .shape_index(&order.pool, &order.instance_type)
+                        .is_some_and(|shape| shapes[shape].room > 0)
+            }
+            (_, Reason::MultiHostJob { job } | Reason::Awaited { job } | Reason::MakingRoom { job }) => *job == id,
+            (Action::Nudge { jobs }, _) => jobs.contains(&id),
+            _ => false,
+        });
+        Some(JobExplanation {
+            job: id,
+            user: cluster[owner].user.clone(),
+            request: describe(cluster, request),
+            running_tasks: runs().filter(|run| summary::suspension(run).is_none()).count() as u32,
+            running_on,
+            waiting_since: eligible
+                .map(|job| eligibility::since(&memory.eligibility, job, snapshot.now))
+                .or(memory.suspended_since.get(&id).copied()),
+            hosts: readable.map(|job| self.on_hosts(job)).unwrap_or_default(),
+            actions: actions.cloned().collect(),
+            expected_start: waiting.first().and_then(|part| self.expected_start(&part.cause, &shapes)),
+            shapes,
+            waiting,
+        })
+    }
+
+    fn fit(self, job: &Job, candidate: Candidate<'_>) -> Result<Placement, Misfit> {
+        let cluster = &self.snapshot.cluster;
+        let fitter = Fitter::new(cluster, self.snapshot.now);
+        let (owner, terms, asks) = (&cluster[job.owner], cluster.terms_of(job.request), &cluster[job.request].asks[..]);
+        let ways = terms.layouts.iter().map(|layout| fitter.fit(Need { owner, terms, asks, layout }, candidate));
+        nearest(ways, |placement| placement.slots).unwrap_or(Err(Misfit::WrongQueue))
+    }
+
+    fn verdict(self, job: &Job, name: Name, candidate: Candidate<'_>, shut: Option<Misfit>) -> Verdict {
+        let when_empty = self.fit(job, Candidate { as_if_empty: true, ..candidate });
+        let fits_when_empty = when_empty.is_ok();
+        // What can never fit says more than what happens to be in use.
+        let now = when_empty.and_then(|_| self.fit(job, candidate));
+        Verdict {
+            names: vec![name],
+            slots: candidate.offer.slots().total as u32,
+            idle: candidate.used_slots == 0,
+            room: now.as_ref().ok().filter(|_| shut.is_none()).map_or(0, |placement| placement.slots),
+            misfits: now.err().into_iter().chain(shut).collect(),
+            fits_when_empty,
+        }
+    }
+
+    fn on_hosts(self, job: &Job) -> Vec<Verdict> {
+        let cluster = &self.snapshot.cluster;
+        let host_use = HostUse::of(cluster, &[]);
+        let mut groups: Vec<Verdict> = Vec::new();
+        let mut by_wording = rustc_hash::FxHashMap::default();
+        for host in &cluster.hosts {
+            let candidate = Candidate {
+                reservations: host_use.reservations(host),
+                used_slots: host_use.used_slots(host),
+                as_if_empty: false,
+                ..Candidate::emptied(host)
+            };
+            let shut = if host.reachable {
+                (host.gate != Gate::Open).then_some(Misfit::Closed)
+            } else {
+                Some(Misfit::Unreachable)
+            };
+            let verdict = self.verdict(job, host.name.clone(), candidate, shut);
+            let wording: Vec<String> = verdict.misfits.iter().map(Misfit::to_string).collect();
+            let key = (verdict.slots, verdict.idle, verdict.room, verdict.fits_when_empty, wording);
+            let group = *by_wording.entry(key).or_insert(groups.len());
+            match groups.get_mut(group) {
+                Some(group) => group.names.push(host.name.clone()),
+                None => groups.push(verdict),
+            }
+        }
+        // Idle hosts are the ones that people wonder about.
+        groups.sort_by_key(|group| std::cmp::Reverse((group.room > 0, group.idle, group.names.len())));
+        groups
+    }
+
+    fn on_shapes(self, job: &Job) -> Vec<Verdict> {
+        let shape_offers = calibration::shape_offers(self.snapshot, self.memory);
+        let verdict = |(shape, offer): (&Shape, _)| {
+            self.verdict(
+                job,
+                format_smolstr!("{} in pool {}", shape.instance_type, shape.pool),
+                Candidate::new_node(offer),
+                None,
+            )
+        };
+        self.snapshot.shapes.iter().zip(shape_offers.iter()).map(verdict).collect()
+    }
+
+    fn expected_start(self, cause: &Cause, shapes: &[Verdict]) -> Option<Time> {
+        let now = self.snapshot.now;
+        let fitting =
+            || self.snapshot.shapes.iter().zip(shapes).filter(|(_, verdict)| verdict.room > 0).map(|(shape, _)| shape);
+        let boot_time = |pool| pools::boot_time(self.memory, pool);
+        let boot = fitting().map(|shape| boot_time(&shape.pool)).min();
+        match cause {
+            Cause::FitsNow => Some(now),
+            Cause::NodeLaunching => Some(now + boot?),
+            Cause::NodeBooting => {
+                let booting =
+                    self.plan.nodes.iter().filter(|node| matches!(node.stage, Stage::Launching | Stage::Joining));
+                let useful = booting
+                    .filter(|node| fitting().any(|it| it.pool == node.pool && it.instance_type == node.instance_type));
+                Some(useful.map(|node| node.launched + boot_time(&node.pool)).max().unwrap_or(now + boot?).max(now))
+            }
+            Cause::BelowMinWait { until }
+            | Cause::WaitsForStatic { until }
+            | Cause::BackingOff { until, .. }
+            | Cause::StartTime { at: Some(until) } => Some(*until + boot?),
+            Cause::Reserved { until, .. } | Cause::RunsIntoReservation { until, .. } => Some(*until),
+            Cause::StateLost => Some(now + self.memory.launch_wait + boot?),
+            Cause::LaunchesPerTick => Some(now + self.config.interval + boot?),
+            _ => None,
+        }
+    }
+
+    pub fn explain_host(self, subject: &str) -> Option<HostExplanation> {
+        let Self { config, snapshot, memory, plan } = self;
+        let host: Option<&Host> = snapshot.cluster.host(subject);
+        let is_subject = |node: &&NodeReport| match (host, &node.host) {
+            (Some(host), Some(name)) => host.instance.is_some() && names_agree(name, &host.name),
+            (_, name) => node.instance.0 == subject || name.as_ref().is_some_and(|name| names_agree(name, subject)),
+        };
+        // A name that was used again means the machine that has it now.
+        let is_living = |node: &NodeReport| node.stage != Stage::Gone && !snapshot.unknown.contains(&node.instance);
+        let node = plan.nodes.iter().filter(is_subject).max_by_key(|node| (is_living(node), node.launched));
+        let name = host
+            .map(|host| host.name.clone())
+            .or(node.map(|node| node.host.clone().unwrap_or(node.instance.0.clone())))?;
+        let mut reasons = node.map_or(vec![Reason::Static], |node| node.reasons.clone());
+        if let Some(host) = host.filter(|_| node.is_none()) {
+            let (host_use, now) = (HostUse::of(&snapshot.cluster, &[]), snapshot.now);
+            reasons.extend(host_use.on_host(host, &NodeMemory::default(), config, &Timers::at(now), now));
+        }
+        let goes_at = match reasons.first() {
+            Some(Reason::Idle { .. }) => Some(snapshot.now),
+            Some(
+                Reason::IdleUntil { until }
+                | Reason::PaidUntil { until }
+                | Reason::Quarantined { until }
+                | Reason::KeptForInspection { until },
+            ) => Some(*until),
+            _ => None,
+        };
+        let is_meant = |host: &Name| *host == name || node.is_some_and(|node| node.instance.0 == *host);
+        reasons.extend(plan.alerts.iter().filter(|alert| alert.host().is_some_and(is_meant)).cloned());
+        Some(HostExplanation {
+            reachable: snapshot.cluster.host(&name).is_some_and(|host| host.reachable),
+            node: node.cloned(),
+            reasons,
+            actions: plan.actions.iter().filter(|step| step.action.host() == Some(&name)).cloned().collect(),
+            goes_at,
+            swallowed: memory.quarantines.get(&name).map(|it| it.swallowed.clone()).unwrap_or_default(),
+            host: name,
+        })
+    }
+}
+
+fn describe(cluster: &Cluster, request: RequestId) -> Vec<String> {
+    let terms = cluster.terms_of(request);
+    let layouts = terms.layouts.iter().map(|layout| {
+        let spread = match layout.spread {
+            _ if layout.slots == 1 => String::new(),
+            Spread::OneHost => " on one host".into(),
+            Spread::PerHost(slots) => format!(", {slots} on each host"),
+            Spread::Anywhere(_) => " on any hosts".into(),
+        };
+        let environment = layout.environment.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+        format!("{} slot{}{spread}{environment}", layout.slots, if layout.slots == 1 { "" } else { "s" })
+    });
+    let mut phrases = vec![layouts.collect::<Vec<_>>().join(" or ")];
+    phrases.extend(cluster[request].asks.iter().map(|ask| {
+        let (name, amount) = (&cluster[ask.resource].name, cluster.quantity(ask.resource, ask.amount));
+        let slots = terms.fewest_slots();
+        let charge = match ask.charge {
+            Charge::PerSlot if slots > 1 => {
+                format!(" per slot ({slots} × {amount} = {})", cluster.quantity(ask.resource, ask.used(slots, true)))
+            }
+            Charge::PerTask(_) => " per task".into(),
+            Charge::PerHost => " per host".into(),
+            _ => String::new(),
+        };
+        format!("{name}={amount}{charge}{}", if ask.implied { " by default" } else { "" })
+    }));
+    phrases.extend(terms.labels.iter().map(|(resource, pattern)| format!("{}={pattern}", cluster[*resource].name)));
+    phrases.extend(terms.places.iter().map(|place| match &place.host {
+        Some(host) => format!("queue {}@{host}", place.queue),
+        None => format!("queue {}", place.queue),
+    }));
+    phrases.extend(terms.host.iter().map(|host| format!("host {host}")));
+    phrases.extend(terms.exclusive.then(|| "its hosts to itself".into()));
+    phrases.extend(terms.most_hosts.map(|most| format!("at most {most} hosts")));
+    let cpus = terms.cpus;
+    let counts = [
+        ("sockets", cpus.sockets),
+        ("cores per socket", cpus.cores_per_socket),
+        ("threads per core", cpus.threads_per_core),
+        ("tasks per socket", cpus.tasks_per_socket),
+        ("tasks per core", cpus.tasks_per_core),
+        ("slots per host", cpus.slots_per_host),
+    ];
+    phrases.extend(counts.iter().filter(|(_, count)| *count > 0).map(|(name, count)| format!("{name}={count}")));
+    phrases.extend(terms.part_of.map(|whole| format!("other hosts than the other parts of job {whole}")));
+    phrases.retain(|phrase| !phrase.is_empty());
+    phrases
+}

@@ -1,0 +1,6 @@
+//! What is launched, within every cap?
+
+pub mod caps;
+pub mod offerings;
+pub mod packing;
+pub mod purchase;
