@@ -11,7 +11,7 @@ use crate::control::{check_alerts, check_head, check_metrics_file, check_names, 
 use crate::head::{self, Probe};
 use crate::model::{Findings, Shape};
 use crate::report::CheckReport;
-use crate::{cloud, plan, scheduler};
+use crate::{cloud, scheduler};
 
 /// Test all that must hold, without changing anything
 ///
@@ -86,5 +86,5 @@ fn examine(config: Arc<Config>, report: &mut CheckReport) {
 }
 
 fn shapes(config: &Arc<Config>) -> Result<Vec<Shape>> {
-    Ok(plan::shapes(config, &*cloud::connect(config)?.catalogue()?))
+    Ok(config.shapes(&*cloud::connect(config)?.catalogue()?))
 }

@@ -196,7 +196,7 @@ impl Test<'_> {
         }
         let preview = self.wiring.preview()?;
         if let Some(trial) =
-            preview.memory.trials.get(&self.pool.name).filter(|trial| trial.requested == self.request.at)
+            preview.memory.operator.trials.get(&self.pool.name).filter(|trial| trial.requested == self.request.at)
         {
             self.report.instance = Some(trial.instance.clone());
         }

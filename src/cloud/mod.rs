@@ -1,5 +1,6 @@
 //! The cloud that nodes are rented from.
 
+pub mod codes;
 #[cfg(feature = "ec2")]
 mod ec2;
 

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod change;
+mod fingerprint;
 mod info_provider;
 mod load;
 mod locate;
@@ -23,6 +24,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
+pub use self::fingerprint::{Setting, node_settings};
 pub use capacity::*;
 pub use info_provider::{InfoProvider, parse_group_caps};
 pub use load::ConfigError;

@@ -230,7 +230,9 @@ impl Controller {
 
     /// Whether no instance is left, and none can still turn up.
     pub fn is_empty(&self, plan: &Plan) -> bool {
-        plan.nodes.is_empty() && self.memory.launches.is_empty() && self.memory.launch_wait == Span::ZERO
+        plan.nodes.is_empty()
+            && self.memory.inventory.launches.is_empty()
+            && self.memory.inventory.launch_wait == Span::ZERO
     }
 
     /// Takes gridtide's own objects out of the scheduler, once no node is left.

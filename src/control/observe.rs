@@ -64,7 +64,7 @@ impl Controller {
 
     fn shapes_of(&mut self, catalogue: &Arc<Catalogue>) -> Arc<[Shape]> {
         self.shapes.take_if(|(made_from, _)| !Arc::ptr_eq(made_from, catalogue));
-        self.shapes.get_or_insert_with(|| (catalogue.clone(), plan::shapes(&self.config, catalogue).into())).1.clone()
+        self.shapes.get_or_insert_with(|| (catalogue.clone(), self.config.shapes(catalogue).into())).1.clone()
     }
 
     fn identify(&mut self, catalogue: &Catalogue, cluster: &Cluster, instances: &[Instance]) -> Result<()> {
@@ -96,9 +96,9 @@ impl Controller {
                     "there is no state for this installation, so it is rebuilt; launches wait {}",
                     config.cloud.listing_lag
                 );
-                self.memory.history_lost = true;
-                self.memory.launch_wait = config.cloud.listing_lag;
-                self.memory.spend.incomplete = true;
+                self.memory.scale_down.history_lost = true;
+                self.memory.inventory.launch_wait = config.cloud.listing_lag;
+                self.memory.spend.this_month.incomplete = true;
                 installation
             }
         });
@@ -109,7 +109,8 @@ impl Controller {
     /// An instance missing from a listing is not yet gone, so it is asked for by id.
     fn look_for_missing(&mut self, cluster: &Cluster, instances: &mut Vec<Instance>) -> Result<Vec<InstanceId>> {
         let listed: FxHashSet<&InstanceId> = instances.iter().map(|instance| &instance.id).collect();
-        let named = cluster.hosts.iter().filter_map(|host| host.instance.as_ref()).chain(self.memory.nodes.keys());
+        let named =
+            cluster.hosts.iter().filter_map(|host| host.instance.as_ref()).chain(self.memory.inventory.nodes.keys());
         let mut missing: Vec<InstanceId> = named.filter(|id| !listed.contains(id)).unique().cloned().collect();
         if !missing.is_empty() {
             let found = self.ports.cloud.look_up(&missing).context("cannot look up instances")?;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Preview;
 use super::versioned::{self, Reading, Versioned};
+use crate::cloud::codes;
 
 const FORMAT: u32 = 1;
 /// Room for some twenty million jobs.
@@ -29,13 +30,20 @@ impl Preview {
         let damage = match versioned::parse::<Self>(&bytes, FORMAT, path)? {
             Reading::Whole(preview) if preview.snapshot.is_consistent() => match preview.config.past_limit() {
                 Some(fault) => fault,
-                None => return Ok(preview),
+                None => return Ok(with_derived_facts(preview)),
             },
             Reading::Damaged(error) => error.to_string(),
             _ => "it refers to entries that it does not hold".into(),
         };
         bail!("{} is not a whole snapshot ({damage}); `gridtide plan --save FILE` writes one", path.display())
     }
+}
+
+/// The first snapshots have only the names and codes from which these follow.
+fn with_derived_facts(mut preview: Preview) -> Preview {
+    codes::assign_quotas(std::sync::Arc::make_mut(&mut preview.snapshot.catalogue));
+    preview.snapshot.instances.iter_mut().for_each(codes::note_reclaimed);
+    preview
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

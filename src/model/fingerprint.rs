@@ -23,6 +23,15 @@ impl LaunchFingerprint {
         }
     }
 
+    pub fn has_image_of(self, other: Self) -> bool {
+        self.image == other.image
+    }
+
+    /// Like [`boots_like`](Self::boots_like), but what is not known differs from what is.
+    pub fn has_base_of(self, other: Self) -> bool {
+        self.has_image_of(other) && self.template == other.template
+    }
+
     /// User data is left out, because it differs from shape to shape.
     pub fn boots_like(self, other: Self) -> bool {
         self.image == other.image && self.template.zip(other.template).is_none_or(|(ours, theirs)| ours == theirs)

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Access, Allocation, InstanceId, JobId, Label, Name, ResourceId, Span, Stock, Time, Topology};
+use super::{
+    Access, Allocation, InstanceId, JobId, Label, Name, Owner, ResourceId, Span, Stock, Terms, Time, Topology,
+};
 
 /// An execute host. Placeholders never appear as hosts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -119,6 +121,13 @@ pub struct Window {
 impl Window {
     /// What a scheduler assumes of a job or a reservation without an end.
     pub const LONGEST: Span = Span::hours(365 * 24);
+
+    pub fn admits(&self, owner: &Owner, terms: &Terms) -> bool {
+        match &terms.reservation {
+            Some(name) => *name == self.name,
+            None => self.attracts.as_ref().is_some_and(|access| access.admits(owner)),
+        }
+    }
 }
 
 /// One queue on one host.

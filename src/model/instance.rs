@@ -39,6 +39,9 @@ pub struct Instance {
     pub address: Option<IpAddr>,
     /// The cloud has given notice that it will take it back.
     pub interrupted: bool,
+    /// The cloud has taken it back, or never had room for it.
+    #[serde(default)]
+    pub reclaimed: bool,
     pub tags: Tags,
 }
 
@@ -106,6 +109,9 @@ pub enum Tag {
 pub struct Catalogue {
     pub account: Name,
     pub types: BTreeMap<Name, Hardware>,
+    /// By instance type: the quota that it counts against. Types that are left out share one.
+    #[serde(default)]
+    pub quotas: BTreeMap<Name, Name>,
     /// The zone of each subnet.
     pub zones: BTreeMap<Name, Name>,
     /// The hourly price by instance type, then by zone.

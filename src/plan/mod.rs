@@ -1,98 +1,93 @@
 //! Every decision. Nothing here does I/O, reads a clock or knows a scheduler's dialect.
+//!
+//! Each phase takes what it reads, changes only its own part of the memory, and returns what it has
+//! found and decided. `docs/architecture.md` has a map of them.
 
-mod context;
+mod clock;
 mod cost_policy;
+mod decisions;
 mod health;
 mod inventory;
 mod matching;
+mod offerings;
 mod operator;
 mod query;
 mod scale_down;
 mod scale_up;
+mod set_up;
+mod summary;
 #[cfg(test)]
 mod tests;
+mod tick;
 
-pub use health::backoff::{note_refusal, refused_just_now};
-pub use health::pool_changes::forget_changed_pools;
-pub use inventory::identity::{Identity, identify};
-pub use query::capacity;
-pub use query::explain::*;
-pub use scale_down::holds::{SecondRead, restore_predecessors};
+pub use self::health::{forget_changed_pools, note_refusal, refused_just_now};
+pub use self::inventory::{Identity, identify};
+pub use self::query::explain::*;
+pub use self::query::{Planned, capacity};
+pub use self::scale_down::{SecondRead, restore_predecessors};
 
+use self::cost_policy::CostPolicy;
+use self::matching::{Supply, eligibility};
+use self::offerings::Offerings;
+use self::scale_down::Situation;
+use self::scale_up::Extras;
+use self::summary::Summary;
+use self::tick::Tick;
 use crate::config::Config;
-use crate::model::{Action, Catalogue, Goal, Memory, Plan, Reason, Shape, Snapshot};
-use context::Context;
-use health::{backoff, black_holes, pools};
-use inventory::{calibration, clock, fleet, orphans, spend};
-use matching::{demand, eligibility, stalls, windows};
-use operator::{operator_requests, pace, trial};
-use query::{summary, wake};
-use scale_down::{holds, lifecycle, rollout, unseen_jobs};
-use scale_up::purchase;
+use crate::model::{Memory, Plan, Snapshot};
 
 /// Decides one tick, and brings `memory` up to it.
 pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
-    let clock = clock::review(memory, snapshot.now);
-    let mut tick = Context::new(config, snapshot, memory);
-
-    let mut fleet = fleet::survey(&mut tick);
-    spend::accrue(&mut tick, &fleet, clock);
-    unseen_jobs::note(&mut tick, &fleet);
-    if orphans::halt(&mut tick, &fleet) {
-        return summary::finish(tick, &fleet);
+    let tick = &Tick::begin(config, snapshot, memory);
+    let (fleet, mut decided) = inventory::survey(tick, memory.installation.as_ref(), &mut memory.inventory);
+    memory.forget_nodes(&fleet.dropped);
+    // These three come first, because money is spent and jobs end even while nothing may be done.
+    let spend = inventory::accrue(tick, &fleet, &mut memory.spend);
+    let stability = operator::stability(tick, &fleet, &mut memory.operator);
+    scale_down::note_dependencies(tick, &fleet, &mut memory.scale_down);
+    if let Some(alert) = inventory::suspect_view(tick, &fleet, &mut memory.inventory) {
+        let offerings = &Offerings::new(tick, &fleet, &memory.health, stability, spend);
+        return Summary { fleet: &fleet, offerings, waits: &memory.matching }.suspect_view(decided, alert);
     }
-    backoff::review(&mut tick, &fleet);
-    black_holes::review(&mut tick, &mut fleet);
-    pools::review(&mut tick, &fleet);
-    pace::review(&mut tick, &fleet);
-    calibration::learn(&mut tick, &fleet);
-    rollout::review(&mut tick, &mut fleet);
-    let trials = trial::review(&mut tick, &mut fleet);
-    keep_queues_open(&mut tick);
+    let tests = operator::tests(tick, &fleet, &mut memory.operator);
+    let fleet = fleet.with_tests(tests.nodes);
 
-    let shape_offers = calibration::shape_offers(snapshot, tick.memory);
-    let cost_policy = cost_policy::CostPolicy::new(&mut tick);
-    let mut demand = demand::assess(&mut tick, &fleet, &shape_offers, &cost_policy);
-    let spares = cost_policy.shape_demand(&mut tick, &fleet, &mut demand);
-    purchase::buy(&mut tick, &fleet, &mut demand, trials, &spares);
-    let advice = cost_policy.advise(&tick, &fleet, &demand.claims);
-    lifecycle::advance(&mut tick, &fleet, &demand.claims, &advice);
-    stalls::watch(&mut tick, &fleet, &demand);
-    windows::review(&mut tick, &fleet);
-    operator_requests::forget_spent(&mut tick, &fleet);
-    trial::narrow(&mut tick, &fleet);
+    // Refusals before pools: a node that the cloud took back is no fault of its image.
+    decided.extend(health::review_refusals(tick, &fleet, &mut memory.health));
+    let black_holes = decided.take(health::review_hosts(tick, &fleet, &mut memory.health));
+    let fleet = fleet.with_quarantines(black_holes.quarantined);
+    decided.extend(health::review_pools(tick, &fleet, &black_holes.found, &mut memory.health));
+    let offerings = &Offerings::new(tick, &fleet, &memory.health, stability, spend);
+    let shape_offers = &matching::calibrate(tick, &fleet, &memory.health, &mut memory.matching);
+    // Before matching, so that no job counts on a node that is being replaced.
+    let rollout = decided.take(scale_down::roll_out(&fleet, offerings, &mut memory.scale_down));
+    let fleet = &fleet.with_departures(&rollout.leaving);
+    decided.extend(set_up::set_up(tick, memory.installation.as_ref()));
 
-    eligibility::remember(&mut tick);
-    holds::remember_predecessors(&mut tick);
-    wake::after_actions(&tick, &fleet, !spares.is_empty());
-    summary::finish(tick, &fleet)
-}
+    let mut policy = CostPolicy::learn(tick, fleet, &memory.health, &mut memory.cost_policy);
+    let queue = decided.take(matching::review_queue(tick, fleet, shape_offers, &memory.health, &mut memory.matching));
+    let waits = &memory.matching;
+    let demand = decided.take(queue.map_or_else(Default::default, |queue| {
+        let guards = policy.guards(offerings, shape_offers, &waits.eligibility);
+        let supply = Supply::of(tick, fleet, &memory.scale_up).with_guards(guards);
+        matching::assess(fleet, &queue, supply, offerings, waits)
+    }));
+    let (demand, spares) = policy.shape_demand(demand, &waits.eligibility);
+    let extras = Extras { tests: tests.lacking, spares: &spares, need_successor: &rollout.need_successor };
+    decided.extend(scale_up::resend(&memory.inventory.launches, offerings));
+    let outcome = decided.take(scale_up::buy(fleet, demand, extras, offerings, waits, &mut memory.scale_up));
 
-/// Every configured shape that the cloud knows. Sorted, so that the file's order does not matter.
-pub fn shapes(config: &Config, catalogue: &Catalogue) -> Vec<Shape> {
-    let of_pools = config.pools.iter().flat_map(|pool| {
-        let bare =
-            pool.instance_types.iter().filter_map(|kind| Some(pool.shape(kind, *catalogue.types.get(&kind.name)?)));
-        bare.map(|shape| Shape { fingerprint: rollout::fingerprint(&config.cluster, pool, &shape, catalogue), ..shape })
-    });
-    let mut shapes: Vec<Shape> = of_pools.collect();
-    shapes.sort_by(|a, b| (&a.pool, &a.instance_type).cmp(&(&b.pool, &b.instance_type)));
-    shapes
-}
+    let (advice, claims) = (&policy.advise(&outcome), &outcome.claims);
+    let (inventory, scale_up) = (&memory.inventory, &memory.scale_up);
+    let situation = Situation { fleet, inventory, stability, claims, scale_up, advice };
+    let reasons = decided.take(scale_down::advance(tick, &situation, &mut memory.scale_down));
+    decided.extend(operator::forget_fulfilled(tick, fleet));
 
-fn keep_queues_open(tick: &mut Context<'_>) {
-    let cluster = tick.cluster();
-    let mut changes = cluster.setup_changes.clone();
-    if changes.is_empty() && cluster.installation != tick.memory.installation {
-        changes.push("record the installation".into());
-    }
-    if !changes.is_empty() && tick.snapshot.goal != Goal::Empty {
-        tick.act(Action::SetUp { changes }, Reason::SetUpDiffers);
-    }
-    for (pool, detail) in &cluster.unenforced {
-        tick.alert(Reason::NotEnforced { pool: pool.clone(), detail: detail.clone() });
-    }
-    for text in &cluster.warnings {
-        tick.alert(Reason::SchedulerWarning { text: text.clone() });
-    }
+    matching::watch_stalls(tick, fleet, &outcome, decided.actions(), &mut memory.matching);
+    eligibility::remember(tick, &outcome.verdicts, &mut memory.matching);
+    summary::wake::after_actions(tick, fleet, &decided, !spares.is_empty());
+    let summary = Summary { fleet, offerings, waits: &memory.matching };
+    let plan = summary.plan(decided, outcome.verdicts, reasons, rollout.remarks);
+    memory.forget_nodes(fleet.ended());
+    plan
 }

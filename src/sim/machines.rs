@@ -49,6 +49,7 @@ impl World {
             dns_name: Some(format_smolstr!("node-{}", index + 1)),
             address: Some(Ipv4Addr::from(FIRST_ADDRESS.to_bits() + index as u32).into()),
             interrupted: false,
+            reclaimed: false,
             tags,
         };
         let ready = self.now() + self.setup.boot_time;

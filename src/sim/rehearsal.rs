@@ -9,7 +9,7 @@ use super::{Setup, Sim};
 use crate::config::Config;
 use crate::control::{Clock, Controller, Mode, Ports, SystemClock};
 use crate::model::{Hardware, Installation, Market, Memory, Name, Tags};
-use crate::{head, plan, scheduler};
+use crate::{head, scheduler};
 
 /// Returns a function that does one tick and gives its plan as JSON.
 ///
@@ -40,7 +40,7 @@ fn install(sim: &Sim, instance_type: &str, nodes: u64) -> Result<()> {
         region: world.config.cloud.region.clone(),
         state_dir: world.config.state_dir.clone(),
     };
-    let shapes = plan::shapes(&world.config, &world.catalogue);
+    let shapes = world.config.shapes(&world.catalogue);
     let shape = shapes.iter().find(|shape| shape.instance_type == instance_type).context("no pool has that type")?;
     let tags = Tags {
         installation: installation.id.clone(),

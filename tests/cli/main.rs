@@ -5,6 +5,7 @@ mod configuration;
 mod demo;
 mod first_contact;
 mod history;
+mod layers;
 mod replay;
 pub mod sandbox;
 #[cfg(feature = "ec2")]

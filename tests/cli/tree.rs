@@ -7,34 +7,13 @@ use serde_json::Value;
 
 use crate::sandbox::Sandbox;
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-fn files(pattern: &str) -> Vec<(PathBuf, String)> {
+pub fn files(pattern: &str) -> Vec<(PathBuf, String)> {
     let paths = glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(ROOT))).unwrap().map(Result::unwrap);
     let files: Vec<_> = paths.map(|path| (path.clone(), read_to_string(path).unwrap())).collect();
     assert!(!files.is_empty(), "{pattern}");
     files
-}
-
-#[test]
-fn imports_point_down_the_list_of_folders() {
-    let page = &files("docs/architecture.md")[0].1;
-    let folders: Vec<&str> =
-        page.lines().filter_map(|line| Some(line.strip_prefix("| `")?.split_once("/` |")?.0)).collect();
-    assert_eq!(folders.len(), files("src/*/mod.rs").len());
-    for (level, folder) in folders.iter().enumerate() {
-        for (path, text) in files(&format!("src/{folder}/**/*.rs")) {
-            let product = text.split("\nmod tests {").next().unwrap();
-            let paths = product.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
-                Some(group) => group.split('}').next().unwrap().split(',').collect(),
-                None => vec![rest],
-            });
-            let used = paths.map(|path| path.trim().split(|letter: char| !letter.is_alphanumeric()).next().unwrap());
-            let above: Vec<&str> = used.filter(|module| folders[..level].contains(module)).collect();
-            let is_test = path.strip_prefix(ROOT).unwrap().iter().any(|part| part == "tests" || part == "tests.rs");
-            assert!(above.is_empty() || is_test, "{} uses {above:?}", path.display());
-        }
-    }
 }
 
 fn anchors(page: &str) -> Vec<String> {

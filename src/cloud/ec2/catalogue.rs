@@ -63,14 +63,16 @@ impl Ec2 {
 
     fn lasting_facts(&self) -> Result<Catalogue> {
         let pools = &self.config.pools;
-
-        Ok(Catalogue {
+        let mut catalogue = Catalogue {
+            quotas: BTreeMap::new(),
             account: self.account()?,
             types: self.hardware(&type_names(pools))?,
             zones: self.zones()?,
             spot_prices: BTreeMap::new(),
             template_versions: BTreeMap::new(),
-        })
+        };
+        crate::cloud::codes::assign_quotas(&mut catalogue);
+        Ok(catalogue)
     }
 
     pub(super) fn account(&self) -> Result<Name> {

@@ -79,7 +79,7 @@ fn is_notice(status: &str) -> bool {
 
 fn read(id: &str, listed: &types::Instance) -> Result<Instance> {
     let name = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(Name::from);
-    Ok(Instance {
+    let mut instance = Instance {
         id: InstanceId(id.into()),
         instance_type: listed.instance_type().context("it has no type")?.as_str().into(),
         zone: name(listed.placement().and_then(|placement| placement.availability_zone())).unwrap_or_default(),
@@ -98,6 +98,9 @@ fn read(id: &str, listed: &types::Instance) -> Result<Instance> {
         dns_name: name(listed.private_dns_name()),
         address: listed.private_ip_address().or(listed.ipv6_address()).and_then(|address| address.parse().ok()),
         interrupted: false,
+        reclaimed: false,
         tags: tags::read(listed.tags()),
-    })
+    };
+    crate::cloud::codes::note_reclaimed(&mut instance);
+    Ok(instance)
 }

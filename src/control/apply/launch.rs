@@ -32,11 +32,11 @@ impl Applier<'_> {
         ensure!(self.mark_seen, "the scheduler could not be set up");
         ensure!(order.job.is_none_or(|job| !self.short_of_nodes.contains(&job)), "its job did not get its other nodes");
         let Controller { ports, memory, .. } = &mut *self.controller;
-        if let Some(said) = plan::refused_just_now(memory, &order, self.snapshot) {
+        if let Some(said) = plan::refused_just_now(&memory.health, &order, self.snapshot) {
             bail!("not tried after: {said}");
         }
         let token = format_smolstr!("gridtide-{:016x}{:016x}", ports.clock.random(), ports.clock.random());
-        memory.launches.push(LaunchRecord {
+        memory.inventory.launches.push(LaunchRecord {
             token: token.clone(),
             order,
             first_sent: ports.clock.now(),
@@ -45,7 +45,7 @@ impl Applier<'_> {
             missed_for: Span::ZERO,
         });
         if let Err(error) = ports.store.save(memory) {
-            memory.launches.pop();
+            memory.inventory.launches.pop();
             return Err(error.context("nothing is launched unrecorded"));
         }
         self.send(&token, true)
@@ -55,6 +55,7 @@ impl Applier<'_> {
         let Controller { ports, memory, .. } = &mut *self.controller;
         // The wait for its instances starts again, and a crash must not forget that.
         memory
+            .inventory
             .launches
             .iter_mut()
             .filter(|record| record.token == *token)
@@ -67,26 +68,37 @@ impl Applier<'_> {
 
     fn send(&mut self, token: &Name, first_time: bool) -> Result<Vec<InstanceId>> {
         let Controller { ports, memory, .. } = &mut *self.controller;
-        let index =
-            memory.launches.iter().position(|record| record.token == *token).context("the launch is not recorded")?;
-        let order = memory.launches[index].order.clone();
+        let index = memory
+            .inventory
+            .launches
+            .iter()
+            .position(|record| record.token == *token)
+            .context("the launch is not recorded")?;
+        let order = memory.inventory.launches[index].order.clone();
         let shape =
             self.snapshot.shape_index(&order.pool, &order.instance_type).context("its shape is not configured")?;
         let installation = &memory.installation.as_ref().context("there is no installation")?.id;
         let answer =
             ports.cloud.launch(Launch { token, installation, order: &order, shape: &self.snapshot.shapes[shape] });
         match &answer {
-            Ok(instances) => memory.launches[index].instances = Some(instances.clone()),
+            Ok(instances) => memory.inventory.launches[index].instances = Some(instances.clone()),
             Err(LaunchError::Refused { refusal, message }) => {
                 if first_time {
-                    memory.launches.remove(index);
+                    memory.inventory.launches.remove(index);
                 } else {
                     // The unanswered attempt may still be on its way, and have better luck.
-                    memory.launches[index].spent = *refusal != Refusal::Throttled;
+                    memory.inventory.launches[index].spent = *refusal != Refusal::Throttled;
                 }
-                plan::note_refusal(memory, &order, *refusal, message, ports.clock.now());
+                plan::note_refusal(
+                    &mut memory.health,
+                    &self.snapshot.catalogue,
+                    &order,
+                    *refusal,
+                    message,
+                    ports.clock.now(),
+                );
             }
-            Err(LaunchError::Spent(_)) => memory.launches[index].spent = true,
+            Err(LaunchError::Spent(_)) => memory.inventory.launches[index].spent = true,
             Err(LaunchError::Unknown(_)) => {}
         }
         answer.map_err(|error| anyhow!(error))

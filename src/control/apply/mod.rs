@@ -79,7 +79,8 @@ impl<'a> Applier<'a> {
             Action::Resend { token } => return self.resend(token),
             Action::Remove(_) => Err(anyhow::anyhow!("removals are carried out together")),
             Action::Quarantine { host, instance, .. } => {
-                let since = self.controller.memory.quarantines.get(host).map_or(now, |quarantine| quarantine.since);
+                let since =
+                    self.controller.memory.health.quarantines.get(host).map_or(now, |quarantine| quarantine.since);
                 ports.scheduler.close(host).and(tag(instance, Tag::Quarantined(Some(since))))
             }
             Action::Release { host, instance } => tag(instance, Tag::Quarantined(None)).and_then(|()| {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::Applier;
 use crate::control::{Controller, Fate};
-use crate::model::{Action, InstanceId, Manner, Name, Reason, Removal, Step, Tag, Veto};
+use crate::model::{Action, InstanceId, Life, Manner, Name, Reason, Removal, Step, Tag, Veto};
 use crate::plan::{SecondRead, restore_predecessors};
 
 /// The removals of one tick. Those with no fate yet are still going ahead.
@@ -78,12 +78,17 @@ impl Applier<'_> {
             .veto_command
             .as_ref()
             .filter(|_| matches!(removal.manner, Manner::Optional | Manner::Due))?;
-        self.controller.memory.nodes.get(&removal.instance).filter(|node| node.joined && !node.retired)?;
+        self.controller
+            .memory
+            .inventory
+            .nodes
+            .get(&removal.instance)
+            .filter(|node| matches!(node.life, Life::Joined { .. }))?;
         let refusal = self.run_site_command(command, removal.host.as_ref()?, &removal.instance).err();
         let Controller { ports, memory, .. } = &mut *self.controller;
-        let node = memory.nodes.get_mut(&removal.instance)?;
-        node.veto = refusal.map(|error| Veto { at: ports.clock.now(), said: format!("{error:#}").into() });
-        node.veto.as_ref().map(|veto| Reason::Veto { said: veto.said.clone() })
+        let veto = refusal.map(|error| Veto { at: ports.clock.now(), said: format!("{error:#}").into() });
+        memory.scale_down.nodes.update(&removal.instance, |node| node.veto.clone_from(&veto));
+        veto.map(|veto| Reason::Veto { said: veto.said })
     }
 
     fn read_again(&mut self, batch: &mut Batch<'_>) {
@@ -122,7 +127,7 @@ impl Applier<'_> {
             return;
         }
         // Noted first, because a tag may be set although its reply is lost.
-        ids.iter().for_each(|id| self.controller.memory.nodes.entry(id.clone()).or_default().retired = true);
+        ids.iter().for_each(|id| self.controller.memory.inventory.nodes.entry(id.clone()).or_default().life.retire());
         self.controller.save();
         let Controller { ports, memory, .. } = &mut *self.controller;
         let tagged = ports.cloud.tag(&ids, &Tag::Retired).context("cannot tag it as retired");

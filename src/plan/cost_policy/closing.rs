@@ -4,10 +4,8 @@ use std::cmp::Reverse;
 
 use super::{Advice, CostPolicy};
 use crate::model::{Cause, Reason, Stage};
-use crate::plan::context::Context;
-use crate::plan::health::pools;
-use crate::plan::inventory::fleet::{Fleet, Node};
-use crate::plan::matching::supply::Claims;
+use crate::plan::inventory::{Fleet, Node};
+use crate::plan::matching::{Claims, Outcome};
 
 /// Until so many jobs have ended there is no sign of a stream that would keep thin nodes fed.
 const JOBS_OF_A_STREAM: u32 = 5;
@@ -20,18 +18,19 @@ struct Filling {
 }
 
 impl CostPolicy<'_> {
-    pub(super) fn advise_closing(&self, tick: &Context<'_>, fleet: &Fleet<'_>, claims: &Claims, advice: &mut [Advice]) {
+    pub(super) fn advise_closing(&self, Outcome { claims, verdicts, .. }: &Outcome, advice: &mut [Advice]) {
+        let Self { tick, fleet, .. } = self;
         // Nothing would be reopened for a job that gridtide does not understand.
         let puzzling = |cause: &Cause| matches!(cause, Cause::Unreadable { .. } | Cause::Stalled { .. });
         if !tick.config.scale_down.consolidate
-            || tick.memory.experience.jobs_ended < JOBS_OF_A_STREAM
-            || tick.plan.verdicts.causes.iter().any(puzzling)
+            || self.memory.experience.jobs_ended < JOBS_OF_A_STREAM
+            || verdicts.causes.iter().any(puzzling)
         {
             return;
         }
         for pool in &tick.config.pools {
             let nodes = fleet.nodes.iter().enumerate().filter(|(_, it)| it.is_usable() && it.in_pool(&pool.name));
-            let mut closable = nodes.clone().count().saturating_sub(pools::min_nodes(tick, pool) as usize);
+            let mut closable = nodes.clone().count().saturating_sub(tick.min_nodes(pool) as usize);
             // Whoever sets an idle time wants idle nodes to take any job.
             let guards_idle = tick.config.idle_after(Some(pool)).is_none();
             let mut filling = Vec::new();

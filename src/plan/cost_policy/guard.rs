@@ -8,20 +8,18 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{CostPolicy, TOLERANCE, Terms, lengths};
-use crate::model::{JobId, Name, Offer, Run, Span, Stage};
-use crate::plan::context::Context;
-use crate::plan::inventory::fleet::Fleet;
+use crate::model::{Eligibility, JobId, Name, Offer, Run, Span, Stage};
 use crate::plan::matching::eligibility;
 use crate::plan::matching::fit::{Candidate, Fitter, Need};
-use crate::plan::matching::supply::Supply;
-use crate::plan::scale_up::caps::Caps;
-use crate::plan::scale_up::offerings::{self, Wanted};
+use crate::plan::matching::supply::Guard;
+use crate::plan::offerings::caps::Caps;
+use crate::plan::offerings::{Offerings, Wanted};
+use crate::plan::tick::Tick;
 
 /// A job that has waited for so many boots gets any room, whatever has kept a node from it.
 const BOOTS_OF_PATIENCE: u32 = 2;
 
-#[derive(Clone)]
-pub struct Guard<'a> {
+struct LargeNode<'a> {
     cost: f64,
     /// Until its present jobs are expected to have ended.
     busy_for: Span,
@@ -40,9 +38,8 @@ struct Choices<'a> {
     overdue: FxHashSet<JobId>,
 }
 
-impl Guard<'_> {
-    /// Whether the job should have so many slots here.
-    pub fn admits(&self, fitter: &Fitter<'_>, job: JobId, need: Need<'_>, slots: u32) -> bool {
+impl Guard for LargeNode<'_> {
+    fn admits(&self, fitter: &Fitter<'_>, job: JobId, need: Need<'_>, slots: u32) -> bool {
         let Choices { shapes, boot, favour, typical, overdue } = &*self.choices;
         let spans = need.step() < need.layout.slots;
         let elsewhere = shapes.iter().filter(|(_, cost, _)| *cost < self.cost).filter_map(|&(offer, cost, most)| {
@@ -59,54 +56,57 @@ impl Guard<'_> {
 }
 
 impl CostPolicy<'_> {
-    /// Puts a guard on each closed large node that has room.
-    pub fn guard<'s>(&self, tick: &Context<'_>, fleet: &Fleet<'_>, shape_offers: &'s [Offer], supply: &mut Supply<'s>) {
+    /// Gives the guard of each closed large node, by its index into the fleet's nodes.
+    pub fn guards<'s>(
+        &'s self,
+        offerings: &'s Offerings<'_>,
+        shape_offers: &'s [Offer],
+        eligibility: &'s Eligibility,
+    ) -> impl FnMut(usize) -> Option<Rc<dyn Guard + 's>> {
         let mut by_pool: FxHashMap<&Name, Rc<Choices<'s>>> = FxHashMap::default();
-        for bin in &mut supply.bins {
-            let Some(node) = bin.node.map(|index| &fleet.nodes[index]) else { continue };
-            let (Some(terms), Some(host)) = (self.of(node.shape), node.host) else { continue };
-            if !terms.guarded || node.stage != Stage::Draining {
-                continue;
-            }
-            let choices = by_pool
-                .entry(&terms.pool.name)
-                .or_insert_with(|| Rc::new(self.choices(tick, fleet, shape_offers, terms)));
-            let busy_for = fleet.host_use.runs(host).iter().map(|run| time_left(tick, run)).max().unwrap_or_default();
-            bin.guard = Some(Guard { cost: terms.cost, busy_for, choices: choices.clone() });
+        move |index| {
+            let node = &self.fleet.nodes[index];
+            let terms = self.of(node.shape).filter(|terms| terms.guarded && node.stage == Stage::Draining)?;
+            let runs = self.fleet.host_use.runs(node.host?);
+            let choices = || Rc::new(self.choices(offerings, shape_offers, eligibility, terms));
+            let choices = by_pool.entry(&terms.pool.name).or_insert_with(choices).clone();
+            let busy_for = runs.iter().map(|run| time_left(self.tick, run)).max().unwrap_or_default();
+            Some(Rc::new(LargeNode { cost: terms.cost, busy_for, choices }))
         }
     }
 
     fn choices<'s>(
         &self,
-        tick: &Context<'_>,
-        fleet: &Fleet<'_>,
+        offerings: &Offerings<'_>,
         shape_offers: &'s [Offer],
+        eligibility: &Eligibility,
         &Terms { pool, boot, cheapest, .. }: &Terms<'_>,
     ) -> Choices<'s> {
+        let Self { tick, fleet, .. } = self;
         let eligible = || tick.cluster().waiting.iter().filter(|job| job.block().is_none());
         let booting = fleet.nodes.iter().filter(|node| node.is_booting()).count() as u64;
         let others = eligible().map(|job| u64::from(job.tasks)).sum::<u64>().saturating_sub(booting + 1);
-        let caps = Caps::of(tick, fleet).without_pace();
+        let caps = Caps::of(offerings, fleet).without_pace();
         let own = self.shapes.iter().enumerate().filter(|(_, terms)| terms.pool.name == pool.name);
         let shapes: Vec<_> = own
             .filter_map(|(shape, terms)| {
-                let most = caps.most_of(&offerings::best(tick, shape, Wanted::default()).ok()?).checked_sub(others)?;
+                let most = caps.most_of(&offerings.best(shape, Wanted::default()).ok()?).checked_sub(others)?;
                 Some((&shape_offers[shape], terms.cost, most))
             })
             .collect();
         let overdue = eligible().take_while(|_| !shapes.is_empty()).filter(|job| {
-            let since = eligibility::since(&tick.memory.eligibility, job, tick.now());
+            let since = eligibility::since(eligibility, job, tick.now());
             tick.timers.passed(since + boot * BOOTS_OF_PATIENCE)
         });
         let overdue = overdue.map(|job| job.id).collect();
         let favour = cheapest * self.tuning.favour.as_seconds();
-        Choices { shapes, boot, favour, typical: lengths::typical(&tick.memory.experience), overdue }
+        Choices { shapes, boot, favour, typical: lengths::typical(&self.memory.experience), overdue }
     }
 }
 
 /// Without a limit a job is taken to go on for about as long as it has run. That is counted in
 /// doublings, so that the plan knows when it next changes.
-fn time_left(tick: &Context<'_>, run: &Run) -> Span {
+fn time_left(tick: &Tick<'_>, run: &Run) -> Span {
     if let Some(limit) = lengths::time_limit(&tick.cluster()[run.request].asks) {
         return run.started + limit - tick.now();
     }

@@ -1,12 +1,13 @@
 //! How long jobs last, as far as their time limits and the past tell.
 
 use crate::model::{Ask, BriefJobs, Ending, Experience, ResourceId, Span};
-use crate::plan::context::Context;
+use crate::plan::tick::Tick;
 
 /// A job that is over this soon costs more in booting than in running.
 const BRIEF: Span = Span::minutes(2);
 /// After so many brief jobs, a user's next is expected to be brief too.
 const BRIEF_IN_A_ROW: u32 = 2;
+/// Users keep to one kind of work for days, and a weekend must not erase that.
 const PATTERN_LASTS: Span = Span::hours(24 * 7);
 /// The weight of the latest job in a user's usual time, and what each job leaves of the sums over all.
 const LATEST: f64 = 0.3;
@@ -14,8 +15,8 @@ const FADING: f64 = 0.999;
 /// A longer time limit stands for none.
 const LONGEST_LIMIT: Span = Span::hours(24 * 365);
 
-pub fn learn(tick: &mut Context<'_>) {
-    let (now, exits, known) = (tick.now(), &tick.snapshot.exits, &mut tick.memory.experience);
+pub fn learn(tick: &Tick<'_>, known: &mut Experience) {
+    let (now, exits) = (tick.now(), &tick.snapshot.exits);
     for exit in exits {
         let seconds = exit.ran_for.as_seconds();
         known.since.get_or_insert(now);
@@ -41,15 +42,15 @@ pub fn time_limit(asks: &[Ask]) -> Option<Span> {
 }
 
 /// The length of the job that a second of work is typically part of. A plain mean would hide the
-/// few long jobs that pin nodes.
+/// few long jobs that keep nodes running.
 pub fn typical(known: &Experience) -> Span {
     Span::from_seconds(known.run_times.1 / known.run_times.0.max(1.0))
 }
 
 /// For each of the cluster's owners, how long the next job takes if it is expected to be brief.
-pub fn brief_by_owner(tick: &Context<'_>) -> Vec<Option<Span>> {
+pub fn brief_by_owner(tick: &Tick<'_>, known: &Experience) -> Vec<Option<Span>> {
     let cluster = tick.cluster();
-    let usual_lengths = cluster.tables.owners.iter().map(|owner| tick.memory.experience.brief.get(&owner.user));
+    let usual_lengths = cluster.tables.owners.iter().map(|owner| known.brief.get(&owner.user));
     let mut usual_lengths: Vec<_> =
         usual_lengths.map(|jobs| jobs.filter(|jobs| jobs.in_a_row >= BRIEF_IN_A_ROW)).collect();
     // Brief jobs end first, so the accounting is slow to tell that a user has gone over to long ones.
@@ -60,7 +61,7 @@ pub fn brief_by_owner(tick: &Context<'_>) -> Vec<Option<Span>> {
     usual_lengths.into_iter().map(|jobs| Some(jobs?.usual + Span::seconds(1))).collect()
 }
 
-/// `None` unless the job is brief, by its owner's habit or by its limit.
+/// `None` unless the job is brief, by its owner's past or by its limit.
 pub fn brief(usual_length: Option<Span>, asks: &[Ask]) -> Option<Span> {
     usual_length.into_iter().chain(time_limit(asks).filter(|&limit| limit <= BRIEF)).min()
 }

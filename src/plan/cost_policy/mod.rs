@@ -9,16 +9,14 @@ mod slot_reuse;
 mod spares;
 mod tuning;
 
-pub use guard::Guard;
-
+use self::tuning::Tuning;
 use crate::config::{Billing, Pool};
-use crate::model::{Reason, Span, Time};
-use crate::plan::context::Context;
+use crate::model::{CostPolicyMemory, Eligibility, HealthMemory, Reason, Span, Time};
 use crate::plan::health::pools;
-use crate::plan::inventory::fleet::Fleet;
+use crate::plan::inventory::Fleet;
+use crate::plan::matching::Outcome;
 use crate::plan::matching::demand::Demand;
-use crate::plan::matching::supply::Claims;
-use tuning::Tuning;
+use crate::plan::tick::Tick;
 
 /// Until so many jobs have ended, the scheduler's placement and a plain idle timer are left alone.
 const JOBS_TO_LEARN_FROM: u32 = 20;
@@ -26,6 +24,9 @@ const JOBS_TO_LEARN_FROM: u32 = 20;
 const TOLERANCE: f64 = 1.5;
 
 pub struct CostPolicy<'a> {
+    tick: &'a Tick<'a>,
+    fleet: &'a Fleet<'a>,
+    memory: &'a mut CostPolicyMemory,
     /// Parallel to the snapshot's shapes.
     shapes: Vec<Terms<'a>>,
     has_learnt: bool,
@@ -55,16 +56,21 @@ pub struct Advice {
 }
 
 impl<'a> CostPolicy<'a> {
-    /// Also learns from the jobs that have ended.
-    pub fn new(tick: &mut Context<'a>) -> Self {
-        lengths::learn(tick);
+    /// Learns from the jobs that have ended.
+    pub fn learn(
+        tick: &'a Tick<'a>,
+        fleet: &'a Fleet<'a>,
+        health: &HealthMemory,
+        memory: &'a mut CostPolicyMemory,
+    ) -> Self {
+        lengths::learn(tick, &mut memory.experience);
         let (config, shapes) = (tick.config, &tick.snapshot.shapes);
-        let has_learnt = tick.memory.experience.jobs_ended >= JOBS_TO_LEARN_FROM;
+        let has_learnt = memory.experience.jobs_ended >= JOBS_TO_LEARN_FROM;
         let tuning = Tuning::of(config.haste);
         let mut all = Vec::with_capacity(shapes.len());
         for own in shapes.chunk_by(|a, b| a.pool == b.pool) {
             let Some(pool) = config.pool(&own[0].pool) else {
-                return Self { shapes: Vec::new(), has_learnt: false, tuning };
+                return Self { tick, fleet, memory, shapes: Vec::new(), has_learnt: false, tuning };
             };
             let priced = own.iter().all(|shape| shape.price.is_some_and(|price| price > 0.0));
             let costs = own.iter().map(|shape| shape.price.filter(|_| priced).unwrap_or(shape.hardware.vcpus.into()));
@@ -74,27 +80,28 @@ impl<'a> CostPolicy<'a> {
                 && config.min_wait(pool) == Span::ZERO
                 && pool.wait_for_static.is_none();
             let may_guard = has_learnt && prompt && config.scale_down.consolidate;
-            let boot = pools::boot_time(tick.memory, &pool.name);
+            let boot = pools::boot_time(health, &pool.name);
             let terms =
                 |cost| Terms { pool, cost, cheapest, boot, guarded: may_guard && cost > cheapest * TOLERANCE, prompt };
             all.extend(costs.map(terms));
         }
-        Self { shapes: all, has_learnt, tuning }
+        Self { tick, fleet, memory, shapes: all, has_learnt, tuning }
     }
 
     /// Takes from the demand the tasks that can follow brief ones, and says how many spare nodes of
     /// each shape should be on their way.
-    pub fn shape_demand(&self, tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &mut Demand) -> Vec<(usize, u64)> {
-        self.note_interest(tick, fleet, demand);
-        self.reuse_slots(tick, fleet, demand);
-        self.spares_lacking(tick, fleet, &demand.claims)
+    pub fn shape_demand(&mut self, mut demand: Demand, eligibility: &Eligibility) -> (Demand, Vec<(usize, u64)>) {
+        self.note_interest(&demand);
+        self.reuse_slots(&mut demand, eligibility);
+        let spares = self.spares_lacking(&demand.outcome.claims);
+        (demand, spares)
     }
 
     /// Parallel to the fleet's nodes.
-    pub fn advise(&self, tick: &Context<'_>, fleet: &Fleet<'_>, claims: &Claims) -> Vec<Advice> {
-        let mut advice = vec![Advice::default(); fleet.nodes.len()];
-        self.advise_closing(tick, fleet, claims, &mut advice);
-        self.advise_idling(tick, fleet, claims, &mut advice);
+    pub fn advise(&self, outcome: &Outcome) -> Vec<Advice> {
+        let mut advice = vec![Advice::default(); self.fleet.nodes.len()];
+        self.advise_closing(outcome, &mut advice);
+        self.advise_idling(outcome, &mut advice);
         advice
     }
 

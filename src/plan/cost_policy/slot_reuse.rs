@@ -6,12 +6,10 @@ use std::collections::{BinaryHeap, VecDeque};
 use rustc_hash::FxHashMap;
 
 use super::{CostPolicy, lengths};
-use crate::plan::context::Context;
-use crate::plan::inventory::fleet::{Booting, Fleet};
+use crate::model::{Cause, Eligibility, Span, Time};
+use crate::plan::inventory::Booting;
 use crate::plan::matching::demand::Demand;
 use crate::plan::matching::eligibility;
-
-use crate::model::{Cause, Span, Time};
 
 /// Beyond so many tasks in one tick, the rest are simply bought for.
 const MOST_TASKS: u32 = 100_000;
@@ -22,13 +20,15 @@ const GRACE: Span = Span::seconds(10);
 type Lanes = FxHashMap<(usize, u32), BinaryHeap<Reverse<Time>>>;
 
 impl CostPolicy<'_> {
-    pub(super) fn reuse_slots(&self, tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &mut Demand) {
+    pub(super) fn reuse_slots(&self, demand: &mut Demand, eligibility: &Eligibility) {
         if demand.wants.is_empty() {
             return;
         }
-        let (cluster, now, usual_lengths) = (tick.cluster(), tick.now(), lengths::brief_by_owner(tick));
-        let mut lanes = self.running_lanes(tick, fleet, &usual_lengths);
-        let mut coming = self.booting_slots(tick, fleet);
+        let tick = self.tick;
+        let (cluster, now, usual_lengths) =
+            (tick.cluster(), tick.now(), lengths::brief_by_owner(tick, &self.memory.experience));
+        let mut lanes = self.running_lanes(&usual_lengths);
+        let mut coming = self.booting_slots();
         let homes: Vec<_> = demand.items.iter().map(|item| self.home_of(&item.most)).collect();
         let mut examined = 0;
         for want in &mut demand.wants {
@@ -38,7 +38,7 @@ impl CostPolicy<'_> {
             let length = lengths::brief(usual_lengths[job.owner.0 as usize], &cluster[job.request].asks);
             let (lanes, coming) = (lanes.entry((shape, slots)).or_default(), &mut coming[shape]);
             let patience = Span::from_seconds(boot.as_seconds() * self.tuning.patience);
-            let buy_by = eligibility::since(&tick.memory.eligibility, job, now) + patience;
+            let buy_by = eligibility::since(eligibility, job, now) + patience;
             let mut followers = 0;
             for _ in 0..want.tasks.min(MOST_TASKS - examined) {
                 if length.is_none() && lanes.is_empty() && coming.is_empty() {
@@ -60,13 +60,13 @@ impl CostPolicy<'_> {
                 lanes.extend(length.map(|length| Reverse(lane.or(joins).unwrap_or(now + boot) + length)));
             }
             want.tasks -= followers;
-            tick.plan.verdicts.record(want.job as usize, followers, &Cause::FollowsBriefJob);
+            demand.outcome.verdicts.record(want.job as usize, followers, &Cause::FollowsBriefJob);
         }
         demand.wants.retain(|want| want.tasks > 0);
     }
 
-    fn running_lanes(&self, tick: &Context<'_>, fleet: &Fleet<'_>, usual_lengths: &[Option<Span>]) -> Lanes {
-        let mut lanes = Lanes::default();
+    fn running_lanes(&self, usual_lengths: &[Option<Span>]) -> Lanes {
+        let (Self { tick, fleet, .. }, mut lanes) = (self, Lanes::default());
         for node in fleet.nodes.iter().filter(|node| node.is_usable()) {
             let (Some(shape), Some(host)) = (node.shape, node.host) else { continue };
             for run in fleet.host_use.runs(host).iter().filter(|run| run.shares.len() == 1) {
@@ -80,9 +80,9 @@ impl CostPolicy<'_> {
     }
 
     /// By shape: when each booting node is due, and its slots.
-    fn booting_slots(&self, tick: &Context<'_>, fleet: &Fleet<'_>) -> Vec<VecDeque<(Time, u32)>> {
-        let (snapshot, mut coming) = (tick.snapshot, vec![VecDeque::new(); self.shapes.len()]);
-        for Booting { shape, nodes, launched, .. } in fleet.booting(snapshot) {
+    fn booting_slots(&self) -> Vec<VecDeque<(Time, u32)>> {
+        let (snapshot, mut coming) = (self.tick.snapshot, vec![VecDeque::new(); self.shapes.len()]);
+        for Booting { shape, nodes, launched, .. } in self.fleet.booting(snapshot) {
             let Some(terms) = self.of(Some(shape)) else { continue };
             coming[shape].extend((0..nodes).map(|_| (launched + terms.boot, snapshot.shapes[shape].slots)));
         }

@@ -3,12 +3,12 @@
 //! An idle node pays for itself if the next job is due sooner than a boot. Beyond that, `haste` lets
 //! a share of what the busy nodes cost go to the shapes that are wanted more than usual just now.
 
-use super::{Advice, CostPolicy, Terms, Tuning};
-use crate::model::{Cause, Interest, Name, Span, Time};
-use crate::plan::context::Context;
-use crate::plan::inventory::fleet::{Fleet, Node};
+use super::tuning::Tuning;
+use super::{Advice, CostPolicy, Terms};
+use crate::model::{Cause, Interest, Name, Span, Time, Verdicts};
+use crate::plan::inventory::Node;
 use crate::plan::matching::demand::Demand;
-use crate::plan::matching::supply::Claims;
+use crate::plan::matching::{Claims, Outcome};
 
 const DAY: Span = Span::hours(24);
 /// No spare is launched until jobs have been watched for this long.
@@ -59,11 +59,11 @@ impl Case {
 
 impl CostPolicy<'_> {
     /// Notes the shapes that the jobs which are new in this tick want, or have taken.
-    pub(super) fn note_interest(&self, tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &Demand) {
-        let (snapshot, cluster, now) = (tick.snapshot, tick.cluster(), tick.now());
+    pub(super) fn note_interest(&mut self, demand: &Demand) {
+        let (snapshot, cluster, fleet, now) = (self.tick.snapshot, self.tick.cluster(), self.fleet, self.tick.now());
         let ids = cluster.waiting.iter().map(|job| job.id).chain(cluster.running.iter().map(|run| run.job));
         let newest = ids.max();
-        let seen = std::mem::replace(&mut tick.memory.experience.newest_job, newest);
+        let seen = std::mem::replace(&mut self.memory.experience.newest_job, newest);
         if newest <= seen && snapshot.exits.is_empty() {
             return;
         }
@@ -83,25 +83,27 @@ impl CostPolicy<'_> {
             let (Some(shape), Some(host)) = (node.shape.filter(|&it| it < wanted.len()), node.host) else { continue };
             let jobs =
                 fleet.host_use.runs(host).iter().map(|run| run.job).chain(fleet.host_use.exits(host).map(|it| it.job));
-            wanted[shape] |= jobs.chain(demand.claims.of(index).map(|claim| claim.job)).any(is_new);
+            wanted[shape] |= jobs.chain(demand.outcome.claims.of(index).map(|claim| claim.job)).any(is_new);
             emptied[shape] |= !node.busy && fleet.host_use.saw_exit(host);
         }
         for ((shape, wanted), emptied) in snapshot.shapes.iter().zip(wanted).zip(emptied) {
-            let Some(pool) = tick.memory.pools.get_mut(&shape.pool).filter(|_| wanted || emptied) else { continue };
-            let interest = pool.interest.entry(shape.instance_type.clone()).or_default();
-            if wanted {
-                count_arrival(interest, now, self.tuning.recency);
-            }
-            if emptied {
-                interest.emptied = Some(now);
+            if wanted || emptied {
+                self.memory.pools.update(&shape.pool, |pool| {
+                    let interest = pool.interest.entry(shape.instance_type.clone()).or_default();
+                    if wanted {
+                        count_arrival(interest, now, self.tuning.recency);
+                    }
+                    interest.emptied = emptied.then_some(now).or(interest.emptied);
+                });
             }
         }
     }
 
     /// `None` where an idle time is set, and until there is something to go by.
-    fn case(&self, tick: &Context<'_>, fleet: &Fleet<'_>, shape: usize) -> Option<Case> {
-        let terms = self.of(Some(shape)).filter(|it| self.chooses_idle_time(tick, it))?;
-        let all = &tick.memory.pools.get(&terms.pool.name)?.interest;
+    fn case(&self, shape: usize) -> Option<Case> {
+        let Self { tick, fleet, .. } = self;
+        let terms = self.of(Some(shape)).filter(|it| self.chooses_idle_time(it))?;
+        let all = &self.memory.pools.get(&terms.pool.name)?.interest;
         let own = all.get(&tick.snapshot.shapes[shape].instance_type)?;
         let latest = all.values().map(|it| it.at).max()?;
         let usual: f64 = all.values().map(|it| faded(it.usual, latest - it.at, DAY)).sum();
@@ -120,14 +122,14 @@ impl CostPolicy<'_> {
         })
     }
 
-    fn chooses_idle_time(&self, tick: &Context<'_>, terms: &Terms<'_>) -> bool {
-        self.has_learnt && tick.config.idle_after(Some(terms.pool)).is_none() && !terms.pool.keep_for_dependents
+    fn chooses_idle_time(&self, terms: &Terms<'_>) -> bool {
+        self.has_learnt && self.tick.config.idle_after(Some(terms.pool)).is_none() && !terms.pool.keep_for_dependents
     }
 
     /// By shape: the usable nodes that no waiting job has claimed and that a new one could use, the busy first.
-    fn with_room<'f>(&self, fleet: &'f Fleet<'f>, claims: &Claims) -> Vec<Vec<(usize, &'f Node<'f>)>> {
+    fn with_room(&self, claims: &Claims) -> Vec<Vec<(usize, &Node<'_>)>> {
         let mut by_shape = vec![Vec::new(); self.shapes.len()];
-        for (index, node) in fleet.nodes.iter().enumerate().filter(|(_, node)| node.is_usable()) {
+        for (index, node) in self.fleet.nodes.iter().enumerate().filter(|(_, node)| node.is_usable()) {
             let (Some(shape), Some(terms)) = (node.shape, self.of(node.shape)) else { continue };
             let has_room = !node.busy || (!terms.guarded && node.host.is_some_and(|it| it.offer.slots().free > 0.0));
             if has_room && claims.of(index).is_none() {
@@ -138,31 +140,33 @@ impl CostPolicy<'_> {
         by_shape
     }
 
-    pub(super) fn spares_lacking(&self, tick: &Context<'_>, fleet: &Fleet<'_>, claims: &Claims) -> Vec<(usize, u64)> {
-        let watched = tick.memory.experience.since.is_some_and(|since| tick.timers.passed(since + WATCH_FIRST));
+    pub(super) fn spares_lacking(&self, claims: &Claims) -> Vec<(usize, u64)> {
+        let tick = self.tick;
+        let watched = self.memory.experience.since.is_some_and(|since| tick.timers.passed(since + WATCH_FIRST));
         if !watched {
             return Vec::new();
         }
         let lacking = |(shape, present): (usize, Vec<_>)| {
-            let case = self.case(tick, fleet, shape).filter(|_| self.shapes[shape].prompt)?;
+            let case = self.case(shape).filter(|_| self.shapes[shape].prompt)?;
             let ranks = present.len() as u32 + 1..=self.shapes[shape].pool.max_nodes;
             // Interest only fades, so time alone never calls for a launch.
             let wanted =
                 |&rank: &u32| case.affords(rank, self.tuning.for_launch).is_some_and(|until| until > tick.now());
             Some((shape, ranks.take_while(wanted).count() as u64)).filter(|(_, nodes)| *nodes > 0)
         };
-        self.with_room(fleet, claims).into_iter().enumerate().filter_map(lacking).collect()
+        self.with_room(claims).into_iter().enumerate().filter_map(lacking).collect()
     }
 
-    pub(super) fn advise_idling(&self, tick: &Context<'_>, fleet: &Fleet<'_>, claims: &Claims, advice: &mut [Advice]) {
-        for (shape, nodes) in self.with_room(fleet, claims).into_iter().enumerate() {
+    pub(super) fn advise_idling(&self, Outcome { claims, verdicts, .. }: &Outcome, advice: &mut [Advice]) {
+        let tick = self.tick;
+        for (shape, nodes) in self.with_room(claims).into_iter().enumerate() {
             let terms = &self.shapes[shape];
-            if nodes.iter().all(|(_, node)| node.busy) || !self.chooses_idle_time(tick, terms) {
+            if nodes.iter().all(|(_, node)| node.busy) || !self.chooses_idle_time(terms) {
                 continue;
             }
-            let may_stay = !is_short_of_room(tick, &terms.pool.name);
-            let case = self.case(tick, fleet, shape).filter(|_| may_stay);
-            let interest = tick.memory.pools.get(&terms.pool.name).filter(|_| may_stay);
+            let may_stay = !is_short_of_room(verdicts, &terms.pool.name);
+            let case = self.case(shape).filter(|_| may_stay);
+            let interest = self.memory.pools.get(&terms.pool.name).filter(|_| may_stay);
             let interest = interest.and_then(|pool| pool.interest.get(&tick.snapshot.shapes[shape].instance_type));
             let next_step = interest.filter(|it| it.followed >= OFTEN).and_then(|it| it.emptied);
             let next_step = next_step.map(|emptied| emptied.min(tick.now()) + AT_ONCE);
@@ -184,8 +188,8 @@ fn count_arrival(interest: &mut Interest, now: Time, recency: Span) {
 }
 
 /// Jobs wait for the room under a limit that the pool's idle nodes take up.
-fn is_short_of_room(tick: &Context<'_>, pool: &Name) -> bool {
-    tick.plan.verdicts.causes.iter().any(|cause| match cause {
+fn is_short_of_room(verdicts: &Verdicts, pool: &Name) -> bool {
+    verdicts.causes.iter().any(|cause| match cause {
         Cause::MaxNodes { pool: full } => full == pool,
         cause => matches!(cause, Cause::MaxCores | Cause::HourlyBudget | Cause::MonthlyBudget),
     })

@@ -1,6 +1,11 @@
 //! What is broken, and what may not be launched for now?
 
 pub mod backoff;
-pub mod black_holes;
-pub mod pool_changes;
+mod black_holes;
+mod pool_changes;
 pub mod pools;
+
+pub use self::backoff::{note_refusal, refused_just_now, review_refusals};
+pub use self::black_holes::{failing_arrays, review_hosts};
+pub use self::pool_changes::forget_changed_pools;
+pub use self::pools::review_pools;

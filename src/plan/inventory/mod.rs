@@ -1,8 +1,17 @@
 //! What do we have, whose is it, and what does it cost?
 
-pub mod calibration;
-pub mod clock;
-pub mod fleet;
-pub mod identity;
-pub mod orphans;
-pub mod spend;
+mod fleet;
+mod host_use;
+mod identity;
+mod launches;
+mod node;
+mod spend;
+mod survey;
+mod suspect_view;
+
+pub use self::fleet::{Booting, Fleet, Node};
+pub use self::host_use::HostUse;
+pub use self::identity::{Identity, identify};
+pub use self::spend::accrue;
+pub use self::survey::survey;
+pub use self::suspect_view::suspect_view;

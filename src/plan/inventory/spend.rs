@@ -2,51 +2,52 @@
 
 use chrono::{Datelike, Timelike};
 
-use super::clock::Movement;
 use super::fleet::{Fleet, Node};
 use crate::config::Billing;
-use crate::model::{Host, Instance, Memory, Name, NodeMemory, Order, Shape, Snapshot, Span, Spend, SpendReport};
-use crate::plan::context::Context;
+use crate::model::{
+    Bill, Host, Instance, Name, NodeMemory, Order, Shape, Snapshot, Span, Spend, SpendMemory, SpendReport,
+};
+use crate::plan::clock::Movement;
+use crate::plan::tick::Tick;
 
 /// The months that the clock has lately left, in case it returns to one.
 const OTHER_MONTHS_KEPT: usize = 3;
 
-pub fn accrue(tick: &mut Context<'_>, fleet: &Fleet<'_>, clock: Movement) {
-    let date = tick.now().utc();
+pub fn accrue(tick: &Tick<'_>, fleet: &Fleet<'_>, memory: &mut SpendMemory) -> SpendReport {
+    let (date, clock) = (tick.now().utc(), tick.clock);
     let month = date.year() * 100 + date.month() as i32;
     if clock == Movement::WasAhead {
-        refund(tick, fleet);
+        refund(tick, fleet, memory);
     }
-    let before = month_so_far(tick.memory).money;
-    turn_to(month, tick.memory, clock);
+    let before = month_so_far(memory).money;
+    turn_to(month, memory, clock);
     // What a node cost in earlier months, while nobody counted, is not this month's.
     let most_hours = f64::from(date.day0() * 24 + date.hour() + 1);
     let gap = if clock == Movement::Steady { tick.gap } else { Span::ZERO };
     let (mut money, mut core_hours) = (0.0, 0.0);
     for node in fleet.nodes.iter().filter(|node| !node.unknown) {
         let age = tick.now() - node.instance.launched;
-        let Some(memory) = tick.memory.nodes.get_mut(node.id()).filter(|it| node.is_alive() || !it.settled) else {
-            continue;
-        };
-        // A stopped instance that is started again has a new launch time.
-        if memory.settled && age < memory.billed {
-            (memory.billed, memory.lived) = (Span::ZERO, Span::ZERO);
-        }
-        // By a clock that is behind the cloud's, a node would not age at all.
-        memory.lived = if memory.billed == Span::ZERO { age } else { age.max(memory.lived + gap) };
+        let had_ended = node.before.is_some_and(|before| before.ended);
         // An instance is billed up to the tick that first sees it gone, which errs on the dear side.
-        memory.settled = !node.is_alive();
-        let billed = billing(node).billed(memory.lived).max(memory.billed);
-        let hours = billed.less(memory.billed).as_hours().min(most_hours);
-        memory.billed = billed;
+        if had_ended && !node.is_alive() {
+            continue;
+        }
+        let hours = memory.nodes.update(node.id(), |bill| {
+            // A stopped instance that is started again has a new launch time.
+            if had_ended && age < bill.billed {
+                *bill = Bill::default();
+            }
+            // By a clock that is behind the cloud's, a node would not age at all.
+            bill.lived = if bill.billed == Span::ZERO { age } else { age.max(bill.lived + gap) };
+            let billed = billing(node).billed(bill.lived).max(bill.billed);
+            billed.less(std::mem::replace(&mut bill.billed, billed)).as_hours().min(most_hours)
+        });
         money += hours * node.price.unwrap_or(0.0);
         core_hours += hours * f64::from(node.cores);
     }
-    tick.memory.spend.add(money, core_hours);
-    if let Some(jump) = tick.memory.clock.jump.as_mut().filter(|jump| jump.to < jump.from) {
-        (jump.money, jump.core_hours) = (jump.money + money, jump.core_hours + core_hours);
-    }
-    let (spend, mut report) = (month_so_far(tick.memory), SpendReport::default());
+    memory.this_month.add(money, core_hours);
+    memory.since_jump_back.iter_mut().for_each(|sum| sum.add(money, core_hours));
+    let (spend, mut report) = (month_so_far(memory), SpendReport::default());
     // One reading of the clock is not enough to open a new month's budget.
     report.against_budget = if clock == Movement::Forward { spend.money.max(before) } else { spend.money };
     if report.against_budget > spend.money {
@@ -58,12 +59,12 @@ pub fn accrue(tick: &mut Context<'_>, fleet: &Fleet<'_>, clock: Movement) {
         report.cores += cores;
         report.per_hour += per_hour;
     }
-    tick.plan.spend = SpendReport {
+    SpendReport {
         this_month: spend.money,
         core_hours_this_month: spend.core_hours,
         incomplete: spend.incomplete,
         ..report
-    };
+    }
 }
 
 fn billing(node: &Node<'_>) -> Billing {
@@ -71,17 +72,22 @@ fn billing(node: &Node<'_>) -> Billing {
 }
 
 /// What stands under a later month has been spent all the same, whichever reading of the clock was wrong.
-fn month_so_far(memory: &Memory) -> Spend {
-    let mut sum = memory.spend;
-    for later in memory.other_months.iter().filter(|other| other.month > memory.spend.month) {
+fn month_so_far(memory: &SpendMemory) -> Spend {
+    let mut sum = memory.this_month;
+    for later in memory.other_months.iter().filter(|other| other.month > memory.this_month.month) {
         sum.add(later.money, later.core_hours);
     }
     sum
 }
 
 /// Sets the present sum aside and takes up that of `month`, so that none is lost to a wrong clock.
-fn turn_to(month: i32, memory: &mut Memory, clock: Movement) {
-    let Memory { spend, other_months, .. } = memory;
+fn turn_to(month: i32, memory: &mut SpendMemory, clock: Movement) {
+    let SpendMemory { this_month: spend, other_months, since_jump_back, .. } = memory;
+    let misplaced = match clock {
+        Movement::Steady => None,
+        _ => std::mem::replace(since_jump_back, (clock == Movement::Back).then(Spend::default)),
+    }
+    .unwrap_or_default();
     let was_wrong = !matches!(clock, Movement::Steady | Movement::Forward);
     spend.incomplete |= was_wrong;
     if month == spend.month {
@@ -93,7 +99,7 @@ fn turn_to(month: i32, memory: &mut Memory, clock: Movement) {
     spend.incomplete |= was_wrong || (left.month == 0 && left.incomplete);
     match clock {
         Movement::WasAhead => return spend.add(left.money, left.core_hours),
-        Movement::WasBehind(jump) => return spend.add(jump.money, jump.core_hours),
+        Movement::WasBehind => return spend.add(misplaced.money, misplaced.core_hours),
         // The clock has kept time into a new month, so it is the later months that were wrong.
         Movement::Steady => other_months.retain(|other| other.month < month || month < left.month),
         Movement::Forward | Movement::Back => {}
@@ -103,13 +109,14 @@ fn turn_to(month: i32, memory: &mut Memory, clock: Movement) {
 }
 
 /// Takes off the hours that nodes were charged for and have not lived.
-fn refund(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
+fn refund(tick: &Tick<'_>, fleet: &Fleet<'_>, memory: &mut SpendMemory) {
     for node in fleet.nodes.iter().filter(|node| !node.unknown) {
-        let Some(memory) = tick.memory.nodes.get_mut(node.id()) else { continue };
-        memory.lived = tick.snapshot.now - node.instance.launched;
-        let due = billing(node).billed(memory.lived).min(memory.billed);
-        let hours = std::mem::replace(&mut memory.billed, due).less(due).as_hours();
-        tick.memory.spend.add(-hours * node.price.unwrap_or(0.0), -hours * f64::from(node.cores));
+        let hours = memory.nodes.update(node.id(), |bill| {
+            bill.lived = tick.now() - node.instance.launched;
+            let due = billing(node).billed(bill.lived).min(bill.billed);
+            std::mem::replace(&mut bill.billed, due).less(due).as_hours()
+        });
+        memory.this_month.add(-hours * node.price.unwrap_or(0.0), -hours * f64::from(node.cores));
     }
 }
 

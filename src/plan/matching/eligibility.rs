@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Cause, Eligibility, Job, JobId, JobRange, RunState, Time};
-use crate::plan::context::Context;
+use crate::model::{Cause, Eligibility, Job, JobId, JobRange, MatchingMemory, RunState, Time, Verdicts};
+use crate::plan::tick::Tick;
 
 /// When a job that is eligible now became so.
 pub fn since(eligibility: &Eligibility, job: &Job, now: Time) -> Time {
@@ -19,18 +19,19 @@ fn find<T>(sorted: &[T], range: impl Fn(&T) -> JobRange, id: JobId) -> Option<&T
 }
 
 /// Since when a job has been suspended, as far as gridtide has seen.
-pub fn suspended_since(tick: &Context<'_>, job: JobId) -> Time {
-    tick.memory.suspended_since.get(&job).map_or(tick.now(), |since| tick.now().min(*since))
+pub fn suspended_since(memory: &MatchingMemory, job: JobId, now: Time) -> Time {
+    memory.suspended_since.get(&job).map_or(now, |since| now.min(*since))
 }
 
-pub fn remember(tick: &mut Context<'_>) {
+pub fn remember(tick: &Tick<'_>, verdicts: &Verdicts, memory: &mut MatchingMemory) {
     let (cluster, now) = (tick.cluster(), tick.now());
     let suspended = cluster.running.iter().filter(|run| run.state != RunState::Running);
-    let suspended: BTreeMap<JobId, Time> = suspended.map(|run| (run.job, suspended_since(tick, run.job))).collect();
-    tick.memory.suspended_since = suspended;
+    let suspended: BTreeMap<JobId, Time> =
+        suspended.map(|run| (run.job, suspended_since(memory, run.job, now))).collect();
+    memory.suspended_since = suspended;
 
-    let old = &tick.memory.eligibility;
-    if *old == Eligibility::default() && tick.plan.verdicts.causes.iter().all(Cause::is_eligible) {
+    let old = &memory.eligibility;
+    if *old == Eligibility::default() && verdicts.causes.iter().all(Cause::is_eligible) {
         return;
     }
     #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +49,7 @@ pub fn remember(tick: &mut Context<'_>) {
         };
         (job.id, standing)
     };
-    let mut jobs: Vec<(JobId, Standing)> = tick.plan.verdicts.iter().map(standing).collect();
+    let mut jobs: Vec<(JobId, Standing)> = verdicts.iter().map(standing).collect();
     // An array is eligible if any of its tasks is.
     jobs.sort_unstable();
     jobs.dedup_by_key(|(id, _)| *id);
@@ -61,5 +62,5 @@ pub fn remember(tick: &mut Context<'_>) {
             Standing::NeverBlocked => {}
         }
     }
-    tick.memory.eligibility = new;
+    memory.eligibility = new;
 }

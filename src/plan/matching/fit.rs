@@ -4,6 +4,7 @@
 use smallvec::SmallVec;
 
 use super::cores::{self, Portion};
+use super::windows;
 use crate::model::{
     Access, Ask, Charge, Cluster, Host, Label, Layout, Misfit, Name, Offer, Owner, Pattern, Place, QueueInstance,
     QueueState, Relation, Reservation, ResourceId, Span, Spread, Stock, Terms, Time, wildcard_matches,
@@ -160,7 +161,7 @@ impl<'a> Fitter<'a> {
         self.admit(need, candidate, queue_instance, leader)?;
         self.compare(need, candidate, queue_instance, leader)?;
         let placement = self.count(need, candidate, index, leader)?;
-        if let Some(misfit) = super::windows::obstacle(need, candidate.offer, self.now) {
+        if let Some(misfit) = windows::obstacle(need.owner, need.terms, need.asks, candidate.offer, self.now) {
             return Err(misfit);
         }
         if queue_instance.state != QueueState::Open {

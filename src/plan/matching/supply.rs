@@ -1,17 +1,22 @@
 //! The free room on hosts that exist, as waiting jobs take it one after another.
 
-use rustc_hash::FxHashMap;
+use std::rc::Rc;
 
 use super::fit::{Candidate, Fitter, Need, Placement};
 use super::limits::{Allowance, Ledger, Spot, Usage};
-use crate::model::{Ask, Charge, Gate, Host, JobId, Offer, Reservation, ResourceId, Span, Stage};
-use crate::plan::context::Context;
-use crate::plan::cost_policy::Guard;
-use crate::plan::inventory::fleet::Fleet;
-use crate::plan::scale_down::holds::HostUse;
+use super::outcome::{Claim, Claims};
+use crate::model::{Ask, Charge, Host, JobId, Offer, Reservation, ResourceId, ScaleUpMemory, Span, Stage};
+use crate::plan::inventory::{Fleet, HostUse, Node};
+use crate::plan::tick::Tick;
 
 /// After the scheduler restarts every host is silent for a moment, which is no reason to buy.
 const BRIEF_SILENCE: Span = Span::minutes(2);
+
+/// Keeps some jobs off a node's free room.
+pub trait Guard {
+    /// Whether the job should have so many slots there.
+    fn admits(&self, fitter: &Fitter<'_>, job: JobId, need: Need<'_>, slots: u32) -> bool;
+}
 
 /// A host with room.
 #[derive(Clone)]
@@ -24,8 +29,8 @@ pub struct Bin<'a> {
     used_slots: u32,
     /// The jobs of which it has been given a part.
     parts_of: Vec<JobId>,
-    /// On a node that is closed to jobs which would pin it.
-    pub guard: Option<Guard<'a>>,
+    /// On a node that is closed to jobs which would keep it running.
+    guard: Option<Rc<dyn Guard + 'a>>,
 }
 
 impl<'a> Bin<'a> {
@@ -84,33 +89,6 @@ pub struct Piece {
     pub slots: u32,
 }
 
-/// A waiting job that can use a node.
-#[derive(Debug, Clone, Copy)]
-pub struct Claim {
-    pub job: JobId,
-    /// The job has all that it needs, so it should start there by itself.
-    pub ready: bool,
-}
-
-/// By index into the fleet's nodes. The first job to claim a node speaks for it.
-#[derive(Debug, Default)]
-pub struct Claims(FxHashMap<usize, Claim>);
-
-impl Claims {
-    pub fn add(&mut self, node: Option<usize>, claim: Claim) {
-        node.map(|node| self.0.entry(node).or_insert(claim));
-    }
-
-    /// These jobs wait for nodes that are coming, whatever room they have already.
-    pub fn postpone(&mut self, waits: impl Fn(JobId) -> bool) {
-        self.0.values_mut().filter(|claim| waits(claim.job)).for_each(|claim| claim.ready = false);
-    }
-
-    pub fn of(&self, node: usize) -> Option<Claim> {
-        self.0.get(&node).copied()
-    }
-}
-
 pub struct Supply<'a> {
     pub bins: Vec<Bin<'a>>,
     pub claims: Claims,
@@ -118,17 +96,14 @@ pub struct Supply<'a> {
 
 impl<'a> Supply<'a> {
     /// Static hosts come first, then open nodes, then closed ones; and the fullest of each first.
-    pub fn of(tick: &Context<'_>, fleet: &'a Fleet<'a>) -> Self {
-        let statics = fleet.statics.iter().filter(|host| host.reachable && host.gate == Gate::Open);
-        let statics =
-            statics.filter(|host| !tick.memory.quarantines.contains_key(&host.name)).map(|&host| (0, host, None));
-        let nodes = fleet.nodes.iter().enumerate().filter_map(|(index, node)| {
-            let memory =
-                tick.memory.nodes.get(node.id()).filter(|memory| node.must_go.is_none() && !memory.making_room)?;
+    pub fn of(tick: &Tick<'_>, fleet: &'a Fleet<'a>, scale_up: &ScaleUpMemory) -> Self {
+        let statics = fleet.statics_in_service().map(|host| (0, host, None));
+        let stays = |node: &Node<'_>| node.must_go.is_none() && !scale_up.nodes.is(node.id(), |it| it.making_room);
+        let nodes = fleet.nodes.iter().enumerate().filter(|(_, node)| stays(node)).filter_map(|(index, node)| {
             let tier = match node.stage {
                 Stage::Ready => 1,
                 Stage::Draining => 2,
-                Stage::Unreachable if !tick.timers.passed(memory.unreachable_since? + BRIEF_SILENCE) => 3,
+                Stage::Unreachable if !tick.timers.passed(node.unreachable_since? + BRIEF_SILENCE) => 3,
                 _ => return None,
             };
             Some((tier, node.host?, Some(index)))
@@ -141,6 +116,12 @@ impl<'a> Supply<'a> {
             bins: hosts.into_iter().map(|(.., host, node)| Bin::new(host, node, &fleet.host_use)).collect(),
             claims: Claims::default(),
         }
+    }
+
+    /// `guard_of` is given the index of each node that has room.
+    pub fn with_guards(mut self, mut guard_of: impl FnMut(usize) -> Option<Rc<dyn Guard + 'a>>) -> Self {
+        self.bins.iter_mut().for_each(|bin| bin.guard = bin.node.and_then(&mut guard_of));
+        self
     }
 }
 

@@ -1,5 +1,9 @@
 //! What has an administrator asked for?
 
-pub mod operator_requests;
-pub mod pace;
-pub mod trial;
+mod pace;
+mod requests;
+mod test_launches;
+
+pub use self::pace::{Stability, stability};
+pub use self::requests::{forget_fulfilled, kept_by_operator};
+pub use self::test_launches::tests;

@@ -3,18 +3,18 @@
 use serde::Serialize;
 use smol_str::format_smolstr;
 
-use super::summary;
-use crate::config::Config;
+use super::Planned;
 use crate::model::{
-    Action, Block, Cause, Charge, Cluster, Gate, Host, Job, JobId, Memory, Misfit, Name, NodeMemory, NodeReport, Plan,
-    Reason, RequestId, Shape, Snapshot, Spread, Stage, Step, Time, all_told, names_agree, told,
+    Action, Block, Cause, Charge, Cluster, Gate, Host, Job, JobId, Misfit, Name, NodeReport, Reason, RequestId, Shape,
+    Spread, Stage, Step, Time, all_told, names_agree, told,
 };
-use crate::plan::context::Timers;
 use crate::plan::health::pools;
-use crate::plan::inventory::calibration;
+use crate::plan::inventory::HostUse;
 use crate::plan::matching::eligibility;
 use crate::plan::matching::fit::{Candidate, Fitter, Need, Placement, nearest};
-use crate::plan::scale_down::holds::HostUse;
+use crate::plan::scale_down::{Dependents, DependentsIndex};
+use crate::plan::summary;
+use crate::plan::tick::Timers;
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "subject", rename_all = "snake_case")]
@@ -75,15 +75,6 @@ pub struct HostExplanation {
     pub goes_at: Option<Time>,
     /// The tasks that it swallowed, if it is in quarantine.
     pub swallowed: Vec<Name>,
-}
-
-/// One tick, planned: `memory` is as the plan left it.
-#[derive(Clone, Copy)]
-pub struct Planned<'a> {
-    pub config: &'a Config,
-    pub snapshot: &'a Snapshot,
-    pub memory: &'a Memory,
-    pub plan: &'a Plan,
 }
 
 impl Planned<'_> {
@@ -154,8 +145,8 @@ impl Planned<'_> {
             running_tasks: runs().filter(|run| summary::suspension(run).is_none()).count() as u32,
             running_on,
             waiting_since: eligible
-                .map(|job| eligibility::since(&memory.eligibility, job, snapshot.now))
-                .or(memory.suspended_since.get(&id).copied()),
+                .map(|job| eligibility::since(&memory.matching.eligibility, job, snapshot.now))
+                .or(memory.matching.suspended_since.get(&id).copied()),
             hosts: readable.map(|job| self.on_hosts(job)).unwrap_or_default(),
             actions: actions.cloned().collect(),
             expected_start: waiting.first().and_then(|part| self.expected_start(&part.cause, &shapes)),
@@ -219,7 +210,7 @@ impl Planned<'_> {
     }
 
     fn on_shapes(self, job: &Job) -> Vec<Verdict> {
-        let shape_offers = calibration::shape_offers(self.snapshot, self.memory);
+        let shape_offers = self.shape_offers();
         let verdict = |(shape, offer): (&Shape, _)| {
             self.verdict(
                 job,
@@ -235,7 +226,7 @@ impl Planned<'_> {
         let now = self.snapshot.now;
         let fitting =
             || self.snapshot.shapes.iter().zip(shapes).filter(|(_, verdict)| verdict.room > 0).map(|(shape, _)| shape);
-        let boot_time = |pool| pools::boot_time(self.memory, pool);
+        let boot_time = |pool| pools::boot_time(&self.memory.health, pool);
         let boot = fitting().map(|shape| boot_time(&shape.pool)).min();
         match cause {
             Cause::FitsNow => Some(now),
@@ -252,7 +243,7 @@ impl Planned<'_> {
             | Cause::BackingOff { until, .. }
             | Cause::StartTime { at: Some(until) } => Some(*until + boot?),
             Cause::Reserved { until, .. } | Cause::RunsIntoReservation { until, .. } => Some(*until),
-            Cause::StateLost => Some(now + self.memory.launch_wait + boot?),
+            Cause::StateLost => Some(now + self.memory.inventory.launch_wait + boot?),
             Cause::LaunchesPerTick => Some(now + self.config.interval + boot?),
             _ => None,
         }
@@ -273,8 +264,9 @@ impl Planned<'_> {
             .or(node.map(|node| node.host.clone().unwrap_or(node.instance.0.clone())))?;
         let mut reasons = node.map_or(vec![Reason::Static], |node| node.reasons.clone());
         if let Some(host) = host.filter(|_| node.is_none()) {
-            let (host_use, now) = (HostUse::of(&snapshot.cluster, &[]), snapshot.now);
-            reasons.extend(host_use.on_host(host, &NodeMemory::default(), config, &Timers::at(now), now));
+            let (host_use, index, now) =
+                (HostUse::of(&snapshot.cluster, &[]), DependentsIndex::default(), snapshot.now);
+            reasons.extend(Dependents::new(&host_use, &index).on_host(host, None, now, config, &Timers::at(now)));
         }
         let goes_at = match reasons.first() {
             Some(Reason::Idle { .. }) => Some(snapshot.now),
@@ -294,7 +286,7 @@ impl Planned<'_> {
             reasons,
             actions: plan.actions.iter().filter(|step| step.action.host() == Some(&name)).cloned().collect(),
             goes_at,
-            swallowed: memory.quarantines.get(&name).map(|it| it.swallowed.clone()).unwrap_or_default(),
+            swallowed: memory.health.quarantines.get(&name).map(|it| it.swallowed.clone()).unwrap_or_default(),
             host: name,
         })
     }

@@ -1,6 +1,31 @@
-//! What does a person or a grid want to know?
+//! What does a person or a grid want to know? The answers are read from a tick that has been planned.
 
 pub mod capacity;
 pub mod explain;
-pub mod summary;
-pub mod wake;
+
+use crate::config::Config;
+use crate::model::{Cluster, Memory, Offer, Plan, Snapshot, Time};
+use crate::plan::matching::calibration;
+
+/// One tick, planned: `memory` is as the plan left it.
+#[derive(Clone, Copy)]
+pub struct Planned<'a> {
+    pub config: &'a Config,
+    pub snapshot: &'a Snapshot,
+    pub memory: &'a Memory,
+    pub plan: &'a Plan,
+}
+
+impl<'a> Planned<'a> {
+    fn now(self) -> Time {
+        self.snapshot.now
+    }
+
+    fn cluster(self) -> &'a Cluster {
+        &self.snapshot.cluster
+    }
+
+    fn shape_offers(self) -> std::borrow::Cow<'a, [Offer]> {
+        calibration::shape_offers(self.snapshot, &self.memory.health, &self.memory.matching)
+    }
+}

@@ -1,6 +1,15 @@
 //! What stays, closes or goes, and why?
 
-pub mod holds;
-pub mod lifecycle;
-pub mod rollout;
-pub mod unseen_jobs;
+mod dependents;
+mod lifecycle;
+mod predecessors;
+mod rollout;
+mod second_read;
+mod unseen_jobs;
+mod windows;
+
+pub use self::dependents::{Dependents, DependentsIndex};
+pub use self::lifecycle::{Situation, advance};
+pub use self::predecessors::{note_dependencies, restore_predecessors};
+pub use self::rollout::roll_out;
+pub use self::second_read::SecondRead;

@@ -2,29 +2,30 @@
 //! scheduler has forgotten what ended while gridtide was away. Any job of that time may have left
 //! files on any node.
 
-use crate::model::{Cluster, JobId, Predecessor, Span, UnseenJobs};
-use crate::plan::context::Context;
-use crate::plan::inventory::fleet::Fleet;
+use crate::model::{Cluster, JobId, Predecessor, ScaleDownMemory, Span, UnseenJobs};
+use crate::plan::inventory::Fleet;
+use crate::plan::tick::Tick;
 
 /// A little over Slurm's default `MinJobAge`, after which a finished job leaves no trace in the queue.
 const LONGEST_GAP: Span = Span::minutes(6);
 
-pub fn note(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
+pub fn note(tick: &Tick<'_>, fleet: &Fleet<'_>, memory: &mut ScaleDownMemory) {
     let cluster = tick.cluster();
-    let missed = std::mem::take(&mut tick.memory.history_lost)
-        || (cluster.quirks.forgets_met_dependencies && tick.gap > LONGEST_GAP);
+    let missed =
+        std::mem::take(&mut memory.history_lost) || (cluster.quirks.forgets_met_dependencies && tick.gap > LONGEST_GAP);
     if !tick.config.pools.iter().any(|pool| pool.keep_for_dependents) {
         return;
     }
     let ids = cluster.waiting.iter().map(|job| job.id).chain(cluster.running.iter().map(|run| run.job));
     let newest = ids.max().unwrap_or(JobId(0));
     for node in fleet.nodes.iter().filter(|node| node.host.is_some()) {
-        let Some(memory) = tick.memory.nodes.get_mut(node.id()) else { continue };
-        if missed && !node.is_booting() && node.pool.is_some_and(|pool| pool.keep_for_dependents) {
-            memory.unseen_jobs = Some(UnseenJobs { newest_unfinished: newest, later_job: None });
-        } else if let Some(unseen) = memory.unseen_jobs.as_mut().filter(|it| newest > it.newest_unfinished) {
-            unseen.later_job.get_or_insert(newest);
-        }
+        memory.nodes.update(node.id(), |stay| {
+            if missed && !node.is_booting() && node.pool.is_some_and(|pool| pool.keep_for_dependents) {
+                stay.unseen_jobs = Some(UnseenJobs { newest_unfinished: newest, later_job: None });
+            } else if let Some(unseen) = stay.unseen_jobs.as_mut().filter(|it| newest > it.newest_unfinished) {
+                unseen.later_job.get_or_insert(newest);
+            }
+        });
     }
 }
 

@@ -62,7 +62,7 @@ fn a_dependency_that_the_scheduler_forgets_is_remembered_for_as_long_as_its_job(
 
     world.cluster().waiting.clear();
     assert_eq!(world.plan().did(), ["remove"]);
-    assert!(world.memory.predecessors.is_empty());
+    assert!(world.memory.scale_down.predecessors.is_empty());
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn after_the_state_is_lost_a_node_stays_for_every_job_that_may_depend_on_an_unse
         world.cluster().quirks.forgets_met_dependencies = forgets;
         let node = world.add_node("m7i.xlarge");
         world.submit(spec.clone());
-        world.memory.history_lost = true;
+        world.memory.scale_down.history_lost = true;
         assert_eq!(world.plan().reasons(&node), [reason], "{spec:?}");
 
         // Jobs that come later, and depend only on each other, keep nothing.

@@ -19,7 +19,8 @@ fn bought(mut world: World, specs: impl IntoIterator<Item = JobSpec>) -> String 
 fn runs_out(world: &mut World, subnet: &str) {
     let (pool, instance_type, subnet) = ("general".into(), "m7i.xlarge".into(), Some(subnet.into()));
     let order = Order { pool, instance_type, subnet, market: Market::OnDemand, count: 1, job: None };
-    crate::plan::note_refusal(&mut world.memory, &order, Refusal::Capacity, "none left", world.snapshot.now);
+    let Snapshot { catalogue, now, .. } = &world.snapshot;
+    crate::plan::note_refusal(&mut world.memory.health, catalogue, &order, Refusal::Capacity, "none left", *now);
 }
 
 #[test]

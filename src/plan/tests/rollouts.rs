@@ -126,7 +126,7 @@ fn a_new_version_behind_latest_outdates_nodes_and_an_unknown_one_does_not() {
     let with_version = |world: &mut World, version: Option<i64>| {
         let template_versions = version.map(|version| ("general".into(), version)).into_iter().collect();
         let catalogue = Catalogue { template_versions, ..(*world.snapshot.catalogue).clone() };
-        world.snapshot.shapes = plan::shapes(&world.config, &catalogue).into();
+        world.snapshot.shapes = world.config.shapes(&catalogue).into();
     };
     with_version(&mut world, Some(3));
     let node = world.add_node("m7i.xlarge");

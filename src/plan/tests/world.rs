@@ -64,7 +64,7 @@ impl World {
             region: config.cloud.region.clone(),
             state_dir: config.state_dir.clone(),
         });
-        let shapes = plan::shapes(&config, &catalogue);
+        let shapes = config.shapes(&catalogue);
         let shape_offer = |shape: &Shape| resources::shape_offer(shape, &config.pool(&shape.pool).unwrap().queues);
         let cluster = Cluster {
             installation: installation.clone(),
@@ -168,6 +168,7 @@ impl World {
             dns_name: Some(name.clone()),
             address: None,
             interrupted: false,
+            reclaimed: false,
             tags: Tags { installation, pool: order.pool.clone(), job: order.job, ..Tags::default() },
         });
         name

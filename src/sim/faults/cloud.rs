@@ -169,6 +169,7 @@ impl Stage {
         world.end_machine(machine, by);
         let instance = &mut world.machines[machine].instance;
         (instance.state, instance.state_reason) = (state, Some(code.into()));
+        crate::cloud::codes::note_reclaimed(instance);
         drop(world);
         self.publish(machine);
     }

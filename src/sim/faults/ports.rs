@@ -238,7 +238,11 @@ impl Store for Faulty {
 
     fn save(&mut self, memory: &Memory) -> Result<()> {
         self.write("save", |stage| match stage.flaw {
-            Some(Flaw::ForgetsLaunches) => stage.sim.save(&Memory { launches: Vec::new(), ..memory.clone() }),
+            Some(Flaw::ForgetsLaunches) => {
+                let mut memory = memory.clone();
+                memory.inventory.launches.clear();
+                stage.sim.save(&memory)
+            }
             _ => stage.sim.save(memory),
         })
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::config::{Config, ConfigError, InstanceType};
 use crate::model::{Catalogue, Hardware, Name, Shape, Span, Spread};
-use crate::plan;
+
 use crate::sim::trace::{Trace, Unusable};
 use crate::sim::{JobSpec, Setup};
 
@@ -36,7 +36,7 @@ impl Stage {
         let kinds = config.pools.iter().flat_map(|pool| &pool.instance_types);
         let types: Vec<_> = kinds.map(|kind| hardware(kind).map(|it| (kind.name.clone(), it))).try_collect()?;
         let setup = Setup { boot_time, listed_after_end: Span::ZERO, ..Setup::new(types) };
-        let mut shapes = plan::shapes(&config, &Catalogue { types: setup.types.clone(), ..Catalogue::default() });
+        let mut shapes = config.shapes(&Catalogue { types: setup.types.clone(), ..Catalogue::default() });
         shapes.sort_by(|a, b| a.slots.cmp(&b.slots).then(a.price.unwrap_or(0.0).total_cmp(&b.price.unwrap_or(0.0))));
         shapes.retain(|shape| most_nodes(&config, shape) > 0);
         Ok(Self { config: Arc::new(config), setup, shapes })

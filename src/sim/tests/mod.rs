@@ -24,7 +24,7 @@ pub fn sim(sizes: &[u32], settings: &str) -> Sim {
 
 pub fn shapes(sim: &Sim) -> Vec<Shape> {
     let world = sim.world();
-    crate::plan::shapes(&world.config, &world.catalogue)
+    world.config.shapes(&world.catalogue)
 }
 
 /// Ticks at every interval for so long. No action may fail.

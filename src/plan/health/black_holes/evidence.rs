@@ -11,12 +11,13 @@ use smol_str::format_smolstr;
 
 use super::Suspect;
 use crate::config::{Config, ExitRate};
-use crate::model::{Cluster, Ending, Exit, Host, JobId, Memory, Name, Reason, Run, Span, Tally, Time, Work};
-use crate::plan::context::Context;
-use crate::plan::inventory::fleet::{Fleet, Node};
+use crate::model::{Cluster, Ending, Exit, HealthMemory, Host, JobId, Name, Reason, Run, Span, Tally, Time, Work};
+use crate::plan::inventory::{Fleet, Node};
+use crate::plan::tick::Tick;
 
 /// A job that fails later than this got going, so its host did not swallow it.
 const QUICK: Span = Span::minutes(1);
+/// Long enough to compare hosts, and short enough to forget a fault that has been fixed.
 const REMEMBERED_FOR: Span = Span::minutes(15);
 /// Quick failures in a row that convict a host judged against its peers.
 const STREAK: u32 = 5;
@@ -24,6 +25,7 @@ const STREAK: u32 = 5;
 const BAD_LUCK: f64 = 1e-6;
 /// Failures, and no success, after which nothing more is bought for an array.
 const HOPELESS: u32 = 10;
+/// These two bound the size of the state.
 const TALLIES_PER_HOST: usize = 32;
 const TASKS_PER_TALLY: usize = 1001;
 
@@ -52,12 +54,12 @@ pub fn add_latecomers(swallowed: &mut Vec<Name>, host: &Name, exits: &[Exit]) {
 }
 
 /// Adds this tick's exits to the tallies, and drops what is too old to matter.
-pub fn record(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
+pub fn record(tick: &Tick<'_>, fleet: &Fleet<'_>, memory: &mut HealthMemory) {
     let (config, now) = (tick.config, tick.now());
-    let tallies = &mut tick.memory.tallies;
+    let tallies = &mut memory.tallies;
     // A reused name starts with a clean sheet.
     let is_new =
-        |node: &&Node<'_>| node.joined_just_now || (node.is_booting() && node.host.is_some_and(|it| !it.reachable));
+        |node: &&Node<'_>| node.joined_just_now() || (node.is_booting() && node.host.is_some_and(|it| !it.reachable));
     for name in fleet.nodes.iter().filter(is_new).filter_map(|node| node.name.as_ref()) {
         tallies.remove(name);
     }
@@ -140,13 +142,14 @@ fn live_runs<'a>(cluster: &'a Cluster, fleet: &Fleet<'a>) -> Vec<(&'a str, &'a R
 }
 
 fn showings<'a>(
-    tick: &'a Context<'_>,
+    tick: &Tick<'_>,
+    memory: &'a HealthMemory,
     live: &[(&'a str, &Run)],
     pool_of: &FxHashMap<&str, &'a Name>,
 ) -> FxHashMap<Work, Vec<Showing<'a>>> {
     let mut showings: FxHashMap<Work, FxHashMap<&str, Showing<'_>>> = FxHashMap::default();
     let blank = |host: &'a str| Showing { host, pool: pool_of.get(host).copied(), ..Showing::default() };
-    for (host, tallies) in &tick.memory.tallies {
+    for (host, tallies) in &memory.tallies {
         for &Tally { ref work, succeeded, failed, streak, longest, .. } in tallies {
             let showing = Showing { succeeded, failed, streak, longest, ..blank(host) };
             showings.entry(work.clone()).or_default().insert(host, showing);
@@ -201,8 +204,8 @@ fn blame(host: &str, pool: Option<&Name>, tally: &Tally, showings: &[Showing<'_>
 }
 
 /// Whether a user's other jobs do well on other hosts, and fail at once on none.
-fn thrives_elsewhere(tick: &Context<'_>, live: &[(&str, &Run)], user: &Name, host: &Name) -> bool {
-    let of_others = tick.memory.tallies.iter().filter(|(other, _)| *other != host).flat_map(|(_, tallies)| tallies);
+fn thrives_elsewhere(tick: &Tick<'_>, memory: &HealthMemory, live: &[(&str, &Run)], user: &Name, host: &Name) -> bool {
+    let of_others = memory.tallies.iter().filter(|(other, _)| *other != host).flat_map(|(_, tallies)| tallies);
     let tallies = || of_others.clone().filter(|tally| tally.user == *user);
     let cluster = tick.cluster();
     let lasts = |(other, run): (&str, &Run)| {
@@ -213,11 +216,12 @@ fn thrives_elsewhere(tick: &Context<'_>, live: &[(&str, &Run)], user: &Name, hos
 }
 
 pub(super) fn suspects<'a>(
-    tick: &Context<'_>,
+    tick: &Tick<'_>,
     fleet: &Fleet<'_>,
+    memory: &HealthMemory,
     hosts: &[(&'a Host, Option<usize>)],
 ) -> Vec<Suspect<'a>> {
-    if tick.memory.tallies.values().flatten().all(|tally| tally.ended.is_empty()) {
+    if memory.tallies.values().flatten().all(|tally| tally.ended.is_empty()) {
         return Vec::new();
     }
     // A running peer becomes evidence by merely lasting.
@@ -225,9 +229,9 @@ pub(super) fn suspects<'a>(
     let pool_of: FxHashMap<&str, &Name> =
         fleet.nodes.iter().filter_map(|node| Some((node.name.as_deref()?, &node.instance.tags.pool))).collect();
     let live = live_runs(tick.cluster(), fleet);
-    let showings = showings(tick, &live, &pool_of);
+    let showings = showings(tick, memory, &live, &pool_of);
     let suspect = |&(host, node): &(&'a Host, Option<usize>)| {
-        let tallies = tick.memory.tallies.get(&host.name)?;
+        let tallies = memory.tallies.get(&host.name)?;
         let pool = pool_of.get(host.name.as_str()).copied();
         let lately = tallies.iter().filter(|tally| !tally.ended.is_empty());
         let judged: Vec<(&Tally, Blame)> =
@@ -236,7 +240,7 @@ pub(super) fn suspects<'a>(
             judged.iter().filter(|(_, blame)| *blame == Blame::Unknown).map(|(it, _)| &it.user).collect();
         // A pipeline gives each job a name of its own, so that no two are seen as the same work.
         let varied = !users.iter().all_equal()
-            || (users.len() >= STREAK as usize && thrives_elsewhere(tick, &live, users[0], &host.name));
+            || (users.len() >= STREAK as usize && thrives_elsewhere(tick, memory, &live, users[0], &host.name));
         let fails_all = varied && tallies.iter().all(|tally| tally.succeeded == 0 || tally.streak > 0);
         let mut swallowed = Vec::new();
         let mut weight = 0.0;
@@ -278,7 +282,7 @@ fn rate_for(config: &Config, host: &Name, queue: &Name, pool: Option<&Name>) -> 
 }
 
 /// Arrays that have only failed, on more than one host, with their number of failures.
-pub fn failing_arrays(memory: &Memory) -> FxHashMap<JobId, u32> {
+pub fn failing_arrays(memory: &HealthMemory) -> FxHashMap<JobId, u32> {
     let mut arrays: FxHashMap<JobId, (u32, u32, bool)> = FxHashMap::default();
     for (host, tallies) in &memory.tallies {
         for tally in tallies.iter().filter(|_| !memory.quarantines.contains_key(host)) {

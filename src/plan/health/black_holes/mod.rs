@@ -2,14 +2,13 @@
 
 mod evidence;
 
-pub use evidence::failing_arrays;
-
-use super::pools;
 use crate::model::{
-    Action, Gate, Goal, Host, Name, OperatorAction, Quarantine, QueueState, Reason, Stage, TroubleKind,
+    Action, Gate, Goal, HealthMemory, Host, InstanceId, Name, OperatorAction, Quarantine, QueueState, Reason, Time,
 };
-use crate::plan::context::Context;
-use crate::plan::inventory::fleet::{Fleet, Node};
+use crate::plan::decisions::Decisions;
+use crate::plan::inventory::{Fleet, Node};
+use crate::plan::tick::Tick;
+pub use evidence::failing_arrays;
 
 /// A host against which there is evidence.
 struct Suspect<'a> {
@@ -20,40 +19,55 @@ struct Suspect<'a> {
     swallowed: Vec<Name>,
 }
 
-pub fn review(tick: &mut Context<'_>, fleet: &mut Fleet<'_>) {
-    evidence::record(tick, fleet);
+#[derive(Default)]
+pub struct BlackHoles {
+    /// Each host in quarantine, its instance if it has one, and until when it is kept.
+    pub quarantined: Vec<(Name, Option<InstanceId>, Time)>,
+    /// The nodes that are found out in this tick, as indices into the fleet's.
+    pub found: Vec<usize>,
+}
+
+struct Review<'r> {
+    tick: &'r Tick<'r>,
+    memory: &'r mut HealthMemory,
+    decided: Decisions,
+}
+
+pub fn review_hosts(tick: &Tick<'_>, fleet: &Fleet<'_>, memory: &mut HealthMemory) -> (BlackHoles, Decisions) {
+    evidence::record(tick, fleet, memory);
     let nodes = fleet.nodes.iter().enumerate().filter(|(_, node)| node.is_alive() && !node.unknown);
     let nodes = nodes.filter_map(|(index, node)| Some((node.host?, Some(index))));
-    let hosts: Vec<(&Host, Option<usize>)> = nodes.chain(fleet.statics.iter().map(|&host| (host, None))).collect();
-
-    let instance_of = |node: Option<usize>| node.map(|index| fleet.nodes[index].id());
-    tick.memory.quarantines.retain(|name, quarantine| {
-        hosts.iter().any(|&(host, node)| host.name == *name && instance_of(node) == quarantine.instance.as_ref())
+    let mut hosts: Vec<(&Host, Option<usize>)> = nodes.chain(fleet.statics.iter().map(|&host| (host, None))).collect();
+    let node_at = |index: Option<usize>| index.map(|index| &fleet.nodes[index]);
+    memory.quarantines.retain(|name, quarantine| {
+        hosts.iter().any(|&(host, at)| host.name == *name && node_at(at).map(Node::id) == quarantine.instance.as_ref())
     });
-    let released: Vec<&Name> = hosts
-        .iter()
-        .filter(|&&(host, node)| follow_up(tick, host, node.map(|index| &fleet.nodes[index])))
-        .map(|(host, _)| &host.name)
-        .collect();
+    let ceiling = ((hosts.len() as f64 * tick.config.black_hole.max_share) as usize).max(1);
+    hosts.retain(|&(_, at)| tick.runs_the_cluster() || node_at(at).is_some_and(|node| node.on_trial.is_some()));
+
+    let (mut review, mut result) = (Review { tick, memory, decided: Decisions::default() }, BlackHoles::default());
+    hosts.retain(|&(host, at)| !review.follow_up(host, node_at(at)));
     if tick.config.black_hole.enabled {
-        let mut suspects = evidence::suspects(tick, fleet, &hosts);
+        let mut suspects = evidence::suspects(tick, fleet, review.memory, &hosts);
         suspects.extend(hosts.iter().filter_map(|&(host, node)| in_error_state(host, node)));
-        for suspect in suspects.into_iter().filter(|suspect| !released.contains(&&suspect.host.name)) {
-            judge(tick, fleet, suspect, hosts.len());
+        for suspect in suspects {
+            let node = node_at(suspect.node);
+            let retired = node.is_some_and(|node| node.must_go == Some(Reason::Retired));
+            if !retired && !review.memory.quarantines.contains_key(&suspect.host.name) {
+                result.found.extend(suspect.node);
+                review.judge(suspect, node, ceiling);
+            }
         }
     }
-
-    for (name, quarantine) in &mut tick.memory.quarantines {
-        if quarantine.since < tick.snapshot.now {
+    for (name, quarantine) in &mut review.memory.quarantines {
+        if quarantine.since < tick.now() {
             evidence::add_latecomers(&mut quarantine.swallowed, name, &tick.snapshot.exits);
         }
-        tick.plan.alerts.push(Reason::HostQuarantined { host: name.clone(), evidence: quarantine.evidence.clone() });
-        if let Some(node) = fleet.nodes.iter_mut().find(|node| Some(node.id()) == quarantine.instance.as_ref()) {
-            node.stage = Stage::Quarantined;
-            node.must_go
-                .get_or_insert(Reason::Quarantined { until: quarantine.since + tick.config.black_hole.keep_for });
-        }
+        review.decided.alert(Reason::HostQuarantined { host: name.clone(), evidence: quarantine.evidence.clone() });
+        let until = quarantine.since + tick.config.black_hole.keep_for;
+        result.quarantined.push((name.clone(), quarantine.instance.clone(), until));
     }
+    (result, review.decided)
 }
 
 fn in_error_state(host: &Host, node: Option<usize>) -> Option<Suspect<'_>> {
@@ -67,72 +81,64 @@ fn in_error_state(host: &Host, node: Option<usize>) -> Option<Suspect<'_>> {
     })
 }
 
-fn judge(tick: &mut Context<'_>, fleet: &Fleet<'_>, suspect: Suspect<'_>, hosts: usize) {
-    let Suspect { host, node, reason, swallowed } = suspect;
-    let node = node.map(|index| &fleet.nodes[index]);
-    if tick.memory.quarantines.contains_key(&host.name)
-        || node.is_some_and(|node| node.must_go == Some(Reason::Retired))
-    {
-        return;
+impl Review<'_> {
+    fn judge(&mut self, Suspect { host, reason, swallowed, .. }: Suspect<'_>, node: Option<&Node<'_>>, ceiling: usize) {
+        let (tick, settings) = (self.tick, &self.tick.config.black_hole);
+        let evidence = Name::from(reason.to_string());
+        let spared = if node.is_none() && !settings.close_static_hosts {
+            "it is static, and black_hole.close_static_hosts is off"
+        } else if self.memory.quarantines.len() >= ceiling {
+            "black_hole.max_share is reached"
+        } else {
+            let instance = node.map(|node| node.id().clone());
+            let quarantine =
+                Quarantine { since: tick.now(), instance: instance.clone(), evidence, swallowed: swallowed.clone() };
+            self.memory.quarantines.insert(host.name.clone(), quarantine);
+            return self.decided.act(Action::Quarantine { host: host.name.clone(), instance, swallowed }, reason);
+        };
+        self.decided.alert(Reason::HostSuspect { host: host.name.clone(), evidence, spared: spared.into() });
     }
-    if let Some(node) = node {
-        pools::note_failure(tick, node, TroubleKind::Jobs);
-    }
-    let settings = &tick.config.black_hole;
-    let ceiling = ((hosts as f64 * settings.max_share) as usize).max(1);
-    let evidence = Name::from(reason.to_string());
-    let spared = if node.is_none() && !settings.close_static_hosts {
-        "it is static, and black_hole.close_static_hosts is off"
-    } else if tick.memory.quarantines.len() >= ceiling {
-        "black_hole.max_share is reached"
-    } else {
+
+    /// Carries on or ends a quarantine of an earlier tick. True if it ends it.
+    fn follow_up(&mut self, host: &Host, node: Option<&Node<'_>>) -> bool {
+        let (tick, now) = (self.tick, self.tick.now());
         let instance = node.map(|node| node.id().clone());
-        let quarantine =
-            Quarantine { since: tick.now(), instance: instance.clone(), evidence, swallowed: swallowed.clone() };
-        tick.memory.quarantines.insert(host.name.clone(), quarantine);
-        return tick.act(Action::Quarantine { host: host.name.clone(), instance, swallowed }, reason);
-    };
-    tick.alert(Reason::HostSuspect { host: host.name.clone(), evidence, spared: spared.into() });
-}
+        // Without the state, the tag tells of a node's quarantine, and being closed of a static host's.
+        let marked = match node {
+            Some(node) => node.instance.tags.quarantined,
+            None => (host.gate != Gate::Open && host.instance.is_none()).then_some(now),
+        };
+        let known = self.memory.quarantines.remove(&host.name);
+        let found = |since| Quarantine {
+            since,
+            instance: instance.clone(),
+            evidence: "it was found in quarantine".into(),
+            swallowed: Vec::new(),
+        };
+        let Some(mut quarantine) = known.or(marked.map(found)) else { return false };
+        quarantine.since = quarantine.since.min(now);
 
-/// Carries on or ends a quarantine of an earlier tick. True if it ends it.
-fn follow_up(tick: &mut Context<'_>, host: &Host, node: Option<&Node<'_>>) -> bool {
-    let now = tick.now();
-    let instance = node.map(|node| node.id().clone());
-    // Without the state, the tag tells of a node's quarantine, and being closed of a static host's.
-    let marked = match node {
-        Some(node) => node.instance.tags.quarantined,
-        None => (host.gate != Gate::Open && host.instance.is_none()).then_some(now),
-    };
-    let known = tick.memory.quarantines.remove(&host.name);
-    let found = |since| Quarantine {
-        since,
-        instance: instance.clone(),
-        evidence: "it was found in quarantine".into(),
-        swallowed: Vec::new(),
-    };
-    let Some(mut quarantine) = known.or(marked.map(found)) else { return false };
-    quarantine.since = quarantine.since.min(now);
-
-    let request = tick.request(|kind| matches!(kind, OperatorAction::Release { host: name } if *name == host.name));
-    let settings = &tick.config.black_hole;
-    let over = node.is_none()
-        && (!settings.close_static_hosts
-            || tick.snapshot.goal == Goal::Empty
-            || tick.timers.passed(quarantine.since + settings.keep_for));
-    let requested = request
-        .filter(|request| tick.came_since(request, quarantine.since))
-        .map(|request| Reason::Released { by: request.signature() });
-    if let Some(reason) = requested.or(over.then_some(Reason::QuarantineOver)) {
-        tick.memory.tallies.remove(&host.name);
-        tick.act(Action::Release { host: host.name.clone(), instance }, reason);
-        return true;
+        let request = tick.request(|kind| matches!(kind, OperatorAction::Release { host: name } if *name == host.name));
+        let settings = &tick.config.black_hole;
+        let over = node.is_none()
+            && (!settings.close_static_hosts
+                || tick.snapshot.goal == Goal::Empty
+                || tick.timers.passed(quarantine.since + settings.keep_for));
+        let requested = request
+            .filter(|request| tick.came_since(request, quarantine.since))
+            .map(|request| Reason::Released { by: request.signature() });
+        if let Some(reason) = requested.or(over.then_some(Reason::QuarantineOver)) {
+            self.memory.tallies.remove(&host.name);
+            self.decided.act(Action::Release { host: host.name.clone(), instance }, reason);
+            return true;
+        }
+        if host.gate != Gate::Closed || marked.is_none() {
+            let until = quarantine.since + settings.keep_for;
+            let action =
+                Action::Quarantine { host: host.name.clone(), instance, swallowed: quarantine.swallowed.clone() };
+            self.decided.act(action, Reason::Quarantined { until });
+        }
+        self.memory.quarantines.insert(host.name.clone(), quarantine);
+        false
     }
-    if host.gate != Gate::Closed || marked.is_none() {
-        let until = quarantine.since + settings.keep_for;
-        let action = Action::Quarantine { host: host.name.clone(), instance, swallowed: quarantine.swallowed.clone() };
-        tick.act(action, Reason::Quarantined { until });
-    }
-    tick.memory.quarantines.insert(host.name.clone(), quarantine);
-    false
 }

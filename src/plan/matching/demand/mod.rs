@@ -11,24 +11,22 @@ mod ways;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use self::placing::SearchPosition;
+use self::wanting::Wanting;
+use self::ways::Kind;
 use super::fit::Fitter;
-use super::kinds::Kinds;
 use super::limits::Ledger;
-use super::stalls;
-use super::supply::{Claims, Supply};
+use super::outcome::Outcome;
+use super::stalls::Queue;
+use super::supply::Supply;
 use crate::config::Config;
 use crate::model::{
-    Action, Ask, Cause, Eligibility, JobId, Name, Offer, OwnerId, Reason, ResourceId, Snapshot, Verdicts,
+    Action, Ask, Eligibility, JobId, MatchingMemory, Name, Offer, OwnerId, Reason, ResourceId, Snapshot, Verdicts,
 };
-use crate::plan::context::{Context, Timers};
-use crate::plan::cost_policy::CostPolicy;
-use crate::plan::health::black_holes;
-use crate::plan::inventory::fleet::Fleet;
-use crate::plan::scale_up::packing::Item;
-use crate::plan::scale_up::{caps, offerings};
-use placing::SearchPosition;
-use wanting::Wanting;
-use ways::Kind;
+use crate::plan::decisions::Decisions;
+use crate::plan::inventory::Fleet;
+use crate::plan::offerings::Offerings;
+use crate::plan::tick::{Tick, Timers};
 
 /// What is left for new nodes to serve.
 #[derive(Default)]
@@ -45,9 +43,19 @@ pub struct Demand {
     pub multi_host_jobs: Vec<MultiHostJob>,
     /// The queue and user that each flow stands for. Room under a cap is shared among flows.
     pub flows: Vec<(Name, Name)>,
-    pub claims: Claims,
-    /// The new nodes that cannot take the jobs that claim them, as indices into the fleet's nodes.
-    pub unfit_nodes: Vec<usize>,
+    /// For the tasks that are not among these.
+    pub outcome: Outcome,
+}
+
+/// A distinct request.
+#[derive(Debug, Clone)]
+pub struct Item {
+    /// In each dimension, slots first.
+    pub size: Vec<f64>,
+    /// How many one node of each shape takes; 0 where it does not fit.
+    pub most: Vec<u32>,
+    /// It shares a node with nothing.
+    pub alone: bool,
 }
 
 /// One-host tasks of one job.
@@ -102,29 +110,20 @@ struct Unplaced {
 
 /// Free room is given out first, because a job that can start now uses up its limits before an
 /// earlier one that has to wait for a node.
-pub fn assess(
-    tick: &mut Context<'_>,
-    fleet: &Fleet<'_>,
-    shape_offers: &[Offer],
-    cost_policy: &CostPolicy<'_>,
-) -> Demand {
-    if tick.cluster().waiting.is_empty() {
-        tick.memory.stalls.clear();
-        return Demand::default();
-    }
-    let kinds = Kinds::of(tick.cluster(), shape_offers);
-    let stalled = stalls::in_force(tick, fleet, &kinds);
-    let failing = black_holes::failing_arrays(tick.memory);
-    let mut matcher = Matcher::new(tick, fleet, shape_offers);
-    cost_policy.guard(tick, fleet, shape_offers, &mut matcher.supply);
-    let parts = matcher.parts(|job| stalled.cause(&kinds, job));
+pub fn assess<'a>(
+    fleet: &'a Fleet<'a>,
+    queue: &Queue<'a>,
+    supply: Supply<'a>,
+    offerings: &Offerings<'a>,
+    memory: &'a MatchingMemory,
+) -> (Demand, Decisions) {
+    let (tick, Queue { kinds, shape_offers, .. }) = (offerings.tick, queue);
+    let mut matcher = Matcher::new(tick, fleet, shape_offers, supply, &memory.eligibility);
+    let parts = matcher.parts(|job| queue.refusal(job));
     let mut unplaced = Vec::new();
     let mut numbers = FxHashMap::default();
     for (index, job) in tick.cluster().waiting.iter().enumerate() {
-        let refusal = job.block().map(Cause::from).or_else(|| {
-            stalled.cause(&kinds, job).or_else(|| failing.get(&job.id).map(|&failed| Cause::OnlyFails { failed }))
-        });
-        let refusal = refusal.or_else(|| {
+        let refusal = queue.refusal(job).or_else(|| {
             let whole =
                 (!parts.obstacles.is_empty()).then(|| tick.cluster().terms_of(job.request).part_of).flatten()?;
             parts.obstacles.get(&whole).cloned()
@@ -134,13 +133,14 @@ pub fn assess(
             continue;
         }
         let kind = *numbers.entry(kinds.key(job)).or_insert_with(|| {
+            let request = kinds.request(job);
             matcher.kinds.push(Kind::new(
                 tick.snapshot,
                 tick.config,
                 &matcher.fitter,
                 shape_offers,
                 job.owner,
-                kinds.request(job),
+                request,
             ));
             matcher.kinds.last_mut().into_iter().for_each(|kind| parts.narrow(job.request, kind));
             matcher.kinds.len() - 1
@@ -148,27 +148,27 @@ pub fn assess(
         let tasks = matcher.place(index, kind);
         unplaced.extend((tasks > 0).then_some(Unplaced { job: index as u32, kind: kind as u32, tasks }));
     }
-    let unfit_nodes = matcher.wait_for_unfit_nodes(&mut unplaced, &tick.memory.nodes);
+    let unfit_nodes = matcher.wait_for_unfit_nodes(&mut unplaced, memory);
     // For the same reason, a job that has to wait for a full pool comes after those that need not.
-    let in_reach = shapes_in_reach(tick, fleet);
+    let in_reach = shapes_in_reach(offerings, fleet);
     let stuck: Vec<bool> = matcher.kinds.iter().map(|kind| !kind.fits_any(&in_reach)).collect();
     for turn in [false, true] {
         unplaced.iter().filter(|it| stuck[it.kind as usize] == turn).for_each(|&tasks| matcher.want(tasks));
     }
-    let demand = Demand { unfit_nodes, ..matcher.sum_up() };
-    let Matcher { verdicts, deferred, .. } = matcher;
-    tick.plan.verdicts = verdicts;
-    if !deferred.is_empty() {
-        tick.act(Action::Nudge { jobs: deferred }, Reason::RoomForDeferred);
+    let (demand, mut decided) = (matcher.sum_up(), Decisions::default());
+    let Matcher { verdicts, deferred, supply: Supply { claims, .. }, .. } = matcher;
+    if !deferred.is_empty() && tick.runs_the_cluster() {
+        decided.act(Action::Nudge { jobs: deferred }, Reason::RoomForDeferred);
     }
-    demand
+    (Demand { outcome: Outcome { verdicts, claims, unfit_nodes }, ..demand }, decided)
 }
 
 /// For each shape, whether its pool has nodes coming or may launch some.
-fn shapes_in_reach(tick: &Context<'_>, fleet: &Fleet<'_>) -> Vec<bool> {
+fn shapes_in_reach(offerings: &Offerings<'_>, fleet: &Fleet<'_>) -> Vec<bool> {
+    let tick = offerings.tick;
     let may_grow = |pool: &Name| {
-        let has_room = tick.config.pool(pool).is_some_and(|it| caps::nodes_in(fleet, pool) < it.max_nodes);
-        (has_room && offerings::launch_block(tick, pool).is_none())
+        let has_room = tick.config.pool(pool).is_some_and(|it| fleet.size_of(pool) < it.max_nodes);
+        (has_room && offerings.launch_block(pool).is_none())
             || fleet.unlisted.iter().any(|order| order.pool == *pool)
             || fleet.nodes.iter().any(|node| node.in_pool(pool) && node.is_booting())
     };
@@ -196,7 +196,13 @@ struct Matcher<'a> {
 }
 
 impl<'a> Matcher<'a> {
-    fn new<'t: 'a>(tick: &'a Context<'t>, fleet: &'a Fleet<'a>, shape_offers: &'a [Offer]) -> Self {
+    fn new(
+        tick: &'a Tick<'a>,
+        fleet: &'a Fleet<'a>,
+        shape_offers: &'a [Offer],
+        supply: Supply<'a>,
+        eligibility: &'a Eligibility,
+    ) -> Self {
         let cluster = tick.cluster();
         let mut under_way = FxHashMap::default();
         for run in cluster.running.iter().filter(|run| run.task.is_some()) {
@@ -205,13 +211,13 @@ impl<'a> Matcher<'a> {
         Self {
             snapshot: tick.snapshot,
             config: tick.config,
-            eligibility: &tick.memory.eligibility,
+            eligibility,
             timers: &tick.timers,
             fleet,
             shape_offers,
             fitter: Fitter::new(cluster, tick.now()),
             ledger: Ledger::new(cluster),
-            supply: Supply::of(tick, fleet),
+            supply,
             kinds: Vec::new(),
             positions: FxHashMap::default(),
             under_way,

@@ -7,7 +7,8 @@ use super::{Matcher, MultiHostJob};
 use crate::model::{Cause, Job};
 use crate::plan::matching::fit::Need;
 use crate::plan::matching::limits::Allowance;
-use crate::plan::matching::supply::{Claim, Search};
+use crate::plan::matching::outcome::Claim;
+use crate::plan::matching::supply::Search;
 
 /// How far one owner's jobs of one kind have searched the hosts.
 #[derive(Default)]

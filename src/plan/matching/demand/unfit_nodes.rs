@@ -2,12 +2,10 @@
 //! the boot has left them in load alarm. Another of the same type would be no different, so the jobs
 //! wait for these, and `stalls` decides when they have waited long enough.
 
-use rustc_hash::FxHashMap;
-
 use super::{Matcher, Unplaced};
-use crate::model::{Cause, Host, InstanceId, Misfit, NodeMemory, QueueState, Stage, Time};
+use crate::model::{Cause, Host, MatchingMemory, Misfit, QueueState, Stage, Time};
 use crate::plan::matching::fit::Candidate;
-use crate::plan::matching::supply::Claim;
+use crate::plan::matching::outcome::Claim;
 
 const ROUNDING: f64 = 1e-9;
 
@@ -24,11 +22,7 @@ struct NewNode<'a> {
 
 impl<'a> Matcher<'a> {
     /// Takes out of `unplaced` the tasks that such nodes should have taken, and returns those nodes.
-    pub(super) fn wait_for_unfit_nodes(
-        &mut self,
-        unplaced: &mut [Unplaced],
-        memory: &FxHashMap<InstanceId, NodeMemory>,
-    ) -> Vec<usize> {
+    pub(super) fn wait_for_unfit_nodes(&mut self, unplaced: &mut [Unplaced], memory: &MatchingMemory) -> Vec<usize> {
         if unplaced.is_empty() {
             return Vec::new();
         }
@@ -51,7 +45,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// The newest first.
-    fn new_nodes(&self, memory: &FxHashMap<InstanceId, NodeMemory>) -> Vec<NewNode<'a>> {
+    fn new_nodes(&self, memory: &MatchingMemory) -> Vec<NewNode<'a>> {
         let fleet = self.fleet;
         let idle = fleet.nodes.iter().enumerate().rev().filter(|(index, node)| {
             node.stage == Stage::Ready
@@ -59,7 +53,7 @@ impl<'a> Matcher<'a> {
                 && !node.busy
                 && self.supply.claims.of(*index).is_none()
         });
-        let new = idle.filter(|(_, node)| memory.get(node.id()).is_some_and(|memory| memory.untried));
+        let new = idle.filter(|(_, node)| memory.nodes.is(node.id(), |wait| wait.untried));
         new.filter_map(|(index, node)| {
             let host = node.host.filter(|host| !fleet.host_use.saw_exit(host) && node.has_present_fingerprint())?;
             Some(NewNode { index, host, shape: node.shape?, launched: node.instance.launched, left: 1.0 })

@@ -7,12 +7,11 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::ways::{Kind, Way};
-use super::{Choice, Demand, Matcher, MultiHostJob, Unplaced, Want};
+use super::{Choice, Demand, Item, Matcher, MultiHostJob, Unplaced, Want};
 use crate::model::{Allocation, Ask, Cause, Charge, Job, Name, Offer, ResourceId, Stock, Time, UNLIMITED};
 use crate::plan::matching::eligibility;
 use crate::plan::matching::fit::Candidate;
 use crate::plan::matching::limits::{Spot, Usage};
-use crate::plan::scale_up::packing::Item;
 
 /// A figure for each shape.
 type ByShape = SmallVec<[u32; 8]>;
@@ -201,7 +200,7 @@ impl<'a> Matcher<'a> {
             wants,
             multi_host_jobs: self.give_multi_host_jobs_what_is_left(multi_host_jobs),
             flows: flows.into_iter().map(|(queue, user)| (queue.clone(), user.clone())).collect(),
-            claims: take(&mut self.supply.claims),
+
             ..Demand::default()
         };
         measure(items, self.shape_offers, &mut demand);

@@ -8,7 +8,7 @@ use smol_str::format_smolstr;
 use super::memory;
 use crate::config::Config;
 use crate::model::{Ask, Cause, Gate, Host, Layout, Misfit, Offer, Owner, OwnerId, Request, Snapshot, Spread, Terms};
-use crate::plan::inventory::fleet::Fleet;
+use crate::plan::inventory::Fleet;
 use crate::plan::matching::fit::{Candidate, Fitter, Need, Placement, nearness, step_of};
 use crate::plan::matching::limits::Usage;
 

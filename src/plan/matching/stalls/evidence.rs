@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{is_held_by_scheduler, record};
-use crate::model::{Action, Cause, Cluster, Job, JobId, Name, Reason, Stage};
-use crate::plan::context::Context;
-use crate::plan::inventory::fleet::{Fleet, Node};
-use crate::plan::matching::demand::Demand;
+use crate::model::{Action, Block, Cause, Cluster, Job, JobId, MatchingMemory, Name, Reason, Stage, Step, Verdicts};
+use crate::plan::inventory::{Fleet, Node};
 use crate::plan::matching::eligibility;
+use crate::plan::matching::outcome::Outcome;
+use crate::plan::tick::Tick;
 
 /// Once can be chance: a more urgent job may arrive just as the node joins.
 const TIMES_PASSED_OVER: u32 = 2;
@@ -31,6 +30,11 @@ pub fn find_waiting(cluster: &Cluster, ids: impl Iterator<Item = JobId>) -> FxHa
     found
 }
 
+/// The scheduler may take back such a reason as soon as the node that led to it has gone.
+pub fn is_held_by_scheduler(job: &Job) -> bool {
+    matches!(job.block(), Some(Block::Other(_)))
+}
+
 fn has_work(fleet: &Fleet<'_>, node: &Node<'_>) -> bool {
     node.busy || node.host.is_some_and(|host| fleet.host_use.saw_exit(host))
 }
@@ -44,14 +48,14 @@ fn works_for(cluster: &Cluster, fleet: &Fleet<'_>, node: &Node<'_>, user: &Name)
 
 /// A new node was free for a job, and the scheduler gave a small part of it to another user instead.
 /// In a stream of small jobs, the waiting one would get new node after new node.
-pub fn note_jobs_passed_over(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
+pub fn jobs_passed_over(tick: &Tick<'_>, fleet: &Fleet<'_>, memory: &mut MatchingMemory) -> Vec<(JobId, Option<Name>)> {
     let cluster = tick.cluster();
     let half_empty = |node: &Node<'_>| {
         node.host.is_some_and(|host| f64::from(fleet.host_use.used_slots(host)) * 2.0 <= host.offer.slots().total)
     };
     let taken = fleet.nodes.iter().filter(|node| node.busy).filter_map(|node| {
-        let memory = tick.memory.nodes.get(node.id()).filter(|memory| memory.untried)?;
-        Some((memory.awaited_by.filter(|_| half_empty(node))?, node))
+        let wait = memory.nodes.get(node.id()).filter(|wait| wait.untried)?;
+        Some((wait.awaited_by.filter(|_| half_empty(node))?, node))
     });
     let taken = taken.collect_vec();
     let jobs = find_waiting(cluster, taken.iter().map(|(job, _)| *job));
@@ -61,34 +65,32 @@ pub fn note_jobs_passed_over(tick: &mut Context<'_>, fleet: &Fleet<'_>) {
     });
     let mut stalled = Vec::new();
     for job in passed_over.map(|(job, _)| job).unique() {
-        let times = tick.memory.launched_for.entry(job).or_default();
+        let times = memory.launched_for.entry(job).or_default();
         *times += 1;
         stalled.extend((*times >= TIMES_PASSED_OVER).then_some((job, None)));
     }
-    record(tick, stalled);
-}
-
-/// Comes after the nodes' steps, because it looks at which are removed.
-pub fn watch(tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &Demand) {
-    let mut stalled = beside_idle_nodes(tick, fleet, demand);
-    stalled.extend(held_back_until_their_nodes_go(tick).into_iter().map(|job| (job, None)));
-    record(tick, stalled);
-    remember_jobs_launched_for(tick);
+    stalled
 }
 
 /// The jobs beside which a node has been idle for `start_timeout`, each with the reservation on that node.
-fn beside_idle_nodes(tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &Demand) -> Vec<(JobId, Option<Name>)> {
+pub fn beside_idle_nodes(
+    tick: &Tick<'_>,
+    fleet: &Fleet<'_>,
+    outcome: &Outcome,
+    memory: &mut MatchingMemory,
+) -> Vec<(JobId, Option<Name>)> {
     let (cluster, timeout) = (tick.cluster(), tick.config.scale_up.start_timeout);
     let mut overdue = Vec::new();
     for (index, node) in fleet.nodes.iter().enumerate() {
-        let Some(memory) = tick.memory.nodes.get_mut(node.id()) else { continue };
         let works = has_work(fleet, node);
-        memory.untried = node.is_booting() || (memory.untried && !works);
-        let claim = demand.claims.of(index).filter(|claim| claim.ready && node.stage == Stage::Ready && !works);
-        memory.awaited_by = claim.map(|claim| claim.job);
-        // Time in which the scheduler did not answer says nothing about the job.
-        memory.awaited_since.take_if(|since| tick.memory.last_failed_read.is_some_and(|failed| failed >= *since));
-        let since = tick.timers.track(&mut memory.awaited_since, claim.is_some());
+        let claim = outcome.claims.of(index).filter(|claim| claim.ready && node.stage == Stage::Ready && !works);
+        let since = memory.nodes.update(node.id(), |wait| {
+            wait.untried = node.is_booting() || (wait.untried && !works);
+            wait.awaited_by = claim.map(|claim| claim.job);
+            // Time in which the scheduler did not answer says nothing about the job.
+            wait.awaited_since.take_if(|since| tick.last_failed_read.is_some_and(|failed| failed >= *since));
+            tick.timers.track(&mut wait.awaited_since, claim.is_some())
+        });
         if since.is_some_and(|since| tick.timers.passed(since + timeout)) {
             overdue.extend(claim.map(|claim| (index, claim.job)));
         }
@@ -98,19 +100,18 @@ fn beside_idle_nodes(tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &Demand)
     let mut stalled = Vec::new();
     for (index, job) in overdue.into_iter().filter_map(|(index, id)| Some((index, *jobs.get(&id)?))) {
         // The node may have been waiting for other jobs before this one came.
-        if !tick.timers.passed(eligibility::since(&tick.memory.eligibility, job, tick.now()) + timeout) {
+        if !tick.timers.passed(eligibility::since(&memory.eligibility, job, tick.now()) + timeout) {
             continue;
         }
         let node = &fleet.nodes[index];
-        let memory = tick.memory.nodes.entry(node.id().clone()).or_default();
-        (memory.awaited_since, memory.untried) = (None, false);
+        memory.nodes.update(node.id(), |wait| (wait.awaited_since, wait.untried) = (None, false));
         let does_better = |other: &Node<'_>| {
             other.shape == node.shape
                 && other.instance.launched >= node.instance.launched
                 && works_for(cluster, fleet, other, &cluster[job.owner].user)
         };
         // One odd node among good ones is no fault of the job's.
-        if demand.unfit_nodes.contains(&index) && fleet.nodes.iter().any(does_better) {
+        if outcome.unfit_nodes.contains(&index) && fleet.nodes.iter().any(does_better) {
             tick.timers.stay_awake();
             continue;
         }
@@ -122,24 +123,22 @@ fn beside_idle_nodes(tick: &mut Context<'_>, fleet: &Fleet<'_>, demand: &Demand)
 
 /// Some limits show only while there is a node to try the job on. Once that node has gone unused, the
 /// job looks as if it only lacked one again.
-fn held_back_until_their_nodes_go(tick: &Context<'_>) -> Vec<JobId> {
-    let wastes_a_node = tick.plan.actions.iter().any(|step| match (&step.action, &step.reason) {
-        (Action::Remove(removal), Reason::Idle { .. }) => {
-            tick.memory.nodes.get(&removal.instance).is_some_and(|node| node.untried)
-        }
+pub fn held_back_until_their_nodes_go(tick: &Tick<'_>, steps: &[Step], memory: &MatchingMemory) -> Vec<JobId> {
+    let wastes_a_node = steps.iter().any(|step| match (&step.action, &step.reason) {
+        (Action::Remove(removal), Reason::Idle { .. }) => memory.nodes.is(&removal.instance, |node| node.untried),
         _ => false,
     });
-    let ids = tick.memory.launched_for.keys().copied().filter(|_| wastes_a_node);
+    let ids = memory.launched_for.keys().copied().filter(|_| wastes_a_node);
     let jobs = find_waiting(tick.cluster(), ids).into_values();
     jobs.filter(|job| is_held_by_scheduler(job)).map(|job| job.id).sorted().collect()
 }
 
 /// One job speaks for all of its owner's that ask for the same.
-fn remember_jobs_launched_for(tick: &mut Context<'_>) {
-    let (cluster, verdicts) = (tick.cluster(), &tick.plan.verdicts);
-    let known = std::mem::take(&mut tick.memory.launched_for);
+pub fn remember_jobs_launched_for(tick: &Tick<'_>, verdicts: &Verdicts, memory: &mut MatchingMemory) {
+    let cluster = tick.cluster();
+    let known = std::mem::take(&mut memory.launched_for);
     let waiting = find_waiting(cluster, known.keys().copied());
-    let stalled_now = |id: &JobId| tick.memory.stalls.iter().any(|it| it.job == *id && it.since == tick.snapshot.now);
+    let stalled_now = |id: &JobId| memory.stalls.iter().any(|it| it.job == *id && it.since == tick.snapshot.now);
     let still_wanted = |id: &JobId| {
         waiting.get(id).is_some_and(|job| job.block().is_none() || is_held_by_scheduler(job)) && !stalled_now(id)
     };
@@ -151,5 +150,5 @@ fn remember_jobs_launched_for(tick: &mut Context<'_>) {
             jobs.entry(job.id).or_default();
         }
     }
-    tick.memory.launched_for = jobs;
+    memory.launched_for = jobs;
 }

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::audience::Audience;
 use super::queue_variants::QueueVariants;
 use crate::model::{Cause, Cluster, Job, Name, RunState, Time};
-use crate::plan::context::Context;
 use crate::plan::matching::eligibility;
+use crate::plan::query::Planned;
 
 /// What becomes of a waiting task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -98,13 +98,13 @@ impl Tally {
         }
     }
 
-    fn count(&mut self, tick: &Context<'_>, job: &Job, tasks: u32, cause: &Cause) {
+    fn count(&mut self, tick: Planned<'_>, job: &Job, tasks: u32, cause: &Cause) {
         let cluster = tick.cluster();
         let on_hold = matches!(cause, Cause::Held | Cause::Dependency | Cause::JobError);
         self.waiting += if on_hold { 0 } else { tasks.into() };
         self.eligible += if cause.is_eligible() { tasks.into() } else { 0 };
         if *cause == Cause::FitsNow {
-            let since = eligibility::since(&tick.memory.eligibility, job, tick.now());
+            let since = eligibility::since(&tick.memory.matching.eligibility, job, tick.now());
             self.oldest_fitting = Some(self.oldest_fitting.map_or(since, |oldest| oldest.min(since)));
         }
         let load = match Outlook::of(cause) {
@@ -130,7 +130,7 @@ pub struct Backlog<'a> {
 }
 
 impl<'a> Backlog<'a> {
-    pub fn of(tick: &Context<'a>, audience: &Audience, queue_variants: &QueueVariants<'_>) -> Self {
+    pub fn of(tick: Planned<'a>, audience: &Audience, queue_variants: &QueueVariants<'_>) -> Self {
         let cluster = tick.cluster();
         let mut backlog = Self { tallies: BTreeMap::new(), running_by_group: FxHashMap::default() };
         for run in cluster.running.iter().filter(|run| run.state == RunState::Running) {

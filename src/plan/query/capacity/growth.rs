@@ -7,24 +7,18 @@ use rustc_hash::FxHashSet;
 use smol_str::format_smolstr;
 
 use super::queue_variants::Probe;
-use super::room::{Filled, limit_of};
+use super::room::{Coming, Filled, limit_of};
 use super::waits::Wait;
 use crate::model::{Action, Cause, Gate, Host, Name, Offer, Order, OwnerId, Span};
-use crate::plan::context::Context;
 use crate::plan::health::pools;
-use crate::plan::inventory::fleet::{Booting, Fleet};
+use crate::plan::inventory::{Booting, Fleet};
 use crate::plan::matching::fit::{Candidate, Fitter};
 use crate::plan::matching::limits::{Ledger, Spot, Usage};
-use crate::plan::scale_up::caps::Caps;
-use crate::plan::scale_up::offerings::{self, Offering, Wanted};
+use crate::plan::offerings::caps::Caps;
+use crate::plan::offerings::{Offering, Offerings, Wanted};
+use crate::plan::query::Planned;
 
-/// A node that boots or that this tick launches, as the host that it will be.
-pub struct Coming {
-    pub host: Host,
-    pub wait: Wait,
-}
-
-pub fn coming_hosts(tick: &Context<'_>, fleet: &Fleet<'_>, shape_offers: &[Offer]) -> Vec<Coming> {
+pub fn coming_hosts(tick: Planned<'_>, fleet: &Fleet<'_>, shape_offers: &[Offer]) -> Vec<Coming> {
     let ordered = launches(tick).filter_map(|order| Booting::ordered(tick.snapshot, order));
     let booting = fleet.booting(tick.snapshot).chain(ordered);
     let each = booting.flat_map(|it| std::iter::repeat_n((it.shape, tick.now() - it.launched), it.nodes as usize));
@@ -44,7 +38,7 @@ pub fn coming_hosts(tick: &Context<'_>, fleet: &Fleet<'_>, shape_offers: &[Offer
     each.enumerate().map(coming).collect()
 }
 
-fn launches<'t>(tick: &'t Context<'_>) -> impl Iterator<Item = &'t Order> {
+fn launches(tick: Planned<'_>) -> impl Iterator<Item = &Order> {
     tick.plan
         .actions
         .iter()
@@ -52,16 +46,16 @@ fn launches<'t>(tick: &'t Context<'_>) -> impl Iterator<Item = &'t Order> {
 }
 
 /// What is left of the boot of a node of this age. One that is late is still expected any moment.
-fn boot(tick: &Context<'_>, shape: usize, age: Span) -> Wait {
+fn boot(tick: Planned<'_>, shape: usize, age: Span) -> Wait {
     let pool = &tick.snapshot.shapes[shape].pool;
-    let expected = pools::boot_time(tick.memory, pool).less(age).max(Span::seconds(1));
+    let expected = pools::boot_time(&tick.memory.health, pool).less(age).max(Span::seconds(1));
     let timeout = tick.config.pool(pool).map_or(Span::ZERO, |pool| pool.boot_timeout.less(age));
     Wait { expected, worst: Some(timeout.max(expected)) }
 }
 
 pub struct Growth<'a> {
-    tick: &'a Context<'a>,
-    shape_offers: &'a [Offer],
+    tick: Planned<'a>,
+    pub shape_offers: &'a [Offer],
     caps: Caps<'a>,
     /// For each shape.
     offerings: Vec<Result<Offering, Cause>>,
@@ -86,8 +80,8 @@ impl Lot {
 
 impl<'a> Growth<'a> {
     /// After this tick's own launches.
-    pub fn new(tick: &'a Context<'a>, fleet: &Fleet<'_>, shape_offers: &'a [Offer]) -> Self {
-        let (snapshot, mut caps) = (tick.snapshot, Caps::of(tick, fleet).without_pace());
+    pub fn new(tick: Planned<'a>, fleet: &Fleet<'_>, offerings: &Offerings<'a>, shape_offers: &'a [Offer]) -> Self {
+        let (snapshot, mut caps) = (tick.snapshot, Caps::of(offerings, fleet).without_pace());
         for order in launches(tick) {
             let Some(shape) = snapshot.shape_index(&order.pool, &order.instance_type) else { continue };
             let zone = snapshot.catalogue.zone_of(order.subnet.as_ref());
@@ -95,7 +89,7 @@ impl<'a> Growth<'a> {
             let offering = Offering { shape, subnet: None, market: order.market, price, cost: 0.0 };
             caps.take(&[(offering, order.count.into())]);
         }
-        let offerings = (0..shape_offers.len()).map(|shape| offerings::best(tick, shape, Wanted::default())).collect();
+        let offerings = (0..shape_offers.len()).map(|shape| offerings.best(shape, Wanted::default())).collect();
         let queue_instances = fleet.statics.iter().flat_map(|host| &host.offer.queue_instances);
         Self {
             tick,

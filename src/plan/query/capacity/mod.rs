@@ -15,12 +15,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use self::audience::Audience;
+use self::survey::Survey;
+use super::Planned;
 use crate::config::{CapacitySettings, Config, Publish};
 use crate::model::{Cause, Memory, Misfit, Name, Reason, Snapshot, Span, Time, told};
-use crate::plan::context::Context;
-use crate::plan::inventory::{calibration, fleet};
-use audience::Audience;
-use survey::Survey;
+use crate::plan::offerings::Offerings;
+use crate::plan::tick::Tick;
+use crate::plan::{inventory, operator};
 
 #[derive(Debug, Clone)]
 pub struct Question {
@@ -174,13 +176,16 @@ pub fn capacity(
         return Err(Unanswerable::Doubtful(doubt.clone().into()));
     }
     snapshot.cluster.reservations.append(&mut snapshot.cluster.membership.promises);
-    let shape_offers = calibration::shape_offers(&snapshot, &memory);
-    let mut tick = Context::new(config, &snapshot, &mut memory);
-    let fleet = fleet::survey(&mut tick);
-    tick.plan = plan;
-    let coming = growth::coming_hosts(&tick, &fleet, &shape_offers);
+    let tick = Tick::begin(config, &snapshot, &mut memory);
+    let (fleet, _) = inventory::survey(&tick, memory.installation.as_ref(), &mut memory.inventory);
+    let stability = operator::stability(&tick, &fleet, &mut memory.operator);
+    let offerings = Offerings::new(&tick, &fleet, &memory.health, stability, plan.spend);
+    let planned = Planned { config, snapshot: &snapshot, memory: &memory, plan: &plan };
+    let shape_offers = planned.shape_offers();
+    let coming = growth::coming_hosts(planned, &fleet, &shape_offers);
+    let growth = growth::Growth::new(planned, &fleet, &offerings, &shape_offers);
     let shared_limits = room::without_personal_caps(&snapshot.cluster.limits);
-    let survey = Survey::new(&tick, &fleet, &shape_offers, &coming, &shared_limits, &audience, question);
+    let survey = Survey::new(planned, &fleet, growth, &coming, &shared_limits, &audience, question);
 
     let queues = audience.queues.iter().filter(|_| question.group.is_none());
     Ok(Capacity {

@@ -3,15 +3,21 @@
 use rustc_hash::FxHashMap;
 
 use super::backlog::Outlook;
-use super::growth::Coming;
 use super::queue_variants::{Probe, QueueVariants};
 use super::waits::Wait;
-use crate::model::{Cause, Cluster, Facet, Gate, JobId, Limit, LimitSet, Name, OwnerId, Span, Stage};
-use crate::plan::context::Context;
-use crate::plan::inventory::fleet::Fleet;
+use crate::model::{Cause, Cluster, Facet, Gate, Host, JobId, Limit, LimitSet, Name, OwnerId, Span, Stage};
+use crate::plan::inventory::Fleet;
 use crate::plan::matching::fit::{Fitter, Need};
 use crate::plan::matching::limits::{Ledger, Usage};
-use crate::plan::matching::supply::{Bin, Claims, Search, Supply};
+use crate::plan::matching::supply::{Bin, Search};
+use crate::plan::matching::{Claims, Supply};
+use crate::plan::query::Planned;
+
+/// A node that boots or that this tick launches, as the host that it will be.
+pub struct Coming {
+    pub host: Host,
+    pub wait: Wait,
+}
 
 pub struct Room<'a> {
     cluster: &'a Cluster,
@@ -55,7 +61,7 @@ pub fn limit_of(cause: Option<Cause>) -> Option<Name> {
 
 impl<'a> Room<'a> {
     pub fn new(
-        tick: &Context<'a>,
+        tick: Planned<'a>,
         fleet: &'a Fleet<'a>,
         coming: &'a [Coming],
         limits: &'a [LimitSet],
@@ -65,11 +71,11 @@ impl<'a> Room<'a> {
         let reopening = Wait { expected: tick.config.interval, worst: Some(tick.config.interval * 2) };
         let statics = fleet.statics.iter().filter(|host| host.reachable && host.gate == Gate::Open);
         let nodes = fleet.nodes.iter().filter(|node| node.is_usable());
-        let nodes = nodes.filter(|node| tick.memory.nodes.get(node.id()).is_none_or(|memory| !memory.making_room));
+        let nodes = nodes.filter(|node| !tick.memory.scale_up.nodes.is(node.id(), |it| it.making_room));
         let nodes = nodes
             .filter_map(|node| Some((if node.stage == Stage::Ready { Wait::NONE } else { reopening }, node.host?)));
         let present = statics.map(|&host| (Wait::NONE, host)).chain(nodes);
-        let sound = present.filter(|(_, host)| !tick.memory.quarantines.contains_key(&host.name));
+        let sound = present.filter(|(_, host)| !tick.memory.health.quarantines.contains_key(&host.name));
         let mut hosts: Vec<_> = sound.chain(coming.iter().map(|it| (it.wait, &it.host))).collect();
         hosts.sort_by_cached_key(|(wait, host)| (wait.expected, host.offer.slots().free as u32));
         let (waits, bins) = hosts.into_iter().map(|(wait, host)| (wait, Bin::new(host, None, &fleet.host_use))).unzip();
@@ -79,7 +85,7 @@ impl<'a> Room<'a> {
         room
     }
 
-    fn serve_waiting_jobs(&mut self, tick: &Context<'a>, fitter: &Fitter<'a>) {
+    fn serve_waiting_jobs(&mut self, tick: Planned<'a>, fitter: &Fitter<'a>) {
         let cluster = self.cluster;
         let mut cursors = FxHashMap::default();
         for (index, mut tasks, cause) in tick.plan.verdicts.iter() {

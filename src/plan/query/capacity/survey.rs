@@ -5,22 +5,22 @@ use rustc_hash::FxHashSet;
 
 use super::audience::Audience;
 use super::backlog::{Backlog, Tally};
-use super::growth::{Coming, Growth};
+use super::growth::Growth;
 use super::queue_variants::{Probe, QueueVariants};
-use super::room::{Filled, Room, is_about_people, limit_of};
+use super::room::{Coming, Filled, Room, is_about_people, limit_of};
 use super::waits::{Holder, Line, Wait};
 use super::{Bottleneck, Figures, Question, QueueCapacity, VoCapacity, Window};
-use crate::model::{Block, Cluster, Facet, Gate, LimitSet, Name, Offer, OwnerId, Run, RunState, Span, UNLIMITED};
-use crate::plan::context::Context;
-use crate::plan::inventory::fleet::Fleet;
+use crate::model::{Block, Cluster, Facet, Gate, LimitSet, Name, OwnerId, Run, RunState, Span, UNLIMITED};
+use crate::plan::inventory::Fleet;
 use crate::plan::matching::fit::Fitter;
 use crate::plan::matching::limits::Ledger;
+use crate::plan::query::Planned;
 
 /// How long a job is taken to last while none runs to tell.
 const ASSUMED_RUN_TIME: Span = Span::minutes(30);
 
 pub struct Survey<'a> {
-    tick: &'a Context<'a>,
+    tick: Planned<'a>,
     cluster: &'a Cluster,
     audience: &'a Audience,
     question: &'a Question,
@@ -55,22 +55,23 @@ impl Row<'_, '_> {
 
 impl<'a> Survey<'a> {
     pub fn new(
-        tick: &'a Context<'a>,
+        tick: Planned<'a>,
         fleet: &'a Fleet<'a>,
-        shape_offers: &'a [Offer],
+        growth: Growth<'a>,
         coming: &'a [Coming],
         shared_limits: &'a [LimitSet],
         audience: &'a Audience,
         question: &'a Question,
     ) -> Self {
         let cluster = tick.cluster();
-        let (fitter, queue_variants) = (Fitter::new(cluster, tick.now()), QueueVariants::of(cluster, shape_offers));
+        let (fitter, queue_variants) =
+            (Fitter::new(cluster, tick.now()), QueueVariants::of(cluster, growth.shape_offers));
         let under = |limits| (Room::new(tick, fleet, coming, limits, &fitter), limits);
         Self {
             for_vos: under(&cluster.limits[..]),
             for_queues: under(shared_limits),
             backlog: Backlog::of(tick, audience, &queue_variants),
-            growth: Growth::new(tick, fleet, shape_offers),
+            growth,
             unseen: cluster
                 .waiting
                 .iter()

@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::{Item, Load, NodeType, TIE};
+use super::{Load, NodeType, TIE};
+use crate::plan::matching::demand::Item;
 
 /// The most subsets that are tried: eight different tasks, or 255 alike.
 const MOST_SUBSETS: usize = 256;

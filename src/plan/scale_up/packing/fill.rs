@@ -2,8 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::{Item, NodeType, TIE};
+use super::{NodeType, TIE};
 use crate::model::UNLIMITED;
+use crate::plan::matching::demand::Item;
 
 /// Search steps for all the patterns of one packing, so that its time does not grow with its variety.
 const STEPS_IN_ALL: usize = 1_000_000;

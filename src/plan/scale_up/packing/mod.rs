@@ -11,8 +11,9 @@ mod fill;
 use itertools::Itertools;
 use microlp::{ComparisonOp, OptimizationDirection, Problem};
 
+use self::fill::Filler;
 use crate::model::UNLIMITED;
-use fill::Filler;
+use crate::plan::matching::demand::Item;
 
 /// Differences smaller than this are rounding.
 const TIE: f64 = 1e-9;
@@ -20,17 +21,6 @@ const TIE: f64 = 1e-9;
 const REPRICE_AFTER: f64 = 0.05;
 /// A pattern is not cut short for that before it has filled so many nodes.
 const FEWEST_REPEATS: u64 = 16;
-
-/// A distinct request.
-#[derive(Debug, Clone)]
-pub struct Item {
-    /// In each dimension, slots first.
-    pub size: Vec<f64>,
-    /// How many one node of each shape takes; 0 where it does not fit.
-    pub most: Vec<u32>,
-    /// It shares a node with nothing.
-    pub alone: bool,
-}
 
 /// A shape that can be bought.
 #[derive(Debug, Clone, Copy)]

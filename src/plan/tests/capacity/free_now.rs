@@ -113,7 +113,7 @@ fn hosts_that_are_down_disabled_quarantined_or_draining_offer_nothing() {
     world.host("down").reachable = false;
     world.host("disabled").offer.queue_instances[0].state = QueueState::Disabled;
     let quarantine = Quarantine { since: world.snapshot.now, instance: None, evidence: "".into(), swallowed: vec![] };
-    world.memory.quarantines.insert("quarantined".into(), quarantine);
+    world.memory.health.quarantines.insert("quarantined".into(), quarantine);
     world.host(&node).gate = Gate::Closed;
     let told = world.told("atlas");
     assert_eq!((told.free_now, told.free_after_growth), (8, 8 + 3), "a job would have the node reopened");

@@ -8,7 +8,7 @@ fn times(figures: &Figures) -> (Option<u64>, Option<u64>) {
 
 fn booting_in(seconds: u32, yaml: &str) -> World {
     let mut world = World::new(yaml);
-    world.memory.pools.get_mut("general").unwrap().boot_time = Some(Span::seconds(seconds));
+    world.memory.health.pools.get_mut("general").unwrap().boot_time = Some(Span::seconds(seconds));
     world
 }
 

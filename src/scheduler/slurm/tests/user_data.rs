@@ -20,7 +20,7 @@ fn shape(config: &Config) -> Shape {
         ..Hardware::default()
     };
     let catalogue = Catalogue { types: [("m7i.xlarge".into(), hardware)].into(), ..Catalogue::default() };
-    crate::plan::shapes(config, &catalogue).remove(0)
+    config.shapes(&catalogue).remove(0)
 }
 
 /// The command that creates the pool's placeholders.

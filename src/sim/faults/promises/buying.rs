@@ -17,7 +17,7 @@ pub const LINGERS: Span = Span::minutes(10);
 
 impl Checker {
     pub(super) fn check_launch(&mut self, stage: &Stage, world: &World, Request { token, order, .. }: &Request) {
-        let recorded = world.disk.state.iter().flat_map(|state| &state.launches).any(|it| it.token == *token);
+        let recorded = world.disk.state.iter().flat_map(|state| &state.inventory.launches).any(|it| it.token == *token);
         self.require(recorded, 4, || format!("{order:?} is launched unrecorded"));
         let pauses = |request: &OperatorAction| match request {
             OperatorAction::PauseLaunches { pool } => pool.as_ref().is_none_or(|pool| *pool == order.pool),

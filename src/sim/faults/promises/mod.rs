@@ -72,8 +72,9 @@ impl Checker {
 
     pub fn tick_begins(&mut self, stage: &Stage) {
         // A launch is chosen when it is recorded, so it may be sent after its need has passed.
-        self.tokens
-            .extend(stage.world().disk.state.iter().flat_map(|state| &state.launches).map(|it| it.token.clone()));
+        self.tokens.extend(
+            stage.world().disk.state.iter().flat_map(|state| &state.inventory.launches).map(|it| it.token.clone()),
+        );
         self.tick = TickSoFar::default();
     }
 

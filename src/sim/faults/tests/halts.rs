@@ -54,7 +54,7 @@ fn an_edit_that_could_fix_the_nodes_is_tried_on_one_first() {
 fn a_halt_that_was_stored_without_its_settings_is_adopted() {
     let mut rig = halted();
     rig.once = true;
-    for pool in rig.stage().world().disk.state.as_mut().unwrap().pools.values_mut() {
+    for pool in rig.stage().world().disk.state.as_mut().unwrap().health.pools.values_mut() {
         (pool.fingerprint, pool.settings) = (42, Default::default());
     }
     rig.run_for(Span::minutes(2));
@@ -69,7 +69,7 @@ fn a_halt_that_was_stored_without_its_settings_is_adopted() {
 fn the_digests_of_the_settings_are_the_same_in_every_release() {
     let mut rig = rig("subnets: [subnet-b,subnet-a], vars: {a: b}, root_volume: {size: 1G}", "");
     rig.tick();
-    let settings = rig.stage().world().disk.state.clone().unwrap().pools["p"].settings.clone();
+    let settings = rig.stage().world().disk.state.clone().unwrap().health.pools["p"].settings.clone();
     let crc32 = |text: &str| {
         let mut crc = flate2::Crc::new();
         crc.update(text.replace(' ', "\0").as_bytes());

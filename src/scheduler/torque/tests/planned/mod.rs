@@ -64,7 +64,7 @@ impl Planner {
 
     fn observe(&mut self, goal: Goal) -> Snapshot {
         let catalogue = Catalogue { types: [("m7i.xlarge".into(), shape().hardware)].into(), ..Catalogue::default() };
-        let shapes = plan::shapes(&self.config, &catalogue);
+        let shapes = self.config.shapes(&catalogue);
         let cluster = self.torque.observe(&shapes).unwrap();
         let now = Time::from(chrono::Utc::now());
         Snapshot {
@@ -93,6 +93,7 @@ fn instance_under(host: &Host, now: Time) -> Option<Instance> {
         dns_name: Some(host.name.clone()),
         address: None,
         interrupted: false,
+        reclaimed: false,
         tags: Tags { installation: installation().id, pool: "general".into(), ..Tags::default() },
     })
 }

@@ -1,0 +1,192 @@
+//! What is remembered of nodes, launches and their cost.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::Sparse;
+use crate::model::{InstanceId, Name, Order, Span, Time};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InventoryMemory {
+    /// After the state was lost: how much of the cloud's listing lag is still to be waited out.
+    #[serde(rename = "amnesia")]
+    pub launch_wait: Span,
+    pub launches: Vec<LaunchRecord>,
+    pub nodes: FxHashMap<InstanceId, NodeMemory>,
+    /// Instances that were lately seen gone, which a lagging listing may show alive once more.
+    #[serde(rename = "buried")]
+    pub recently_gone: BTreeMap<InstanceId, Time>,
+    pub many_orphans_since: Option<Time>,
+}
+
+/// A launch that was recorded before it was sent, and whose instances are not all listed yet.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LaunchRecord {
+    pub token: Name,
+    pub order: Order,
+    pub first_sent: Time,
+    /// `None` until the cloud has answered.
+    pub instances: Option<Vec<InstanceId>>,
+    /// Sending it again is no use: the token has launched already, or there is no capacity now.
+    pub spent: bool,
+    /// How long it has been looked for since it was last sent. Summed tick by tick, so that a jump
+    /// of the clock cannot end the wait.
+    pub missed_for: Span,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeMemory {
+    #[serde(flatten)]
+    pub life: Life,
+    pub unreachable_since: Option<Time>,
+    /// How long the cloud has not known its instance.
+    pub unknown_for: Span,
+    /// When the cloud last listed its instance, that had stopped or ended.
+    #[serde(rename = "settled")]
+    pub ended: bool,
+    /// Kept here for when its type leaves the configuration, or its instance the listing.
+    pub pool: Name,
+    pub instance_type: Name,
+    pub cores: u32,
+    pub price: Option<f64>,
+}
+
+/// How far a node has come. It never goes back.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredLife", into = "StoredLife")]
+pub enum Life {
+    /// Its host has never reported. Once it has been `watched` like this, its boot time will be known.
+    Booting { since: Option<Time>, watched: bool },
+    Joined {
+        idle_since: Option<Time>,
+        /// Its host has been deleted or is half registered, so it has to join again.
+        rejoining_since: Option<Time>,
+    },
+    /// Its removal has begun, and it is never registered or opened again.
+    Retired { had_joined: bool, idle_since: Option<Time> },
+}
+
+impl Default for Life {
+    fn default() -> Self {
+        Self::Booting { since: None, watched: false }
+    }
+}
+
+impl Life {
+    pub fn has_joined(self) -> bool {
+        matches!(self, Self::Joined { .. } | Self::Retired { had_joined: true, .. })
+    }
+
+    pub fn is_retired(self) -> bool {
+        matches!(self, Self::Retired { .. })
+    }
+
+    pub fn idle_since(self) -> Option<Time> {
+        match self {
+            Self::Booting { .. } => None,
+            Self::Joined { idle_since, .. } | Self::Retired { idle_since, .. } => idle_since,
+        }
+    }
+
+    /// Since when its host has been waited for.
+    pub fn expected_since(self) -> Option<Time> {
+        match self {
+            Self::Booting { since, .. } | Self::Joined { rejoining_since: since, .. } => since,
+            Self::Retired { .. } => None,
+        }
+    }
+
+    pub fn restart_boot_timer(&mut self) {
+        if let Self::Booting { since, .. } | Self::Joined { rejoining_since: since, .. } = self {
+            *since = None;
+        }
+    }
+
+    pub fn timers(&mut self) -> impl Iterator<Item = &mut Time> {
+        match self {
+            Self::Booting { since: only, .. } | Self::Retired { idle_since: only, .. } => [only.as_mut(), None],
+            Self::Joined { idle_since, rejoining_since } => [idle_since.as_mut(), rejoining_since.as_mut()],
+        }
+        .into_iter()
+        .flatten()
+    }
+
+    pub fn retire(&mut self) {
+        *self = Self::Retired { had_joined: self.has_joined(), idle_since: self.idle_since() };
+    }
+}
+
+/// As format 1 has it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredLife {
+    expected_since: Option<Time>,
+    watched_boot: bool,
+    joined: bool,
+    idle_since: Option<Time>,
+    retired: bool,
+}
+
+impl From<StoredLife> for Life {
+    fn from(StoredLife { expected_since, watched_boot, joined, idle_since, retired }: StoredLife) -> Self {
+        match (retired, joined) {
+            (true, had_joined) => Self::Retired { had_joined, idle_since },
+            (false, true) => Self::Joined { idle_since, rejoining_since: expected_since },
+            (false, false) => Self::Booting { since: expected_since, watched: watched_boot },
+        }
+    }
+}
+
+impl From<Life> for StoredLife {
+    fn from(life: Life) -> Self {
+        Self {
+            expected_since: life.expected_since(),
+            watched_boot: matches!(life, Life::Booting { watched: true, .. }),
+            joined: life.has_joined(),
+            idle_since: life.idle_since(),
+            retired: life.is_retired(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SpendMemory {
+    #[serde(rename = "spend")]
+    pub this_month: Spend,
+    /// The sums of the months that the clock has left, the latest first.
+    pub other_months: Vec<Spend>,
+    /// Spent since the clock jumped back, and so perhaps put down to the wrong month.
+    pub since_jump_back: Option<Spend>,
+    pub nodes: Sparse<InstanceId, Bill>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bill {
+    /// The node's age, which goes on growing while the clock is behind.
+    pub lived: Span,
+    /// How much of its life has been added to the spend.
+    pub billed: Span,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spend {
+    /// The year times 100, plus the month.
+    pub month: i32,
+    pub money: f64,
+    pub core_hours: f64,
+    pub incomplete: bool,
+}
+
+impl Spend {
+    /// A refund is negative.
+    pub fn add(&mut self, money: f64, core_hours: f64) {
+        (self.money, self.core_hours) = ((self.money + money).max(0.0), (self.core_hours + core_hours).max(0.0));
+    }
+}

@@ -1,0 +1,156 @@
+//! What gridtide remembers from tick to tick: the content of the state file. Losing it may cost
+//! minutes or money, never a job. Every field has a default, so that one can be added freely.
+//!
+//! Each phase of the planner owns one part. The file has them side by side, in one object, with
+//! all that is known of a node under `nodes` and of a pool under `pools`.
+
+mod cost_policy;
+mod health;
+mod inventory;
+mod matching;
+mod scaling;
+mod sparse;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::{Value, to_value};
+
+pub use self::cost_policy::*;
+pub use self::health::*;
+pub use self::inventory::*;
+pub use self::matching::*;
+pub use self::scaling::*;
+pub use self::sparse::Sparse;
+use super::{Installation, InstanceId, Name, Span, Time};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, remote = "Self")]
+pub struct Memory {
+    pub installation: Option<Installation>,
+    /// The installation's mark has been seen in the scheduler.
+    #[serde(rename = "founded")]
+    pub mark_seen: bool,
+    pub last_tick: Option<Time>,
+    pub last_failed_read: Option<Time>,
+    pub clock: ClockMemory,
+    pub exits_cursor: Option<String>,
+    /// The alerts that have been announced and still stand.
+    pub announced: BTreeSet<String>,
+    pub events: Events,
+    /// Why all this cannot be saved, while it cannot.
+    #[serde(skip)]
+    pub unsaved: Option<String>,
+    #[serde(skip)]
+    pub inventory: InventoryMemory,
+    #[serde(skip)]
+    pub spend: SpendMemory,
+    #[serde(skip)]
+    pub operator: OperatorMemory,
+    #[serde(skip)]
+    pub health: HealthMemory,
+    #[serde(skip)]
+    pub matching: MatchingMemory,
+    #[serde(skip)]
+    pub cost_policy: CostPolicyMemory,
+    #[serde(skip)]
+    pub scale_up: ScaleUpMemory,
+    #[serde(skip)]
+    pub scale_down: ScaleDownMemory,
+}
+
+impl Memory {
+    /// All that its nodes have shown, but for its health.
+    pub fn forget_lessons_of(&mut self, pool: &Name) {
+        self.matching.pools.remove(pool);
+        self.cost_policy.pools.remove(pool);
+        self.scale_down.pools.remove(pool);
+    }
+
+    pub fn forget_nodes<'a>(&mut self, ids: impl IntoIterator<Item = &'a InstanceId>) {
+        for id in ids {
+            self.inventory.nodes.remove(id);
+            self.spend.nodes.remove(id);
+            self.health.nodes.remove(id);
+            self.matching.nodes.remove(id);
+            self.scale_up.nodes.remove(id);
+            self.scale_down.nodes.remove(id);
+        }
+    }
+}
+
+impl Serialize for Memory {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let parts = [
+            Self::serialize(self, serde_json::value::Serializer),
+            to_value(&self.inventory),
+            to_value(&self.spend),
+            to_value(&self.operator),
+            to_value(&self.health),
+            to_value(&self.matching),
+            to_value(&self.cost_policy),
+            to_value(&self.scale_up),
+            to_value(&self.scale_down),
+        ];
+        let mut whole = Value::Null;
+        for part in parts {
+            merge(&mut whole, part.map_err(ser::Error::custom)?);
+        }
+        whole.serialize(serializer)
+    }
+}
+
+fn merge(whole: &mut Value, part: Value) {
+    match (whole, part) {
+        (Value::Object(whole), Value::Object(part)) => {
+            part.into_iter().for_each(|(key, value)| merge(whole.entry(key).or_insert(Value::Null), value));
+        }
+        (whole, part) => *whole = part,
+    }
+}
+
+impl<'de> Deserialize<'de> for Memory {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let whole = &Value::deserialize(deserializer)?;
+        let read = || -> serde_json::Result<Self> {
+            Ok(Self {
+                inventory: Deserialize::deserialize(whole)?,
+                spend: Deserialize::deserialize(whole)?,
+                operator: Deserialize::deserialize(whole)?,
+                health: Deserialize::deserialize(whole)?,
+                matching: Deserialize::deserialize(whole)?,
+                cost_policy: Deserialize::deserialize(whole)?,
+                scale_up: Deserialize::deserialize(whole)?,
+                scale_down: Deserialize::deserialize(whole)?,
+                ..Self::deserialize(whole)?
+            })
+        };
+        read().map_err(de::Error::custom)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClockMemory {
+    /// Between the last two ticks.
+    pub last_gap: Span,
+    /// The latest, until it is taken back.
+    pub jump: Option<ClockJump>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClockJump {
+    pub from: Time,
+    pub to: Time,
+}
+
+/// What the `event_command` has been told.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Events {
+    /// By topic.
+    pub told: BTreeMap<String, Time>,
+    /// When it last failed, until it is due to be tried again.
+    pub failed: Option<Time>,
+}

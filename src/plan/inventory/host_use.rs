@@ -1,0 +1,105 @@
+//! What one reading of the scheduler has on each host.
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use crate::model::{Cluster, Exit, Host, JobId, Reservation, Run, Time};
+
+/// By host name.
+pub struct HostUse<'a> {
+    pub cluster: &'a Cluster,
+    runs: FxHashMap<&'a str, Runs<'a>>,
+    exits: FxHashMap<&'a str, Vec<&'a Exit>>,
+    reservations: FxHashMap<&'a str, Vec<(&'a Reservation, u32)>>,
+    named_by: FxHashMap<&'a str, JobId>,
+}
+
+/// Most hosts have one. A `SmallVec` would make `Ties` invariant in its lifetime.
+enum Runs<'a> {
+    One(&'a Run),
+    Many(Vec<&'a Run>),
+}
+
+impl<'a> Runs<'a> {
+    fn push(&mut self, run: &'a Run) {
+        match self {
+            Self::One(first) => *self = Self::Many(vec![first, run]),
+            Self::Many(runs) => runs.push(run),
+        }
+    }
+
+    fn as_slice(&self) -> &[&'a Run] {
+        match self {
+            Self::One(run) => std::slice::from_ref(run),
+            Self::Many(runs) => runs,
+        }
+    }
+}
+
+impl<'a> HostUse<'a> {
+    pub fn of(cluster: &'a Cluster, exits: &'a [Exit]) -> Self {
+        let mut host_use = Self {
+            cluster,
+            runs: FxHashMap::with_capacity_and_hasher(cluster.hosts.len(), Default::default()),
+            exits: FxHashMap::default(),
+            reservations: FxHashMap::default(),
+            named_by: FxHashMap::default(),
+        };
+        for run in &cluster.running {
+            for share in &run.shares {
+                host_use.runs.entry(&share.host).and_modify(|runs| runs.push(run)).or_insert(Runs::One(run));
+            }
+        }
+        exits.iter().for_each(|exit| host_use.exits.entry(&exit.host).or_default().push(exit));
+        for reservation in &cluster.reservations {
+            for part in &reservation.hosts {
+                host_use.reservations.entry(&part.host).or_default().push((reservation, part.slots));
+            }
+        }
+        if cluster.tables.terms.iter().any(|terms| !terms.named_hosts.is_empty()) {
+            for job in &cluster.waiting {
+                for host in &cluster.terms_of(job.request).named_hosts {
+                    host_use.named_by.entry(host).or_insert(job.id);
+                }
+            }
+        }
+        host_use
+    }
+
+    pub fn runs(&self, host: &Host) -> &[&'a Run] {
+        self.runs.get(host.name.as_str()).map_or(&[], Runs::as_slice)
+    }
+
+    pub fn exits(&self, host: &Host) -> impl Iterator<Item = &'a Exit> {
+        self.exits.get(host.name.as_str()).into_iter().flatten().copied()
+    }
+
+    /// Each with its slots on this host.
+    pub fn reservations(&self, host: &Host) -> &[(&'a Reservation, u32)] {
+        self.reservations.get(host.name.as_str()).map_or(&[], |reservations| reservations)
+    }
+
+    /// A waiting job that asks for it by name.
+    pub fn named_by(&self, host: &Host) -> Option<JobId> {
+        self.named_by.get(host.name.as_str()).copied()
+    }
+
+    pub fn is_busy(&self, host: &Host) -> bool {
+        host.occupied || !self.runs(host).is_empty()
+    }
+
+    pub fn started_since(&self, host: &Host, time: Time) -> bool {
+        self.runs(host).iter().any(|run| run.started >= time)
+    }
+
+    /// A job may have come and gone between two ticks.
+    pub fn saw_exit(&self, host: &Host) -> bool {
+        self.exits(host).next().is_some()
+    }
+
+    pub fn used_slots(&self, host: &Host) -> u32 {
+        // A task in two queues of one host is listed for each.
+        let runs = self.runs(host).iter().dedup_by(|a, b| std::ptr::eq(**a, **b));
+        runs.flat_map(|run| &run.shares).filter(|share| share.host == host.name).map(|share| share.slots).sum()
+    }
+}

@@ -1,0 +1,169 @@
+//! Where one node stands in its life, and whether it must go.
+
+use std::borrow::Cow;
+use std::collections::hash_map::Entry;
+
+use super::fleet::{LastSeen, Node};
+use super::host_use::HostUse;
+use super::spend;
+use crate::config::default_boot_timeout;
+use crate::model::{
+    Condition, Gate, Goal, Host, Instance, InstanceState, InventoryMemory, Life, OperatorAction, QueueInstance,
+    QueueState, Reason, Snapshot, Span, Stage, Staleness,
+};
+use crate::plan::tick::Tick;
+
+/// The least time that a node gets to join while gridtide is watching.
+const LAST_CHANCE: Span = Span::minutes(2);
+
+pub fn review<'a>(
+    tick: &Tick<'a>,
+    memory: &mut InventoryMemory,
+    host_use: &HostUse<'a>,
+    instance: Cow<'a, Instance>,
+    host: Option<&'a Host>,
+    unknown: bool,
+) -> Node<'a> {
+    let Tick { config, snapshot, ref timers, .. } = *tick;
+    let pool = config.pool(&instance.tags.pool);
+    let shape = snapshot.shape_index(&instance.tags.pool, &instance.instance_type);
+    let name = match host {
+        Some(host) => Some(host.name.clone()),
+        None => instance.dns_name.as_ref().map(|dns_name| config.scheduler.host_names.of(dns_name).into()),
+    };
+    let hostless = name.as_ref().filter(|_| host.is_none() && instance.state == InstanceState::Alive);
+    let name_holder = hostless.and_then(|name| snapshot.cluster.host(name));
+    let borrowed_host = name_holder.filter(|host| host_use.started_since(host, instance.launched));
+    let requested = drained_by_operator(tick, &instance);
+    let outdated = staleness(tick, &instance, shape).filter(|_| !unknown);
+    let entry = memory.nodes.entry(instance.id.clone());
+    let (seen_before, memory) = (matches!(entry, Entry::Occupied(_)), entry.or_default());
+    let (before, was) = (seen_before.then_some(LastSeen { life: memory.life, ended: memory.ended }), memory.life);
+
+    let reachable = host.is_some_and(|host| host.reachable);
+    let busy = host.is_some_and(|host| host_use.is_busy(host));
+    let condition = host.and_then(|host| snapshot.cluster.conditions.get(&host.name));
+    let rejection = if let Some(Condition::Rejected(why)) = condition { Some(why) } else { None };
+    let disabled = rejection.is_some() || (reachable && host.is_some_and(|host| is_disabled(snapshot, host, shape)));
+    let (joined, retired) = (was.has_joined() || reachable || busy, was.is_retired() || instance.tags.retired);
+    if !unknown {
+        (memory.unknown_for, memory.ended) = (Span::ZERO, instance.state != InstanceState::Alive);
+        (memory.pool, memory.instance_type) = (instance.tags.pool.clone(), instance.instance_type.clone());
+    }
+    spend::note_cost(memory, snapshot, &instance, host);
+    let mut idle_since = was.idle_since().filter(|_| !host.is_some_and(|host| host_use.saw_exit(host)));
+    let planned = matches!(condition, Some(Condition::Planned(_)));
+    timers.track(&mut idle_since, joined && !busy && !planned);
+    let silent = host.filter(|_| joined).or(borrowed_host).is_some_and(|entry| !entry.reachable);
+    let silent_since = timers.track(&mut memory.unreachable_since, silent);
+    let lost_since = || silent_since.filter(|&since| timers.passed(since + config.lost_nodes.grace));
+    // A node that joins by itself is meant to wait for the entry to go, so both would wait for ever.
+    let borrowed_host =
+        borrowed_host.filter(|_| !snapshot.cluster.quirks.nodes_join_themselves || lost_since().is_none());
+
+    let stage = match host {
+        _ if instance.state != InstanceState::Alive => Stage::Gone,
+        None => Stage::Launching,
+        Some(_) if rejection.is_some() => Stage::Disabled,
+        Some(_) if !joined => Stage::Joining,
+        Some(_) if !reachable => Stage::Unreachable,
+        Some(host) if host.half_registered && !busy && !retired => Stage::Joining,
+        Some(host) if host.gate != Gate::Open => Stage::Draining,
+        Some(_) if disabled => Stage::Disabled,
+        Some(_) => Stage::Ready,
+    };
+    let timeout = pool.map_or_else(default_boot_timeout, |pool| pool.boot_timeout);
+    let booting = matches!(stage, Stage::Launching | Stage::Joining);
+    let expected_since = timers.track(&mut was.expected_since(), booting);
+    // A node is not to blame for the time in which gridtide could not register it.
+    let deadline = expected_since.map(|since| {
+        (instance.launched.min(since) + timeout)
+            .max(since.max(tick.last_failed_read.unwrap_or(since)) + timeout.min(LAST_CHANCE))
+    });
+    memory.life = match (retired, joined) {
+        (true, had_joined) => Life::Retired { had_joined, idle_since },
+        (false, true) => Life::Joined { idle_since, rejoining_since: expected_since },
+        (false, false) => Life::Booting { since: expected_since, watched: true },
+    };
+
+    let not_understood = instance.tags.not_understood.clone().filter(|_| instance.state != InstanceState::Gone);
+    let must_go = if let Some(tag) = not_understood {
+        Some(Reason::TagNotUnderstood { instance: instance.id.clone(), tag })
+    } else if stage == Stage::Gone {
+        Some(Reason::InstanceGone { detail: instance.state_reason.clone().unwrap_or("no reason given".into()) })
+    } else if retired {
+        Some(Reason::Retired)
+    } else if instance.interrupted {
+        Some(Reason::Interrupted)
+    } else if requested.is_some() {
+        requested
+    } else if snapshot.cluster.unenforced.contains_key(&instance.tags.pool) {
+        Some(Reason::Unguarded)
+    } else if let Some(why) = rejection {
+        Some(Reason::Rejected { why: why.clone() })
+    } else if !unknown && deadline.is_some_and(|deadline| timers.passed(deadline)) {
+        Some(if joined && stage == Stage::Launching { Reason::Orphan } else { Reason::BootTimeout { timeout } })
+    } else {
+        host.and_then(|_| lost_since()).map(|since| Reason::Unreachable { silent_for: snapshot.now - since })
+    };
+    let (cores, price) = (memory.cores, memory.price);
+    Node {
+        instance,
+        host,
+        name_holder,
+        borrowed_host,
+        name,
+        pool,
+        shape,
+        stage,
+        life: memory.life,
+        before,
+        unreachable_since: silent_since,
+        unknown,
+        busy,
+        disabled,
+        condition,
+        must_go,
+        outdated,
+
+        on_trial: None,
+
+        deadline,
+        cores,
+        price,
+    }
+}
+
+/// Whether it is shut out of every queue in which a new node of its shape would serve. A queue that is
+/// disabled altogether says nothing about one node, and another would do no better.
+fn is_disabled(snapshot: &Snapshot, host: &Host, shape: Option<usize>) -> bool {
+    let is_out =
+        |queue_instance: &QueueInstance| matches!(queue_instance.state, QueueState::Disabled | QueueState::Error);
+    let shape_offer = shape.and_then(|shape| snapshot.cluster.shape_offers.get(shape));
+    let would_serve = |queue_instance: &&QueueInstance| {
+        shape_offer.is_none_or(|offer| {
+            offer.queue_instances.iter().any(|new| new.queue == queue_instance.queue && !is_out(new))
+        })
+    };
+    let mut queue_instances = host.offer.queue_instances.iter().filter(would_serve).peekable();
+    queue_instances.peek().is_some() && queue_instances.all(is_out)
+}
+
+fn drained_by_operator(tick: &Tick<'_>, instance: &Instance) -> Option<Reason> {
+    let drain = tick.request(|kind| match kind {
+        OperatorAction::Drain { instance: id } | OperatorAction::ForceRemove { instance: id } => *id == instance.id,
+        _ => false,
+    });
+    let emptying = (tick.snapshot.goal == Goal::Empty).then_some(Reason::Emptying);
+    drain.map(|request| Reason::Drained { by: request.signature() }).or(emptying)
+}
+
+fn staleness(tick: &Tick<'_>, instance: &Instance, shape: Option<usize>) -> Option<Staleness> {
+    let Some(pool) = tick.config.pool(&instance.tags.pool) else { return Some(Staleness::PoolDeleted) };
+    let Some(shape) = shape else { return Some(Staleness::TypeRemoved) };
+    let changed = instance
+        .tags
+        .fingerprint
+        .and_then(|fingerprint| fingerprint.differs_from(tick.snapshot.shapes[shape].fingerprint));
+    changed.or_else(|| pool.max_age.filter(|&age| tick.timers.passed(instance.launched + age)).map(|_| Staleness::Age))
+}

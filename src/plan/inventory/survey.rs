@@ -1,0 +1,123 @@
+//! Which instances and hosts are our nodes.
+
+use std::borrow::Cow;
+
+use itertools::Itertools;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::fleet::{Fleet, Node};
+use super::host_use::HostUse;
+use super::{launches, node};
+use crate::model::{
+    Host, Installation, Instance, InstanceId, InstanceState, InventoryMemory, Market, Name, Reason, Span, Tags, Time,
+};
+use crate::plan::decisions::Decisions;
+use crate::plan::tick::Tick;
+
+pub fn survey<'a>(
+    tick: &Tick<'a>,
+    ours: Option<&Installation>,
+    memory: &mut InventoryMemory,
+) -> (Fleet<'a>, Decisions) {
+    let (snapshot, mut decided) = (tick.snapshot, Decisions::default());
+    let installation = ours.map(|ours| ours.id.clone()).unwrap_or_default();
+    let host_use = HostUse::of(&snapshot.cluster, &snapshot.exits);
+    let mut statics = Vec::new();
+    let mut hosts: FxHashMap<&InstanceId, &Host> =
+        FxHashMap::with_capacity_and_hasher(snapshot.cluster.hosts.len(), FxBuildHasher);
+    for host in &snapshot.cluster.hosts {
+        match &host.instance {
+            Some(id) => drop(hosts.insert(id, host)),
+            None => statics.push(host),
+        }
+    }
+
+    let mut nodes = Vec::with_capacity(snapshot.instances.len());
+    let mut foreign = 0;
+    // Sorted here, because nodes are large to move.
+    for instance in snapshot.instances.iter().sorted_by_key(|instance| age_order(instance)) {
+        let host = hosts.remove(&instance.id);
+        let gone = instance.state == InstanceState::Gone;
+        if instance.tags.installation == installation || (gone && host.is_some()) {
+            if let Some(instance) = unless_past(tick, memory, instance, host) {
+                nodes.push(node::review(tick, memory, &host_use, instance, host, false));
+            }
+        } else if let Some(host) = host {
+            decided.alert(Reason::NotOurs { host: host.name.clone(), instance: instance.id.clone() });
+            statics.push(host);
+        } else {
+            foreign += u32::from(!gone);
+        }
+    }
+    if foreign > 0 {
+        decided.alert(Reason::ForeignInstances { instances: foreign });
+    }
+    let hostless: Vec<_> = snapshot.unknown.iter().filter(|id| !hosts.contains_key(id)).map(|id| (id, None)).collect();
+    for (id, host) in hosts.into_iter().map(|(id, host)| (id, Some(host))).chain(hostless) {
+        let stand_in = missing_instance(tick, memory, id, host);
+        nodes.push(node::review(tick, memory, &host_use, Cow::Owned(stand_in), host, true));
+    }
+    // A launch is recorded for up to twice the lag, and its dead must not be news a second time.
+    memory.recently_gone.retain(|_, seen| snapshot.now - *seen <= tick.config.cloud.listing_lag * 2);
+    if nodes.last().is_some_and(|node| node.unknown) {
+        nodes.sort_by(|a, b| age_order(&a.instance).cmp(&age_order(&b.instance)));
+    }
+    let mut dropped = Vec::new();
+    if memory.nodes.len() > nodes.len() {
+        let present: FxHashSet<&InstanceId> = nodes.iter().map(Node::id).collect();
+        dropped.extend(memory.nodes.extract_if(|id, _| !present.contains(id)).map(|(id, _)| id));
+    }
+    let unlisted = launches::unlisted(tick, memory);
+    let may_be_incomplete = memory.launch_wait > Span::ZERO;
+    (Fleet { nodes, statics, unlisted, host_use, quarantined: Vec::new(), may_be_incomplete, dropped }, decided)
+}
+
+fn age_order(instance: &Instance) -> (Time, &InstanceId) {
+    (instance.launched, &instance.id)
+}
+
+/// An instance that is gone matters while it has a host, and once more when its end is news. That
+/// includes one that died before it was ever listed, or it would be launched again and again.
+fn unless_past<'a>(
+    tick: &Tick<'_>,
+    memory: &mut InventoryMemory,
+    instance: &'a Instance,
+    host: Option<&Host>,
+) -> Option<Cow<'a, Instance>> {
+    let (gone, recently_gone) =
+        (instance.state == InstanceState::Gone, memory.recently_gone.contains_key(&instance.id));
+    if !gone && !recently_gone {
+        return Some(Cow::Borrowed(instance));
+    }
+    let news = !recently_gone && memory.launches.iter().any(|launch| launch.token == instance.tags.launch);
+    (host.is_some() || news || memory.nodes.contains_key(&instance.id)).then(|| {
+        memory.recently_gone.insert(instance.id.clone(), tick.snapshot.now);
+        Cow::Owned(Instance { state: InstanceState::Gone, ..instance.clone() })
+    })
+}
+
+/// The cloud forgets an instance an hour after its end, but may not know a new one yet. So it is
+/// gone only once it has been unknown for the whole listing lag, and its host is silent too.
+fn missing_instance(tick: &Tick<'_>, memory: &mut InventoryMemory, id: &InstanceId, host: Option<&Host>) -> Instance {
+    let (launches, memory) = (&memory.launches, memory.nodes.entry(id.clone()).or_default());
+    if tick.snapshot.unknown.contains(id) {
+        memory.unknown_for = memory.unknown_for + tick.trusted_gap();
+    }
+    tick.timers.stay_awake();
+    let gone = memory.unknown_for > tick.config.cloud.listing_lag && host.is_none_or(|host| !host.reachable);
+    let launch = launches.iter().find(|launch| launch.instances.iter().flatten().any(|known| known == id));
+    Instance {
+        id: id.clone(),
+        instance_type: memory.instance_type.clone(),
+        zone: Name::default(),
+        market: Market::OnDemand,
+        state: if gone { InstanceState::Gone } else { InstanceState::Alive },
+        state_reason: Some("it no longer knows the id".into()),
+        launched: launch.map_or(tick.snapshot.now, |launch| launch.first_sent),
+        dns_name: None,
+        address: None,
+        interrupted: false,
+        reclaimed: false,
+        tags: Tags { pool: memory.pool.clone(), ..Tags::default() },
+    }
+}

@@ -1,0 +1,158 @@
+//! What can be launched just now, where, at what price and within which caps; or why it cannot.
+
+pub mod caps;
+
+use std::cell::OnceCell;
+
+use crate::config::MarketChoice;
+use crate::model::{Cause, Goal, HealthMemory, JobId, Market, Name, Offer, OperatorAction, Order, Shape, SpendReport};
+use crate::plan::health::{backoff, pools};
+use crate::plan::inventory::Fleet;
+use crate::plan::operator::Stability;
+use crate::plan::tick::Tick;
+
+/// Where cost is counted in cores, a spot core counts as this much of one.
+const SPOT_CORE: f64 = 0.4;
+
+/// An instance type, in a zone and market.
+#[derive(Debug, Clone)]
+pub struct Offering {
+    pub shape: usize,
+    pub subnet: Option<Name>,
+    pub market: Market,
+    /// For an hour, if it is known.
+    pub price: Option<f64>,
+    /// What the packer minimises: the price, or else cores.
+    pub cost: f64,
+}
+
+impl Offering {
+    pub fn order(&self, shapes: &[Shape], count: u32, job: Option<JobId>) -> Order {
+        let Shape { pool, instance_type, .. } = &shapes[self.shape];
+        Order {
+            pool: pool.clone(),
+            instance_type: instance_type.clone(),
+            subnet: self.subnet.clone(),
+            market: self.market,
+            count,
+            job,
+        }
+    }
+}
+
+/// What narrows the choice of an offering.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Wanted<'a> {
+    pub zone: Option<&'a Name>,
+    /// So many nodes at once, for this job.
+    pub together: Option<(u32, JobId)>,
+}
+
+/// All that stands in the way of launches in this tick.
+pub struct Offerings<'a> {
+    pub tick: &'a Tick<'a>,
+    pub health: &'a HealthMemory,
+    pub stability: Stability,
+    pub spend: SpendReport,
+    state_lost: bool,
+    /// Whether every shape has a price. It is asked for each of them.
+    all_priced: OnceCell<bool>,
+}
+
+impl<'a> Offerings<'a> {
+    pub fn new(
+        tick: &'a Tick<'a>,
+        fleet: &Fleet<'_>,
+        health: &'a HealthMemory,
+        stability: Stability,
+        spend: SpendReport,
+    ) -> Self {
+        Self { tick, health, stability, spend, state_lost: fleet.may_be_incomplete, all_priced: OnceCell::new() }
+    }
+
+    /// What keeps a whole pool from launching.
+    pub fn launch_block(&self, pool: &Name) -> Option<Cause> {
+        let tick = self.tick;
+        let covers = |named: &Option<Name>| named.as_ref().is_none_or(|named| named == pool);
+        if tick.snapshot.goal == Goal::Empty {
+            return Some(Cause::Emptying);
+        }
+        if let Some(pause) = tick.request(|it| matches!(it, OperatorAction::PauseLaunches { pool } if covers(pool))) {
+            return Some(Cause::LaunchesPaused { by: pause.signature() });
+        }
+        if tick.cluster().unenforced.contains_key(pool) {
+            return Some(Cause::NotEnforced { pool: pool.clone() });
+        }
+        let of_state =
+            tick.unsaved.as_ref().map(|_| Cause::StateNotSaved).or(self.state_lost.then_some(Cause::StateLost));
+        reserved(tick, pool).or(of_state).or_else(|| {
+            let Some(trouble) = self.health.trouble(pool) else { return self.stability.launch_block(tick) };
+            let Some(until) = pools::backs_off_until(trouble) else {
+                return Some(Cause::PoolHalted { pool: pool.clone() });
+            };
+            (!tick.timers.passed(until)).then(|| Cause::BackingOff { until, why: trouble.kind.to_string().into() })
+        })
+    }
+
+    /// The best offering of one shape.
+    pub fn best(&self, index: usize, wanted: Wanted<'_>) -> Result<Offering, Cause> {
+        let tick = self.tick;
+        let (shapes, catalogue) = (&tick.snapshot.shapes, &*tick.snapshot.catalogue);
+        let shape = &shapes[index];
+        let pool = tick.config.pool(&shape.pool).ok_or(Cause::NoPool)?;
+        if let Some(cause) = self.launch_block(&pool.name) {
+            return Err(cause);
+        }
+        let is_priced = |shape: &Shape| shape.price.is_some() || is_quoted_spot(tick, shape);
+        let in_money = *self.all_priced.get_or_init(|| shapes.iter().all(is_priced));
+        let mut obstacle = Cause::NoPool;
+        for &market in pool.market.markets() {
+            let subnets = pool.subnets.iter().map(Some).chain(pool.subnets.is_empty().then_some(None));
+            let in_zone = subnets.filter(|&subnet| {
+                wanted.zone.is_none() || subnet.is_none() || catalogue.zone_of(subnet) == wanted.zone
+            });
+            let offerings = in_zone.map(|subnet| {
+                let price = catalogue.price(shape, market, catalogue.zone_of(subnet));
+                let cores = f64::from(shape.hardware.vcpus) * if market == Market::Spot { SPOT_CORE } else { 1.0 };
+                // Even a free node costs something, so that no more of them are launched than needed.
+                let cost = price.filter(|_| in_money).unwrap_or(cores).max(1e-6 * cores);
+                Offering { shape: index, subnet: subnet.cloned(), market, price, cost }
+            });
+            let open = offerings.filter(|offering| {
+                let order =
+                    offering.order(shapes, wanted.together.map_or(1, |it| it.0), wanted.together.map(|it| it.1));
+                backoff::backing_off(tick, self.health, &order)
+                    .inspect(|it| obstacle = Cause::BackingOff { until: backoff::until(it), why: it.said.clone() })
+                    .is_none()
+            });
+            // Among equals the first subnet wins, which keeps a cluster in one zone.
+            if let Some(offering) = open.min_by(|a, b| a.price.unwrap_or(a.cost).total_cmp(&b.price.unwrap_or(b.cost)))
+            {
+                return Ok(offering);
+            }
+        }
+        Err(obstacle)
+    }
+}
+
+/// A node that joins during a window cannot be removed until its end, so none is launched for a pool's
+/// minimum or as a spare, unless a waiting job may run in the window.
+fn reserved(tick: &Tick<'_>, pool: &Name) -> Option<Cause> {
+    let cluster = tick.cluster();
+    let active = |offer: &'_ Offer| {
+        offer.traits.windows.iter().find(|window| (window.start..window.end).contains(&tick.now())).cloned()
+    };
+    // It is asked for each shape, and they are sorted by pool.
+    let first = tick.snapshot.shapes.partition_point(|shape| shape.pool < *pool);
+    let own = tick.snapshot.shapes.iter().zip(&cluster.shape_offers).skip(first).take_while(|(it, _)| it.pool == *pool);
+    let window = own.map(|(_, offer)| active(offer)).reduce(Option::and)??;
+    let may_be_used = window.attracts.is_some() || cluster.tables.terms.iter().any(|terms| terms.reservation.is_some());
+    let mut eligible = cluster.waiting.iter().filter(|job| job.block().is_none());
+    let used = may_be_used && eligible.any(|job| window.admits(&cluster[job.owner], cluster.terms_of(job.request)));
+    (!used).then_some(Cause::Reserved { name: window.name, until: window.end })
+}
+
+fn is_quoted_spot(tick: &Tick<'_>, shape: &Shape) -> bool {
+    tick.config.pool(&shape.pool).is_some_and(|pool| pool.market == MarketChoice::Spot)
+        && tick.snapshot.catalogue.spot_prices.contains_key(&shape.instance_type)
+}

@@ -1,0 +1,58 @@
+//! What operator requests keep, and when one has been fulfilled.
+
+use super::test_launches;
+use crate::model::{Action, Instance, InstanceId, InstanceState, Name, OperatorAction, OperatorRequest, Reason, Span};
+use crate::plan::decisions::Decisions;
+use crate::plan::inventory::Fleet;
+use crate::plan::tick::{Tick, latest_request};
+
+/// An operator request that only takes effect once is kept this long, in case no controller is running.
+const REQUEST_KEPT: Span = Span::hours(24 * 7);
+
+pub fn forget_fulfilled(tick: &Tick<'_>, fleet: &Fleet<'_>) -> Decisions {
+    let mut decided = Decisions::default();
+    for request in tick.snapshot.operator_requests.iter().filter(|_| tick.runs_the_cluster()) {
+        let old = tick.now() - request.at > REQUEST_KEPT;
+        let came_back =
+            |id| fleet.nodes.iter().any(|node| node.id() == id && node.entry().is_some_and(|it| it.reachable));
+        let spent = match &request.kind {
+            // Or the next brief silence would cost its jobs.
+            OperatorAction::ForceRemove { instance } if came_back(instance) => true,
+            OperatorAction::Pin { instance }
+            | OperatorAction::Drain { instance }
+            | OperatorAction::ForceRemove { instance } => {
+                let gone = |it: &Instance| it.id == *instance && it.state == InstanceState::Gone;
+                (old || tick.snapshot.instances.iter().any(gone))
+                    && fleet.nodes.iter().all(|node| node.id() != instance)
+            }
+            OperatorAction::Release { .. } | OperatorAction::Resume { .. } => old,
+            OperatorAction::Trial { pool, .. } => test_launches::is_over(tick, pool, request.at),
+            OperatorAction::PauseLaunches { .. } | OperatorAction::PauseRemovals { .. } => false,
+        };
+        if spent {
+            decided.act(Action::ForgetRequest { request: request.clone() }, Reason::RequestFulfilled);
+        }
+    }
+    decided
+}
+
+/// What an administrator has put in the way of a removal.
+pub fn kept_by_operator(
+    operator_requests: &[OperatorRequest],
+    id: &InstanceId,
+    pool: &Name,
+    pinned_by_tag: Option<&Name>,
+) -> Vec<Reason> {
+    if operator_requests.is_empty() && pinned_by_tag.is_none() {
+        return Vec::new();
+    }
+    let pin =
+        latest_request(operator_requests, |kind| matches!(kind, OperatorAction::Pin { instance } if instance == id));
+    let pin = pin.map(OperatorRequest::signature).or(pinned_by_tag.cloned()).map(|by| Reason::Pinned { by });
+    let covers = |named: &Option<Name>| named.as_ref().is_none_or(|named| named == pool);
+    let pause = latest_request(
+        operator_requests,
+        |kind| matches!(kind, OperatorAction::PauseRemovals { pool } if covers(pool)),
+    );
+    pin.into_iter().chain(pause.map(|request| Reason::RemovalsPaused { by: request.signature() })).collect()
+}
