@@ -42,6 +42,8 @@ pub struct LaunchRecord {
 pub struct NodeMemory {
     #[serde(flatten)]
     pub life: Life,
+    /// It has been seen before its host first reported, so its boot time is known.
+    pub watched_boot: bool,
     pub unreachable_since: Option<Time>,
     /// How long the cloud has not known its instance.
     pub unknown_for: Span,
@@ -59,20 +61,20 @@ pub struct NodeMemory {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredLife", into = "StoredLife")]
 pub enum Life {
-    /// Its host has never reported. Once it has been `watched` like this, its boot time will be known.
-    Booting { since: Option<Time>, watched: bool },
+    /// Its host has never reported.
+    Booting { since: Option<Time> },
     Joined {
         idle_since: Option<Time>,
         /// Its host has been deleted or is half registered, so it has to join again.
         rejoining_since: Option<Time>,
     },
     /// Its removal has begun, and it is never registered or opened again.
-    Retired { had_joined: bool, idle_since: Option<Time> },
+    Retired { had_joined: bool, idle_since: Option<Time>, expected_since: Option<Time> },
 }
 
 impl Default for Life {
     fn default() -> Self {
-        Self::Booting { since: None, watched: false }
+        Self::Booting { since: None }
     }
 }
 
@@ -95,20 +97,21 @@ impl Life {
     /// Since when its host has been waited for.
     pub fn expected_since(self) -> Option<Time> {
         match self {
-            Self::Booting { since, .. } | Self::Joined { rejoining_since: since, .. } => since,
-            Self::Retired { .. } => None,
+            Self::Booting { since }
+            | Self::Joined { rejoining_since: since, .. }
+            | Self::Retired { expected_since: since, .. } => since,
         }
     }
 
     pub fn restart_boot_timer(&mut self) {
-        if let Self::Booting { since, .. } | Self::Joined { rejoining_since: since, .. } = self {
+        if let Self::Booting { since } | Self::Joined { rejoining_since: since, .. } = self {
             *since = None;
         }
     }
 
     pub fn timers(&mut self) -> impl Iterator<Item = &mut Time> {
         match self {
-            Self::Booting { since: only, .. } | Self::Retired { idle_since: only, .. } => [only.as_mut(), None],
+            Self::Booting { since: only } | Self::Retired { idle_since: only, .. } => [only.as_mut(), None],
             Self::Joined { idle_since, rejoining_since } => [idle_since.as_mut(), rejoining_since.as_mut()],
         }
         .into_iter()
@@ -116,7 +119,11 @@ impl Life {
     }
 
     pub fn retire(&mut self) {
-        *self = Self::Retired { had_joined: self.has_joined(), idle_since: self.idle_since() };
+        *self = Self::Retired {
+            had_joined: self.has_joined(),
+            idle_since: self.idle_since(),
+            expected_since: self.expected_since(),
+        };
     }
 }
 
@@ -125,18 +132,17 @@ impl Life {
 #[serde(default)]
 struct StoredLife {
     expected_since: Option<Time>,
-    watched_boot: bool,
     joined: bool,
     idle_since: Option<Time>,
     retired: bool,
 }
 
 impl From<StoredLife> for Life {
-    fn from(StoredLife { expected_since, watched_boot, joined, idle_since, retired }: StoredLife) -> Self {
+    fn from(StoredLife { expected_since, joined, idle_since, retired }: StoredLife) -> Self {
         match (retired, joined) {
-            (true, had_joined) => Self::Retired { had_joined, idle_since },
+            (true, had_joined) => Self::Retired { had_joined, idle_since, expected_since },
             (false, true) => Self::Joined { idle_since, rejoining_since: expected_since },
-            (false, false) => Self::Booting { since: expected_since, watched: watched_boot },
+            (false, false) => Self::Booting { since: expected_since },
         }
     }
 }
@@ -145,7 +151,7 @@ impl From<Life> for StoredLife {
     fn from(life: Life) -> Self {
         Self {
             expected_since: life.expected_since(),
-            watched_boot: matches!(life, Life::Booting { watched: true, .. }),
+
             joined: life.has_joined(),
             idle_since: life.idle_since(),
             retired: life.is_retired(),

@@ -1,8 +1,6 @@
 //! How each pool's nodes fare: their boot time, and the pauses and the halt that a broken image earns.
 
-use crate::model::{
-    Action, Ending, HealthMemory, Life, Name, PoolHealth, Reason, Span, Stage, Time, Trouble, TroubleKind,
-};
+use crate::model::{Action, Ending, HealthMemory, Name, PoolHealth, Reason, Span, Stage, Time, Trouble, TroubleKind};
 use crate::plan::decisions::Decisions;
 use crate::plan::inventory::{Fleet, Node};
 use crate::plan::tick::Tick;
@@ -88,9 +86,7 @@ fn note_join(tick: &Tick<'_>, memory: &mut HealthMemory, node: &Node<'_>) {
     }
     // No boot outlasts its time-out, unless the clock has jumped or gridtide was away.
     let took = tick.now() - node.instance.launched;
-    let watched = node
-        .before
-        .is_some_and(|before| matches!(before.life, Life::Booting { watched: true, .. } | Life::Retired { .. }));
+    let watched = node.before.is_some_and(|before| before.watched_boot);
     let timed = watched && node.joined_just_now() && node.pool.is_some_and(|pool| took <= pool.boot_timeout);
     let serves = node.busy || (matches!(node.stage, Stage::Ready | Stage::Draining) && !node.disabled);
     memory.nodes.update(node.id(), |health| health.served = serves);

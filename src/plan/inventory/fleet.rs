@@ -50,10 +50,8 @@ pub struct Node<'a> {
     /// Why it must go, however much it is needed.
     pub must_go: Option<Reason>,
     pub outdated: Option<Staleness>,
-
     /// Why a test keeps it.
     pub on_trial: Option<Reason>,
-
     /// While it boots: when it is given up.
     pub deadline: Option<Time>,
     pub cores: u32,
@@ -65,6 +63,7 @@ pub struct Node<'a> {
 pub struct LastSeen {
     pub life: Life,
     pub ended: bool,
+    pub watched_boot: bool,
 }
 
 /// So many nodes of one shape that are on their way.

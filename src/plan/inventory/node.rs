@@ -38,7 +38,10 @@ pub fn review<'a>(
     let outdated = staleness(tick, &instance, shape).filter(|_| !unknown);
     let entry = memory.nodes.entry(instance.id.clone());
     let (seen_before, memory) = (matches!(entry, Entry::Occupied(_)), entry.or_default());
-    let (before, was) = (seen_before.then_some(LastSeen { life: memory.life, ended: memory.ended }), memory.life);
+    let (before, was) = (
+        seen_before.then_some(LastSeen { life: memory.life, ended: memory.ended, watched_boot: memory.watched_boot }),
+        memory.life,
+    );
 
     let reachable = host.is_some_and(|host| host.reachable);
     let busy = host.is_some_and(|host| host_use.is_busy(host));
@@ -46,6 +49,7 @@ pub fn review<'a>(
     let rejection = if let Some(Condition::Rejected(why)) = condition { Some(why) } else { None };
     let disabled = rejection.is_some() || (reachable && host.is_some_and(|host| is_disabled(snapshot, host, shape)));
     let (joined, retired) = (was.has_joined() || reachable || busy, was.is_retired() || instance.tags.retired);
+    memory.watched_boot |= !joined;
     if !unknown {
         (memory.unknown_for, memory.ended) = (Span::ZERO, instance.state != InstanceState::Alive);
         (memory.pool, memory.instance_type) = (instance.tags.pool.clone(), instance.instance_type.clone());
@@ -81,9 +85,9 @@ pub fn review<'a>(
             .max(since.max(tick.last_failed_read.unwrap_or(since)) + timeout.min(LAST_CHANCE))
     });
     memory.life = match (retired, joined) {
-        (true, had_joined) => Life::Retired { had_joined, idle_since },
+        (true, had_joined) => Life::Retired { had_joined, idle_since, expected_since },
         (false, true) => Life::Joined { idle_since, rejoining_since: expected_since },
-        (false, false) => Life::Booting { since: expected_since, watched: true },
+        (false, false) => Life::Booting { since: expected_since },
     };
 
     let not_understood = instance.tags.not_understood.clone().filter(|_| instance.state != InstanceState::Gone);
@@ -125,9 +129,7 @@ pub fn review<'a>(
         condition,
         must_go,
         outdated,
-
         on_trial: None,
-
         deadline,
         cores,
         price,
