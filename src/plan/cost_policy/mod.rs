@@ -12,6 +12,7 @@ mod tuning;
 use self::tuning::Tuning;
 use crate::config::{Billing, Pool};
 use crate::model::{CostPolicyMemory, Eligibility, HealthMemory, Reason, Span, Time};
+use crate::plan::clock::Movement;
 use crate::plan::health::pools;
 use crate::plan::inventory::Fleet;
 use crate::plan::matching::Outcome;
@@ -64,6 +65,9 @@ impl<'a> CostPolicy<'a> {
         memory: &'a mut CostPolicyMemory,
     ) -> Self {
         lengths::learn(tick, &mut memory.experience);
+        if tick.clock != Movement::Steady {
+            spares::follow_clock_back(memory, tick.now());
+        }
         let (config, shapes) = (tick.config, &tick.snapshot.shapes);
         let has_learnt = memory.experience.jobs_ended >= JOBS_TO_LEARN_FROM;
         let tuning = Tuning::of(config.haste);

@@ -5,7 +5,7 @@
 
 use super::tuning::Tuning;
 use super::{Advice, CostPolicy, Terms};
-use crate::model::{Cause, Interest, Name, Span, Time, Verdicts};
+use crate::model::{Cause, CostPolicyMemory, Interest, Name, Span, Time, Verdicts};
 use crate::plan::inventory::Node;
 use crate::plan::matching::demand::Demand;
 use crate::plan::matching::{Claims, Outcome};
@@ -175,6 +175,14 @@ impl CostPolicy<'_> {
                 advice[index].idle_until = Some(until.unwrap_or_default());
             }
         }
+    }
+}
+
+/// An arrival that stayed in the future would not fade, and would keep idle nodes until the clock caught up.
+pub fn follow_clock_back(memory: &mut CostPolicyMemory, now: Time) {
+    for interest in memory.pools.values_mut().flat_map(|pool| pool.interest.values_mut()) {
+        interest.at = interest.at.min(now);
+        interest.emptied.take_if(|emptied| *emptied > now);
     }
 }
 

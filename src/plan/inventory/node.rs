@@ -137,10 +137,10 @@ pub fn review<'a>(
 }
 
 /// Whether it is shut out of every queue in which a new node of its shape would serve. A queue that is
-/// disabled altogether says nothing about one node, and another would do no better.
+/// disabled altogether says nothing about one node, and another would do no better. An error state is
+/// left to the quarantine, which has a ceiling for the day that all nodes have it.
 fn is_disabled(snapshot: &Snapshot, host: &Host, shape: Option<usize>) -> bool {
-    let is_out =
-        |queue_instance: &QueueInstance| matches!(queue_instance.state, QueueState::Disabled | QueueState::Error);
+    let is_out = |queue: &QueueInstance| queue.state == QueueState::Disabled;
     let shape_offer = shape.and_then(|shape| snapshot.cluster.shape_offers.get(shape));
     let would_serve = |queue_instance: &&QueueInstance| {
         shape_offer.is_none_or(|offer| {
