@@ -57,7 +57,10 @@ impl NodeStep<'_, '_> {
         if reasons.is_empty() {
             reasons = self.wait_for_return();
         }
-        reasons.push(must_go.clone());
+        // A quarantine is also what keeps it.
+        if !reasons.contains(must_go) {
+            reasons.push(must_go.clone());
+        }
         reasons
     }
 
