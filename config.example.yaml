@@ -2,10 +2,10 @@
 # they have none. docs/configuration.md lists them all.
 
 cluster: lab                      # instances carry the tags gridtide:cluster and gridtide:pool
-state_dir: /var/lib/gridtide      # state, lock, wishes and journal
-interval: 10s                     # between two ticks of the daemon
+state_dir: /var/lib/gridtide      # the state, the lock, the journal, and pins, pauses and drains
+interval: 10s                     # how often gridtide reads the cluster, decides and acts (a tick)
 haste: 3                          # from 1, for the lowest bill, to 5, for the shortest waits
-listen: 127.0.0.1:9717            # the status page, /metrics and /healthz; left out, nothing is served
+listen: 127.0.0.1:9717            # the status page, /metrics and /healthz; by default nothing is served
 # metrics_file: /var/lib/prometheus/node-exporter/gridtide.prom
 # event_command: [mail, -s, gridtide needs you, root]
 
@@ -13,7 +13,7 @@ scheduler:
   kind: gridengine                # or slurm, torque
   # timeout: 1m                   # for each command
   # host_names: short             # or full
-  # hosts_file: /etc/hosts        # for a head that cannot resolve EC2's names; makes placeholders exact
+  # hosts_file: /etc/hosts        # for a head node that cannot resolve EC2's names, and for placeholder hosts
   # before_register: /usr/local/sbin/add-to-dns
   # after_remove: /usr/local/sbin/remove-from-dns
 
@@ -22,28 +22,28 @@ cloud:
 
 scale_up:
   min_pending_slots: 1            # grow when this many slots wait for a node ...
-  min_wait: 0s                    # ... and the oldest has been eligible this long
+  min_wait: 0s                    # ... and the oldest job has waited this long, not counting holds
   # max_launches_per_tick: 50
 
 scale_down:
-  consolidate: true               # close thinly used nodes, so that they empty; waiting jobs reopen them
-  # idle_after: 5m                # left out, gridtide chooses by haste; when set, no spare node is launched
+  consolidate: true               # close half-empty nodes to new jobs so that they empty; reopened when needed
+  # idle_after: 5m                # by default gridtide chooses, by haste; when set, no spare node is launched
   # client_hold: 12h              # the longest that a DRMAA client keeps a node that runs no job
   # veto_command: /usr/local/sbin/may-remove
 
-# budget:                         # at a limit gridtide stops buying; it never ends a job
+# budget:                         # at a limit gridtide stops launching nodes; it never kills a job
 #   max_cores: 512
 #   per_hour: 25
 #   per_month: 5000
 
-# black_hole:
-#   exit_rate: 20/5m              # left out, each host is judged against its peers
+# black_hole:                     # a broken host that fails job after job is quarantined
+#   exit_rate: 20/5m              # by default each host is compared with the others
 #   keep_for: 30m
 
 pools:
   - name: general
     queues: [all.q]               # Slurm: partitions
-    hostgroup: "@allhosts"        # Grid Engine only; left out, the pool gets a group of its own
+    hostgroup: "@allhosts"        # Grid Engine only; by default the pool gets a group of its own
     min_nodes: 0
     max_nodes: 10
     # submit_hosts: false         # true for pipelines whose driver runs as a job
@@ -63,8 +63,8 @@ pools:
 
     instance_types:
       - name: m7i.xlarge
-        price: 0.2016             # an hour; without prices, cost is counted in cores
+        price: 0.2016             # per hour; without prices, cost is counted in cores
       - name: r7i.4xlarge
         price: 1.0584
-        slots: 8                  # left out, its vCPUs
+        slots: 8                  # by default, its vCPUs
         resources: { virtual_free: 102G }   # overrides what is derived from its memory and GPUs

@@ -46,7 +46,7 @@ fn main() -> Result<()> {
             part(&mut report)?;
         }
     }
-    ensure!(report.missed == 0, "{} target(s) missed", report.missed);
+    ensure!(report.missed == 0, "{} of the targets missed", report.missed);
     Ok(())
 }
 

@@ -16,7 +16,7 @@ use crate::model::{Name, Span};
 use crate::plan::capacity::{self, Capacity, Question, Trial, Unanswerable};
 use crate::report::{self, CapacityReport};
 
-/// Show how much each queue and each group or VO could start, and how soon
+/// Show how many slots each queue and each Unix group or virtual organisation (VO) could use, and how soon
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   gridtide capacity
@@ -29,13 +29,13 @@ pub struct Args {
     /// Only this VO or Unix group
     #[arg(long, value_name = "NAME")]
     group: Option<Name>,
-    /// For jobs of so many slots, on any hosts [default: 1]
+    /// Count for jobs of N slots, which may span hosts [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     slots: Option<u32>,
     /// Each job needs all its slots on one host
     #[arg(long, requires = "slots")]
     one_host: bool,
-    /// For jobs of this length, such as 90m [default: the queue's]
+    /// Count for jobs of this length, such as 90m [default: the queue's time limit]
     #[arg(long, value_name = "D")]
     duration: Option<Span>,
     /// Take VOs, static files, cycle time and caps from a lcg-info-dynamic-scheduler.conf
@@ -43,7 +43,7 @@ pub struct Args {
     info_config: Option<PathBuf>,
     #[command(flatten)]
     source: Source,
-    /// The form of the result
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -9,15 +9,14 @@ use super::{Global, Wiring};
 use crate::config::{Config, ConfigError};
 use crate::control::{check_alerts, check_head, check_metrics_file, check_names, check_pools};
 use crate::head::{self, Probe};
-use crate::model::{Findings, Shape};
+use crate::model::{Findings, Shape, count};
 use crate::report::CheckReport;
 use crate::{cloud, scheduler};
 
-/// Test all that must hold, without changing anything
+/// Test the configuration, the head node, the scheduler and AWS, without changing anything
 ///
-/// It tests the file, the head node, the scheduler and AWS, and gives a mend for each failure. A
-/// warning is a setting that makes scaling slower or dearer. The status is 1 after a failure, and 2
-/// if the file itself is wrong.
+/// Each failure comes with a fix. A warning is about a setting that makes scaling slower or more expensive. The
+/// exit status is 1 after a failure, and 2 if the configuration file itself is wrong.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   gridtide check
@@ -43,7 +42,7 @@ impl Args {
         }
         self.output.show_in_colour(&report)?;
         ensure!(valid, ConfigError("the configuration is wrong, so nothing else was tested".into()));
-        ensure!(report.failures() == 0, "{} of the tests failed", report.failures());
+        ensure!(report.failures() == 0, "{} failed", count(report.failures(), "test"));
         Ok(())
     }
 }
@@ -53,15 +52,19 @@ fn examine(config: Arc<Config>, report: &mut CheckReport) {
     let mut of_cloud = Findings::default();
     match cloud::check(&config) {
         Ok(list) => of_cloud.list = list,
-        Err(error) => of_cloud.require("AWS can be called", Some(format!("{error:#}")), "do as the message says"),
+        Err(error) => of_cloud.require(
+            "AWS can be called",
+            Some(format!("{error:#}")),
+            "correct what the message above names, and check again",
+        ),
     }
     let shapes = if of_cloud.any_failed() { Vec::new() } else { shapes(&config).unwrap_or_default() };
     let cloud_is_sound = report.add("cloud", of_cloud);
 
     let mut of_head = Findings::default();
     let fix = "correct scheduler.ssh; the key needs no passphrase, and known_hosts must hold the head's key";
-    let Some(head) = of_head.test("it can be reached", head::connect(&config), fix) else {
-        of_head.untested("its files and its scheduler suit gridtide", "it cannot be reached");
+    let Some(head) = of_head.test("the head node can be reached", head::connect(&config), fix) else {
+        of_head.untested("the head node's files and scheduler suit gridtide", "the head node cannot be reached");
         report.add("head", of_head);
         return;
     };
@@ -71,12 +74,14 @@ fn examine(config: Arc<Config>, report: &mut CheckReport) {
 
     let scheduler_is_sound = report.add("scheduler", scheduler::check(&config, &head, &shapes));
     let mut together = Findings::default();
-    let tested = "a tick can read everything, and finds it to be its own";
+    let tested = "the scheduler, the instances and the state can be read, and belong to this installation";
     if !(cloud_is_sound && scheduler_is_sound) {
-        together.untested(tested, "mend the failures above first");
-    } else if let Some(preview) =
-        together.test(tested, Wiring { config: config.clone(), head: head.clone() }.preview(), "do as the message says")
-    {
+        together.untested(tested, "fix the failures above first");
+    } else if let Some(preview) = together.test(
+        tested,
+        Wiring { config: config.clone(), head: head.clone() }.preview(),
+        "correct what the message above names, and check again",
+    ) {
         if scheduler::connect(&config, &head).is_ok_and(|scheduler| scheduler.resolves_names()) {
             check_names(&preview, probe, &mut together);
         }

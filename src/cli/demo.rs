@@ -16,16 +16,17 @@ const TICKS_BEFORE_SERVING: u32 = 422;
 const REAL_TIME_PER_TICK: Duration = Duration::from_secs(1);
 const REFRESH: Span = Span::seconds(2);
 
-/// Watch the whole loop on a built-in cluster and cloud
+/// Watch gridtide scale a simulated cluster
 ///
-/// The real controller meets a burst of jobs in virtual time: it grows the cluster, drains it, and
-/// returns to zero. It needs no file, account or root, and changes nothing.
+/// gridtide handles a burst of jobs in simulated time: it grows the cluster, drains it, and returns to zero
+/// nodes. It needs no file, account or root, and changes nothing.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   gridtide demo
   gridtide demo --listen 9717            then open http://127.0.0.1:9717/")]
 pub struct Args {
-    /// Serve the status page and the metrics here instead, until interrupted; a bare port is on loopback
+    /// Instead of printing, serve the status page and the metrics at this address until interrupted; a port
+    /// alone means 127.0.0.1
     #[arg(long, value_name = "ADDR", conflicts_with = "format")]
     listen: Option<Address>,
     #[command(flatten)]

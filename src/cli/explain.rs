@@ -7,7 +7,7 @@ use super::output::Output;
 use super::plan::Source;
 use crate::report::ExplainReport;
 
-/// Say why a job waits, or why a host stays
+/// Explain why a job waits, or why a host is kept
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   gridtide explain 4711
@@ -27,7 +27,10 @@ impl Args {
     pub fn execute(self, global: &Global) -> Result<()> {
         let subject = self.subject.trim();
         let explanation = self.source.preview(global)?.plan(|planned| planned.explain(subject)).with_context(|| {
-            format!("there is no unfinished job and no host `{subject}`; `gridtide history HOST` tells of nodes that have gone")
+            format!(
+                "there is no unfinished job and no host `{subject}`; for a node that has been removed, run \
+                 `gridtide history HOST`"
+            )
         })?;
         self.output.show(&ExplainReport(&explanation))
     }

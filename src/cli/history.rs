@@ -12,9 +12,9 @@ use crate::report::HistoryReport;
   gridtide history --last 20
   gridtide history ip-10-0-3-17          why did that node go?")]
 pub struct Args {
-    /// Only what concerns this host or instance
+    /// Show only the actions on this host or instance
     host: Option<String>,
-    /// Only the latest entries
+    /// Show only the latest N entries
     #[arg(long, value_name = "N")]
     last: Option<usize>,
     #[command(flatten)]

@@ -22,6 +22,7 @@ mod status;
 mod teardown;
 mod watch;
 mod wiring;
+mod zone;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,9 +38,11 @@ const OVERVIEW: &str = "Examples:
   gridtide demo          see it work on a built-in cluster; needs no file, account or root
   gridtide init          write a configuration for this head node
   gridtide check         test the file, the scheduler and AWS
-  gridtide plan          see what a tick would do, and why
-  gridtide run           do it, tick after tick
+  gridtide plan          see what gridtide would launch or remove now, and why
+  gridtide run           scale the cluster until stopped
 
+A tick is one round of reading the scheduler and EC2, deciding and acting.
+A pool is a group of nodes that boot alike and serve the same queues.
 AWS credentials and AWS_ENDPOINT_URL work as in every AWS tool.
 Exit status: 0 done, 1 failed, 2 wrong usage or configuration.";
 
@@ -100,12 +103,12 @@ enum Command {
   gridtide pin ip-10-0-3-17 --why 'debugging a crash'")]
     Pin(node_requests::Signed),
 
-    /// Let a pinned node go again
+    /// Allow a pinned node to be removed again
     #[command(after_help = "Examples:
   gridtide unpin ip-10-0-3-17")]
     Unpin(node_requests::Host),
 
-    /// Retire a node: it takes no new job, and goes once it is empty
+    /// Close a node to new jobs, and remove it once it is empty
     #[command(after_help = "Examples:
   gridtide drain ip-10-0-3-17 --why 'old kernel'")]
     Drain(node_requests::Signed),
@@ -119,13 +122,13 @@ enum Command {
   gridtide release ip-10-0-3-17")]
     Release(node_requests::Signed),
 
-    /// Stop launches, removals or both
+    /// Stop launching nodes, removing nodes, or both
     #[command(after_help = "Examples:
   gridtide pause --why 'scheduler upgrade'
   gridtide pause gpu --launches")]
     Pause(pause::Args),
 
-    /// End a pause, and clear halts and back-offs
+    /// End a pause, and let pools that are halted or backing off after failures launch again
     #[command(after_help = "Examples:
   gridtide resume
   gridtide resume gpu")]
@@ -175,6 +178,7 @@ impl Command {
 /// The whole program. Its status is 0 when done, 1 when it failed, and 2 for wrong usage or configuration.
 pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
+    crate::report::set_zone(zone::of_reader());
     global.logging.start();
     let Err(error) = command.execute(&global) else { return ExitCode::SUCCESS };
     global.logging.fatal(&error);

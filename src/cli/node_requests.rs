@@ -19,7 +19,7 @@ pub struct Host {
 pub struct Signed {
     #[command(flatten)]
     host: Host,
-    /// Why, for `status` and the journal
+    /// A note on why, which `status` and `history` show
     #[arg(long, value_name = "TEXT")]
     why: Option<Name>,
 }
@@ -29,7 +29,7 @@ pub struct Signed {
 pub struct RemoveArgs {
     #[command(flatten)]
     signed: Signed,
-    /// End an unreachable node although jobs are listed on it; they are requeued or ended
+    /// Terminate an unreachable node even though the scheduler lists jobs on it; they are requeued or deleted
     #[arg(long)]
     force: bool,
 }
@@ -52,7 +52,7 @@ impl Target {
     fn living(&self) -> Result<InstanceId> {
         let node = self.node()?;
         let past_help = node.stage == Stage::Gone || node.reasons.contains(&Reason::Retired);
-        ensure!(!past_help, "{} is already on its way out, which cannot be undone", self.found.host);
+        ensure!(!past_help, "{} is already being terminated, which cannot be undone", self.found.host);
         Ok(node.instance.clone())
     }
 
@@ -68,7 +68,8 @@ impl Target {
 
     fn say_what_keeps_it(&self, done: &str) -> Result<()> {
         let by_operator = |reason: &&Reason| matches!(reason, Reason::Pinned { .. } | Reason::RemovalsPaused { .. });
-        let kept = self.found.reasons.iter().find(by_operator).map(|reason| format!(" For now {reason}."));
+        let kept =
+            self.found.reasons.iter().find(by_operator).map(|reason| format!(" For now it stays, because {reason}."));
         say(format_args!("{} {done}.{}", self.found.host, kept.unwrap_or_default()))
     }
 }
@@ -102,15 +103,17 @@ impl Signed {
         let instance = target.living()?;
         let by = target.request(OperatorAction::Pin { instance: instance.clone() }, self.why)?;
         if let Err(error) = target.tag_pin(instance, Some(by)) {
-            tracing::warn!("the pin holds, but only in the state directory: {error:#}");
+            tracing::warn!(
+                "the node is pinned, but its instance could not be tagged, so only state_dir records the pin: {error:#}"
+            );
         }
-        say(format_args!("{0} is pinned. `gridtide unpin {0}` lets it go.", target.found.host))
+        say(format_args!("{0} is pinned. Run `gridtide unpin {0}` to allow its removal again.", target.found.host))
     }
 
     pub fn drain(self, global: &Global) -> Result<()> {
         let target = self.host.find(global)?;
         target.request(OperatorAction::Drain { instance: target.node()?.instance.clone() }, self.why)?;
-        target.say_what_keeps_it("takes no new job from the next tick on, and goes once it is empty")
+        target.say_what_keeps_it("will be closed to new jobs at the next tick, and removed once it is empty")
     }
 
     pub fn release(self, global: &Global) -> Result<()> {
@@ -121,7 +124,7 @@ impl Signed {
             store.withdraw(&OperatorAction::ForceRemove { instance })?;
         }
         target.request(OperatorAction::Release { host: target.found.host.clone() }, self.why)?;
-        say(format_args!("{} is neither quarantined nor drained from the next tick on.", target.found.host))
+        say(format_args!("Any quarantine or drain of {} ends at the next tick.", target.found.host))
     }
 }
 
@@ -134,11 +137,12 @@ impl RemoveArgs {
         let (node, host) = (target.node()?, &target.found.host);
         ensure!(
             !target.found.reachable,
-            "{host} is reachable, so its jobs are alive; delete them, or run `gridtide drain {host}`"
+            "{host} is reachable, so its jobs are still running; delete them, or run `gridtide drain {host}`"
         );
         target.request(OperatorAction::ForceRemove { instance: node.instance.clone() }, self.signed.why)?;
         say(format_args!(
-            "{host} is ended at the next tick unless it comes back first; its jobs are then requeued or ended."
+            "{host} will be terminated at the next tick unless it responds again first; its jobs are \
+             then requeued or deleted."
         ))
     }
 }

@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::report::printable;
+use crate::report::{printable, with_local_times};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -17,7 +17,7 @@ pub enum Format {
 
 #[derive(Debug, clap::Args)]
 pub struct Output {
-    /// The form of the result
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
 }
@@ -35,14 +35,14 @@ impl Output {
         match (self.format, anstream::AutoStream::choice(&std::io::stdout())) {
             (Format::Json, _) => self.show(report),
             (Format::Text, anstream::ColorChoice::Never) => say(anstream::adapter::strip_str(&report.to_string())),
-            (Format::Text, _) => write(&report.to_string()),
+            (Format::Text, _) => write(&with_local_times(&report.to_string())),
         }
     }
 }
 
 /// Prints text for people, with one newline at its end.
 pub fn say(text: impl Display) -> Result<()> {
-    write(&format!("{}\n", printable(text.to_string().trim_end())))
+    write(&format!("{}\n", printable(with_local_times(&text.to_string()).trim_end())))
 }
 
 /// A reader that has had enough, such as `head`, is no error.

@@ -9,15 +9,15 @@ use crate::model::{Name, OperatorAction};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Left out, all pools
+    /// The pool [default: all pools]
     pool: Option<Name>,
-    /// Only launches
+    /// Apply only to launches
     #[arg(long)]
     launches: bool,
-    /// Only removals
+    /// Apply only to removals
     #[arg(long)]
     removals: bool,
-    /// Why, for `status` and the journal
+    /// A note on why, which `status` and `history` show
     #[arg(long, value_name = "TEXT")]
     why: Option<Name>,
 }
@@ -28,7 +28,7 @@ impl Args {
         for kind in self.pauses(self.pool.as_ref()) {
             wiring.store().request(&wiring.sign(kind, self.why.clone()))?;
         }
-        say(format_args!("Paused {}. `gridtide resume` ends that.", self.scope()))
+        say(format_args!("Paused {}. Run `gridtide resume` to continue.", self.scope()))
     }
 
     pub fn resume(self, global: &Global) -> Result<()> {
@@ -53,9 +53,9 @@ impl Args {
             store.request(&wiring.sign(OperatorAction::Resume { pool: self.pool.clone() }, self.why.clone()))?;
         }
         match left.first() {
-            Some(by) => {
-                say(format_args!("All pools are still paused, by {by}. `gridtide resume` without a pool ends that."))
-            }
+            Some(by) => say(format_args!(
+                "All pools are still paused, by {by}. Run `gridtide resume` without a pool to continue."
+            )),
             None => say(format_args!("Resumed {}.", self.scope())),
         }
     }

@@ -10,14 +10,14 @@ use crate::control::Preview;
 use crate::model::Name;
 use crate::report::PlanReport;
 
-/// Show what a tick would do, and why, without changing anything
+/// Show what gridtide would do now, and why, without changing anything
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   gridtide plan
   gridtide plan --save snapshot.json     keep what it saw, for a bug report
   gridtide plan --from snapshot.json     plan that again, on any machine")]
 pub struct Args {
-    /// Also write all that the plan is made from to a file
+    /// Also save a snapshot of everything that the plan is based on, for --from
     #[arg(long, value_name = "FILE", conflicts_with = "from")]
     save: Option<PathBuf>,
     #[command(flatten)]
@@ -29,7 +29,7 @@ pub struct Args {
 /// Where a command that changes nothing gets its view of the cluster.
 #[derive(Debug, clap::Args)]
 pub struct Source {
-    /// Work offline from a file of `plan --save`, with the configuration saved in it
+    /// Work offline from a snapshot of `plan --save`, using the configuration saved in it
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
 }
@@ -59,7 +59,9 @@ fn read_and_save(global: &Global, path: &Path) -> Result<Preview> {
     let wiring = global.wiring()?;
     let groups: Vec<Name> = wiring.config.capacity.group_names().cloned().collect();
     let preview = wiring.preview_with_membership(&groups).or_else(|error| {
-        wiring.preview().inspect(|_| tracing::warn!("the snapshot will not do for `capacity`: {error:#}"))
+        wiring.preview().inspect(|_| {
+            tracing::warn!("the snapshot is saved, but `gridtide capacity --from` cannot use it: {error:#}")
+        })
     })?;
     preview.save(path)?;
     Ok(preview)

@@ -22,11 +22,10 @@ use crate::sim::trace::Trace;
 const MOST_CORES: u32 = 100_000;
 const LARGEST_SHAPE: u64 = 16;
 
-/// Price a past workload under gridtide's policy, and under other autoscalers' rules
+/// Work out what a past workload would cost with gridtide, and with other autoscalers' rules
 ///
-/// It runs the real controller in virtual time, and calls neither the scheduler nor AWS. With -c it
-/// uses that file's pools, prices and policy. Without, it has shapes of 1 to 16 cores, priced by the
-/// core.
+/// It runs gridtide in simulated time, and calls neither the scheduler nor AWS. With -c it
+/// uses that file's pools, prices and policy. Without -c it uses instance types of 1 to 16 cores, priced by the core.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   gridtide replay /var/lib/gridengine/default/common/accounting --max-cores 512
@@ -39,13 +38,13 @@ pub struct Args {
     /// The most cores to rent at once [default: the file's limits, or else the trace's peak]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_CORES)))]
     max_cores: Option<u32>,
-    /// From a launch until the node takes jobs
+    /// The time from a launch until the node takes jobs
     #[arg(long, value_name = "DURATION", default_value = "3m")]
     boot_time: Span,
     /// Also run gridtide with this key changed; repeatable. Join the changes of one variant with `;`
     #[arg(long = "set", value_name = "KEY=VALUE")]
     variants: Vec<String>,
-    /// Run only this rule; repeatable
+    /// Run only this autoscaler's rule; repeatable
     #[arg(long = "rule", value_name = "RULE", value_delimiter = ',')]
     rules: Vec<RuleName>,
     /// Also compare the response times that `capacity` estimates with the real waits

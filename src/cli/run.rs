@@ -11,10 +11,11 @@ use crate::control::{Daemon, Mode};
 use crate::model::Reason;
 use crate::report::TickReport;
 
-/// Scale the cluster, tick after tick
+/// Scale the cluster until stopped
 ///
-/// SIGTERM and SIGINT end it after the present tick. SIGHUP reloads the configuration; a file with a
-/// mistake in it leaves the old one in force.
+/// In each tick, every 10 seconds by default, it reads the scheduler and EC2, decides and acts. SIGTERM and
+/// SIGINT stop it after the current tick. SIGHUP reloads the configuration; if the file has a mistake, the old
+/// configuration stays in force.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   gridtide run
@@ -27,7 +28,8 @@ pub struct Args {
     /// Log what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Serve the status page and the metrics here, whatever `listen` says; a dry run serves only with this
+    /// Serve the status page and the metrics at this address, overriding `listen`; a dry run serves them only
+    /// with this option
     #[arg(long, value_name = "ADDR", conflicts_with = "once")]
     listen: Option<Address>,
     #[command(flatten)]
@@ -51,7 +53,7 @@ impl Args {
         if let Some(alert) = tick.plan.alerts.iter().find(|alert| matches!(alert, Reason::StateNotSaved { .. })) {
             bail!("{alert}");
         }
-        ensure!(!tick.failed(), "an action failed; the next tick takes it up again");
+        ensure!(!tick.failed(), "an action failed; the next tick tries it again");
         Ok(())
     }
 }

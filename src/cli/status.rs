@@ -7,7 +7,7 @@ use super::output::Output;
 use super::plan::Source;
 use crate::report::StatusReport;
 
-/// Show the pools, each node with the reason that it stays, the waiting jobs and the spend
+/// Show the pools, the nodes and why each is kept, the waiting jobs and the spending
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   gridtide status

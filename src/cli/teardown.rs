@@ -12,15 +12,15 @@ use crate::report::{TeardownQuestion, TickLog, printable};
 
 const LONGEST_INTERVAL: Span = Span::seconds(10);
 
-/// Drain every node, then take out all that gridtide put into the scheduler
+/// Drain and remove every node, then undo gridtide's changes to the scheduler
 ///
 /// Running jobs finish first, however long that takes, and whatever else keeps a node, such as a pin,
-/// keeps it here too. Stop the daemon before.
+/// keeps it here too. Stop `gridtide run` first.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   systemctl stop gridtide && gridtide teardown")]
 pub struct Args {
-    /// Do not ask first
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
 }
@@ -37,7 +37,7 @@ impl Args {
         let mut controller = wiring.controller(Mode::Act)?;
         drain_to_zero(&wiring, &mut controller, &mut Daemon::start()?)?;
         controller.uninstall()?;
-        say(format_args!("Cluster {cluster} has no node left, and its scheduler holds nothing of gridtide's."))
+        say(format_args!("Cluster {cluster} has no node left, and gridtide's changes to its scheduler are undone."))
     }
 }
 

@@ -92,7 +92,7 @@ impl Wiring {
         ))
     }
 
-    /// A wish of the person at the keyboard.
+    /// A request of the person at the keyboard.
     pub fn sign(&self, kind: OperatorAction, why: Option<Name>) -> OperatorRequest {
         let by = std::env::var("SUDO_USER").unwrap_or_else(|_| self.ask_this_machine("id", "-un"));
         OperatorRequest { kind, by: by.into(), why, at: SystemClock.now() }

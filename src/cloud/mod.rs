@@ -27,10 +27,10 @@ pub enum LaunchError {
     #[error("{message}")]
     Refused { refusal: Refusal, message: String },
     /// An earlier call with this token did launch, and there is nothing more to be had from it.
-    #[error("the token was already used: {0}")]
+    #[error("EC2 has already seen this launch's client token: {0}")]
     Spent(String),
     /// Instances may or may not be starting. Only the same request may be sent again.
-    #[error("the outcome is unknown: {0}")]
+    #[error("it is not known whether the launch succeeded: {0}")]
     Unknown(String),
 }
 

@@ -14,9 +14,10 @@ use crate::model::{Name, Span};
 pub struct CapacitySettings {
     /// The free slots that the `ldif` and `vomaxjobs` formats give.
     pub publish: Publish,
-    /// The scheduler's cycle. No estimated response time is below half of it, and no worst below it.
+    /// The scheduler's cycle. An estimated response time is at least half of it, and a worst response time at
+    /// least all of it.
     pub cycle_time: Span,
-    /// By name. A group that none of them lists is a VO of its own.
+    /// The virtual organisations (VOs), by name. A group that none of them lists is a VO of its own.
     pub vos: BTreeMap<Name, Vo>,
     /// The files with the GLUE entries that the `ldif` format reports on.
     pub static_ldif: Vec<PathBuf>,
@@ -44,7 +45,7 @@ impl CapacitySettings {
 pub enum Publish {
     /// What could start at once.
     Now,
-    /// That, and what the pools could add.
+    /// What could start at once, and what new nodes could add.
     AfterGrowth,
 }
 
@@ -54,6 +55,6 @@ pub enum Publish {
 pub struct Vo {
     /// The Unix groups of its jobs, besides one of its own name.
     pub groups: Vec<Name>,
-    /// The queues that it submits to. Left out, all.
+    /// The queues that it submits to. By default, all.
     pub queues: Vec<Name>,
 }

@@ -14,7 +14,7 @@ impl Config {
         let mut tree = serde_yaml::to_value(self).map_err(|error| fault(error.to_string()))?;
         let mut place = &mut tree;
         for step in key.trim().split(['.', '[', ']']).filter(|step| !step.is_empty()) {
-            place = child(place, step).ok_or_else(|| fault(format!("there is no `{step}` in that place")))?;
+            place = child(place, step).ok_or_else(|| fault(format!("there is no `{step}` in that section")))?;
         }
         yaml_limits::check(value).map_err(|(_, message)| fault(message))?;
         *place = serde_yaml::from_str(value).map_err(|error| fault(error.to_string()))?;

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::validate::{self, Fault};
 use super::{Config, SchedulerKind, locate, user_data, yaml_limits};
+use crate::model::in_plain_words;
 
 /// Finding a mistake's line reads the file again, so a long file gets fewer of them listed.
 const MOST_FAULTS_LISTED: usize = 50;
@@ -135,7 +136,7 @@ pub(super) fn read_text_up_to(path: &Path, mebibytes: u64) -> Result<String> {
     Ok(str::from_utf8(&bytes)?.trim_start_matches('\u{feff}').to_owned())
 }
 
-/// Puts the YAML reader's message in the file's terms, with a mend.
+/// Puts the YAML reader's message in the file's terms, with a fix.
 pub(super) fn reword(error: &serde_yaml::Error, text: &str) -> (Option<usize>, String) {
     // As pasted from a web page. The reader then stumbles somewhere else.
     if let Some(index) =
@@ -167,19 +168,7 @@ pub(super) fn reword(error: &serde_yaml::Error, text: &str) -> (Option<usize>, S
         }
         _ => message.to_owned(),
     };
-    let plainer = [
-        ("unknown field", "unknown key"),
-        ("missing field", "missing key"),
-        ("unknown variant", "unknown value"),
-        ("expected u32", "expected a whole number, 0 or more"),
-        ("expected i32", "expected a whole number"),
-        ("expected u16", "expected a whole number up to 65535"),
-        ("expected f64", "expected a plain number such as 0.25"),
-        ("expected a boolean", "expected true or false"),
-        ("expected a sequence", "expected a list such as [a, b]"),
-        ("expected struct", "expected the keys of"),
-    ];
-    (line, plainer.iter().fold(message, |message, (from, to)| message.replace(from, to)))
+    (line, in_plain_words(&message))
 }
 
 #[cfg(test)]

@@ -43,21 +43,21 @@ use crate::model::{Name, Span};
 #[serde(deny_unknown_fields)]
 #[schemars(title = "gridtide", description = "The configuration file of gridtide.")]
 pub struct Config {
-    /// The value of the instances' `gridtide:cluster` tag.
+    /// The cluster's name, which its instances carry in the tag `gridtide:cluster`.
     pub cluster: Name,
-    /// Where the state, the lock, wishes and the journal are kept, on the head node.
+    /// The directory on the head node for the state, the lock, the journal, and pins, pauses and drains.
     #[serde(default = "default_state_dir")]
     pub state_dir: PathBuf,
-    /// The time between two ticks of the daemon.
+    /// The time between two ticks. In each, gridtide reads the scheduler and EC2, decides and acts.
     #[serde(default = "default_interval")]
     pub interval: Span,
     /// Where the daemon serves the status page, `/metrics` and `/healthz`, without authentication.
     #[serde(default)]
     pub listen: Option<Address>,
-    /// A file on this machine that is given the metrics after every tick, as for one-shot runs.
+    /// A file on this machine to write the metrics to after every tick, for example for `run --once`.
     #[serde(default)]
     pub metrics_file: Option<PathBuf>,
-    /// Run once for each event that needs a person, such as a quarantine.
+    /// A command that is run once for each alert that needs an administrator, such as a quarantine.
     #[serde(default, skip_serializing)]
     pub event_command: Option<SiteCommand>,
     pub scheduler: SchedulerSettings,
@@ -94,11 +94,11 @@ fn default_interval() -> Span {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct CloudSettings {
-    /// Required. It is never taken from the environment, which differs between shell and service.
+    /// The AWS region. It is required, and never taken from the environment.
     pub region: Name,
-    /// The longest that one call may take, retries included.
+    /// The longest that one call to AWS may take, retries included.
     pub timeout: Span,
-    /// How long a new instance may be missing from the cloud's listings.
+    /// How long a new instance may be missing from EC2's listings.
     pub listing_lag: Span,
 }
 

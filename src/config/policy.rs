@@ -23,18 +23,18 @@ impl Default for Haste {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ScaleUp {
-    /// A pool grows when this many slots wait for a node of it ...
+    /// A pool grows only when jobs wait for at least this many slots that it could provide.
     #[serde(deserialize_with = "maybe_quoted")]
     pub min_pending_slots: u32,
-    /// ... and the oldest of them has been eligible this long.
+    /// A pool grows only when the oldest of those jobs has waited this long, not counting time on hold.
     pub min_wait: Span,
     /// The most nodes to launch in one tick.
     #[serde(deserialize_with = "maybe_quoted")]
     pub max_launches_per_tick: Option<u32>,
-    /// How long a node may sit idle beside a job that should start on it, before gridtide stops
-    /// buying for that job.
+    /// How long a node may sit idle beside a job that should start on it, before gridtide stops launching nodes
+    /// for that job.
     pub start_timeout: Span,
-    /// How long a job that no existing node can run waits at a limit, before a busy node is
+    /// How long a job that no existing node can run waits at `max_nodes` or a budget, before a busy node is
     /// drained to make room for it.
     pub make_room_after: Span,
 }
@@ -54,9 +54,10 @@ impl Default for ScaleUp {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ScaleDown {
-    /// How long a node is idle before it goes. Left out, gridtide chooses.
+    /// How long a node may be idle before it is removed. By default gridtide chooses, from how often jobs arrive.
     pub idle_after: Option<Span>,
-    /// Close busy nodes that new jobs should keep away from, so that they empty. Waiting jobs reopen them.
+    /// Close half-empty and large nodes to new jobs, so that they empty and can be removed. They are reopened
+    /// for waiting jobs that need them.
     #[serde(deserialize_with = "maybe_quoted")]
     pub consolidate: bool,
     /// The longest that a connected DRMAA or `qsub -sync` client keeps a node that runs no job.
@@ -64,7 +65,7 @@ pub struct ScaleDown {
     /// How many outdated nodes of one pool are closed for replacement at a time.
     #[serde(deserialize_with = "maybe_quoted")]
     pub replace_at_once: u32,
-    /// Asked before each removal. Any outcome but status 0 keeps the node.
+    /// A command that is run before each removal. Unless it exits with status 0, the node is kept.
     #[serde(skip_serializing)]
     pub veto_command: Option<SiteCommand>,
 }
@@ -81,17 +82,17 @@ impl Default for ScaleDown {
     }
 }
 
-/// Limits on all pools together. At a limit gridtide stops buying; it never ends a job.
+/// Limits on all pools together. At a limit gridtide stops launching nodes; it never kills a job.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Budget {
-    /// Counted in vCPUs.
+    /// The most vCPUs of all nodes together.
     #[serde(deserialize_with = "maybe_quoted")]
     pub max_cores: Option<u32>,
-    /// In the currency of the prices.
+    /// The most that all nodes may cost an hour, in the currency of the prices.
     #[serde(deserialize_with = "maybe_quoted")]
     pub per_hour: Option<f64>,
-    /// For a calendar month in UTC.
+    /// The most that all nodes may cost in a calendar month, in UTC.
     #[serde(deserialize_with = "maybe_quoted")]
     pub per_month: Option<f64>,
 }
@@ -101,8 +102,8 @@ pub struct Budget {
 pub struct BlackHole {
     #[serde(deserialize_with = "maybe_quoted")]
     pub enabled: bool,
-    /// A host that jobs leave faster than this is a black hole. Left out, each host is judged
-    /// against its peers.
+    /// A host on which jobs end faster than this rate is a black hole: a broken host that fails job after job.
+    /// By default each host is compared with the others.
     pub exit_rate: Option<ExitRate>,
     /// Rates for single queues. They override the cluster's and a pool's.
     pub queues: BTreeMap<Name, RateOverride>,
@@ -113,7 +114,7 @@ pub struct BlackHole {
     /// The largest share of hosts in quarantine at once, from 0 to 1. One host always may be.
     #[serde(deserialize_with = "maybe_quoted")]
     pub max_share: f64,
-    /// Close static black holes too, instead of only reporting them.
+    /// Also close static hosts that are black holes, instead of only reporting them.
     #[serde(deserialize_with = "maybe_quoted")]
     pub close_static_hosts: bool,
 }

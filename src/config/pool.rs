@@ -19,17 +19,18 @@ const IMAGE_BYTES: u64 = 10 << 30;
 #[serde(deny_unknown_fields)]
 pub struct Pool {
     pub name: Name,
-    /// The queues that it buys nodes for; in Slurm, partitions.
+    /// The queues that it launches nodes for; in Slurm, partitions.
     pub queues: Vec<Name>,
-    /// Grid Engine only. Left out, the pool gets a group of its own, which is added to its queues.
+    /// Grid Engine only: the host group that its nodes join. By default the pool gets a group of its own, which
+    /// is added to its queues.
     pub hostgroup: Option<Name>,
     #[serde(default, deserialize_with = "maybe_quoted")]
     pub min_nodes: u32,
     #[serde(deserialize_with = "maybe_quoted")]
     pub max_nodes: u32,
-    /// Other minimums for parts of the week.
+    /// Other values of `min_nodes` for parts of the week.
     pub schedule: Option<Schedule>,
-    /// The widest multi-host job that is accepted while the pool is empty. Left out, it is
+    /// The most nodes that one job may ask for and be accepted while the pool is empty. By default it is
     /// `max_nodes`, up to 64.
     #[serde(default, deserialize_with = "maybe_quoted")]
     pub max_job_nodes: Option<u32>,
@@ -39,7 +40,7 @@ pub struct Pool {
     /// Keep a node while an unfinished job depends on one that ran there, for node-local scratch.
     #[serde(default, deserialize_with = "maybe_quoted")]
     pub keep_for_dependents: bool,
-    /// A node that has not joined this long after its launch is ended.
+    /// A node that has not joined this long after its launch is terminated.
     #[serde(default = "default_boot_timeout")]
     pub boot_timeout: Span,
     /// Keep one node that did not join for this long, for inspection.
@@ -50,7 +51,7 @@ pub struct Pool {
     #[serde(default)]
     pub billing: Billing,
 
-    /// Pools with a higher number are used first. Among equals the cheapest shapes win.
+    /// Pools with a higher number are used first. At equal priority the cheapest instance types are used.
     #[serde(default, deserialize_with = "maybe_quoted")]
     pub priority: i32,
     /// Overrides `scale_up.min_pending_slots`.
@@ -60,7 +61,7 @@ pub struct Pool {
     pub min_wait: Option<Span>,
     /// Overrides `scale_down.idle_after`.
     pub idle_after: Option<Span>,
-    /// How long a job that a static host could run waits for one, before this pool buys for it.
+    /// How long a job that a static host could run waits for one, before this pool launches a node for it.
     pub wait_for_static: Option<Span>,
     /// A node is replaced at this age, once it is empty.
     pub max_age: Option<Span>,
@@ -68,44 +69,44 @@ pub struct Pool {
     /// Its nodes must be in no other queue. `users`, `projects` and `requires` imply this.
     #[serde(default, deserialize_with = "maybe_quoted")]
     pub strict_queues: bool,
-    /// Only their jobs may run on its nodes. `@NAME` is a user set in Grid Engine, and a Unix group elsewhere.
+    /// Only these users' jobs may run on its nodes. `@NAME` is a user set in Grid Engine, and a Unix group elsewhere.
     #[serde(default)]
     pub users: Vec<Name>,
-    /// Only their jobs may run on its nodes; in Slurm, accounts.
+    /// Only the jobs of these projects (in Slurm, accounts) may run on its nodes.
     #[serde(default)]
     pub projects: Vec<Name>,
     /// Only jobs that ask for this resource may run on its nodes.
     pub requires: Option<Name>,
 
     pub image: Option<Name>,
-    /// What the pool sets itself overrides the template.
+    /// An EC2 launch template. The pool's own keys override it.
     pub launch_template: Option<LaunchTemplate>,
     #[serde(default)]
     pub subnets: Vec<Name>,
     #[serde(default)]
     pub security_groups: Vec<Name>,
-    /// A name or an ARN.
+    /// The nodes' IAM instance profile, as a name or an ARN.
     pub instance_profile: Option<String>,
     pub key_name: Option<String>,
-    /// For the nodes of multi-host jobs.
+    /// The EC2 placement group for the nodes of multi-host jobs.
     pub placement_group: Option<String>,
     /// The id of a capacity reservation, or the ARN of a group of them, that its nodes are launched into.
     pub capacity_reservation: Option<String>,
-    /// Left out, the image's own.
+    /// The nodes' root volume. By default it is as in the image.
     pub root_volume: Option<RootVolume>,
-    /// For instances and their volumes.
+    /// Further tags for the instances and their volumes.
     #[serde(default, skip_serializing)]
     pub tags: BTreeMap<String, String>,
     /// A template for the nodes' user data. A relative path starts at the configuration file.
     #[serde(default, skip_serializing)]
     pub user_data: Option<PathBuf>,
-    /// The template's `vars`.
+    /// Values that the `user_data` template can use as `vars`.
     #[serde(default, skip_serializing)]
     pub vars: BTreeMap<String, String>,
     #[serde(skip)]
     pub user_data_template: Option<String>,
 
-    /// Memory that is left to the system. Left out, it is 5%, and at least 256M.
+    /// Memory that is kept from jobs, for the system. By default it is 5%, and at least 256M.
     pub memory_reserve: Option<Size>,
     pub instance_types: Vec<InstanceType>,
 }
@@ -118,17 +119,17 @@ pub fn default_boot_timeout() -> Span {
 #[serde(deny_unknown_fields)]
 pub struct InstanceType {
     pub name: Name,
-    /// On demand, for an hour. Unless every type has one, cost is counted in cores.
+    /// The on-demand price for an hour. Unless every type has one, cost is counted in cores.
     #[serde(default, deserialize_with = "maybe_quoted")]
     pub price: Option<f64>,
-    /// Left out, its vCPUs.
+    /// The slots of one node. By default, its vCPUs.
     #[serde(default, deserialize_with = "maybe_quoted")]
     pub slots: Option<u32>,
-    /// Overrides the pool's, as for another processor architecture.
+    /// Overrides the pool's image, for example for another processor architecture.
     pub image: Option<Name>,
-    /// Overrides the pool's.
+    /// Overrides the pool's root volume.
     pub root_volume: Option<RootVolume>,
-    /// In the scheduler's own names. They override what is derived from its memory and GPUs.
+    /// The node's resources, by the scheduler's own names. They override what is derived from its memory and GPUs.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     pub resources: BTreeMap<Name, Name>,
@@ -139,7 +140,7 @@ pub struct InstanceType {
 pub struct LaunchTemplate {
     pub id: Option<String>,
     pub name: Option<String>,
-    /// A number, `$Latest` or `$Default`. Left out, the default version.
+    /// A number, `$Latest` or `$Default`. By default, the template's default version.
     #[schemars(with = "Option<serde_json::Value>")]
     pub version: Option<String>,
 }
@@ -151,13 +152,13 @@ impl LaunchTemplate {
     }
 }
 
-/// It is always deleted with its instance.
+/// A node's root volume, which is always deleted with its instance.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RootVolume {
     /// Rounded up to whole GiB.
     pub size: Option<Size>,
-    /// Such as gp3.
+    /// The volume type, such as gp3.
     #[serde(rename = "type")]
     pub kind: Option<String>,
     #[serde(default, deserialize_with = "maybe_quoted")]
@@ -167,7 +168,7 @@ pub struct RootVolume {
     pub throughput: Option<u32>,
     #[serde(default, deserialize_with = "maybe_quoted")]
     pub encrypted: Option<bool>,
-    /// Left out, it is read from the image, which needs the image's id.
+    /// The root device's name. By default it is read from the image, which needs the image's id.
     pub device: Option<String>,
 }
 
@@ -178,7 +179,7 @@ pub enum MarketChoice {
     OnDemand,
     /// Spot, and on demand when there is no spot capacity.
     PreferSpot,
-    /// Spot or nothing.
+    /// Only spot.
     Spot,
 }
 
@@ -196,7 +197,7 @@ impl MarketChoice {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Billing {
-    /// With a minimum of one minute.
+    /// Paid by the second, with a minimum of one minute.
     #[default]
     PerSecond,
     /// Each hour that has begun is paid for, so an idle node stays until its hour is nearly over.

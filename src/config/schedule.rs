@@ -18,7 +18,7 @@ const DAY: u32 = 24 * 60;
 pub struct Schedule {
     /// A name from the tz database, such as Europe/Berlin.
     pub time_zone: TimeZone,
-    /// Where they overlap the largest holds, and outside them the pool's `min_nodes`.
+    /// Where periods overlap, the largest minimum applies. Outside them, the pool's `min_nodes` does.
     pub periods: Vec<Period>,
 }
 

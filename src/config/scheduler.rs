@@ -14,21 +14,21 @@ use crate::model::{Name, Span};
 #[serde(deny_unknown_fields)]
 pub struct SchedulerSettings {
     pub kind: SchedulerKind,
-    /// The longest that one command may take. It holds for the site's commands too.
+    /// The longest that one scheduler command may take. It also applies to the commands that you configure.
     #[serde(default = "default_timeout")]
     pub timeout: Span,
     #[serde(default)]
     pub host_names: HostNames,
     /// A hosts file on the head in which gridtide keeps the names of nodes and placeholders.
     pub hosts_file: Option<PathBuf>,
-    /// Names that resolve on the head and belong to no machine, for exact placeholders without a
-    /// hosts file.
+    /// Unused names that resolve on the head node. Without a hosts file, gridtide gives them to its
+    /// placeholders, the dummy hosts that make the scheduler accept jobs while there is no node.
     #[serde(default)]
     pub placeholder_names: Vec<Name>,
-    /// Run before a node is registered, again until it succeeds.
+    /// A command that is run before a node is registered, and repeated until it succeeds.
     #[serde(default, skip_serializing)]
     pub before_register: Option<SiteCommand>,
-    /// Run after a node has left the scheduler.
+    /// A command that is run after a node has left the scheduler.
     #[serde(default, skip_serializing)]
     pub after_remove: Option<SiteCommand>,
     /// The scheduler's record of finished jobs, where it is not in its usual place.
@@ -40,7 +40,7 @@ pub struct SchedulerSettings {
     pub ssh: Option<SshSettings>,
 }
 
-/// What is left out comes from ssh's own configuration.
+/// How to reach the head node. What is left out comes from ssh's own configuration.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SshSettings {

@@ -12,7 +12,10 @@ use crate::model::{Findings, Instance, InstanceState, Reason, Verdict, names_agr
 /// What is valid, and yet unlikely to work.
 pub fn check_pools(config: &Config, findings: &mut Findings) {
     for pool in config.pools.iter().filter(|pool| pool.launch_template.is_none()) {
-        let problem = pool.user_data.is_none().then_some("it has no user_data, so only the image can start the daemon");
+        let problem = pool
+            .user_data
+            .is_none()
+            .then_some("there is no user_data, so nodes join only if the image starts the scheduler's daemon itself");
         let fix = "save `gridtide print user-data KIND` as a file, and name that in user_data";
         findings.advise(&format!("pool {}: nodes are told how to join", pool.name), problem, fix);
     }
@@ -34,7 +37,7 @@ pub fn check_head(config: &Config, probe: Probe<'_>, findings: &mut Findings) {
     let fix = "give gridtide's user that directory, or choose another state_dir";
     findings.test(&format!("{} can hold the state", directory.display()), can_hold_state(probe, directory), fix);
     if let Some(file) = &config.scheduler.hosts_file {
-        let fix = "let gridtide's user write to it, or take out scheduler.hosts_file";
+        let fix = "let gridtide's user write to it, or remove scheduler.hosts_file";
         findings.test(&format!("{} can hold the nodes' names", file.display()), writable(probe, file), fix);
     }
     let commands = [
@@ -44,8 +47,9 @@ pub fn check_head(config: &Config, probe: Probe<'_>, findings: &mut Findings) {
         ("event_command", &config.event_command),
     ];
     for (key, program) in commands.iter().filter_map(|(key, command)| Some((key, &command.as_ref()?.program))) {
-        let found =
-            probe.find_program(program).and_then(|path| path.with_context(|| format!("{program} is no program")));
+        let found = probe
+            .find_program(program)
+            .and_then(|path| path.with_context(|| format!("{program} is not an executable file")));
         findings.test(&format!("{key} can be run"), found, "give the full path of an executable file on the head node");
     }
 }
@@ -94,7 +98,7 @@ pub fn check_names(preview: &Preview, probe: Probe<'_>, findings: &mut Findings)
         None if !published && foreign() => {
             findings.advise(TESTED, Some("/etc/resolv.conf does not search EC2's private domain"), FIX);
         }
-        None => findings.untested(TESTED, "it takes a node; check again while one runs"),
+        None => findings.untested(TESTED, "this needs a running node; check again while there is one"),
     }
 }
 
@@ -111,7 +115,7 @@ fn resolves(probe: Probe<'_>, node: &Instance, style: HostNames) -> Result<()> {
 
 /// Every alert that the next tick would raise. One that stops launches is a failure.
 pub fn check_alerts(alerts: &[Reason], findings: &mut Findings) {
-    const TESTED: &str = "a tick has nothing to warn of";
+    const TESTED: &str = "gridtide has no alert to raise";
     for alert in alerts {
         let sentence = alert.to_string();
         let general = format!("look up `{}` in the manual's page on monitoring", alert.code());

@@ -12,7 +12,7 @@ use super::save_error::{self, SaveErrorFile};
 use super::versioned::{self, Reading, Versioned};
 use super::{Outcome, Store};
 use crate::head::{Head, Lock};
-use crate::model::{InstanceId, Memory, Name, OperatorAction, OperatorRequest, Time};
+use crate::model::{InstanceId, Memory, Name, OperatorAction, OperatorRequest, Time, in_plain_words};
 
 const FORMAT: u32 = 1;
 const STATE: &str = "state.json";
@@ -138,9 +138,16 @@ impl Store for FileStore {
             Reading::Damaged(error) if acting => {
                 let aside = self.directory.join(format!("{STATE}.damaged"));
                 self.head.rename(&path, &aside)?;
+                let error = in_plain_words(&error.to_string());
                 tracing::warn!("the state is damaged ({error}), and was set aside as {}", aside.display());
             }
-            Reading::Damaged(error) => tracing::warn!("{} is damaged ({error}), and is ignored", path.display()),
+            Reading::Damaged(error) => {
+                tracing::warn!(
+                    "{} is damaged ({}), and is ignored",
+                    path.display(),
+                    in_plain_words(&error.to_string())
+                );
+            }
         }
         Ok(None)
     }
@@ -183,6 +190,7 @@ impl Store for FileStore {
                 Reading::Whole(request) => operator_requests.push(request),
                 Reading::Missing => {}
                 Reading::Damaged(error) => {
+                    let error = anyhow::Error::msg(in_plain_words(&error.to_string()));
                     return Err(error).with_context(|| format!("{} is damaged; delete it", path.display()));
                 }
             }

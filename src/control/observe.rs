@@ -23,7 +23,7 @@ impl Controller {
     pub fn preview_with_membership(mut self, accounts: Accounts<'_>, groups: &[Name]) -> Result<Preview> {
         let mut snapshot = self.observe()?;
         scheduler::read_membership(&mut *self.ports.scheduler, accounts, &mut snapshot.cluster, groups)
-            .context("cannot read the groups and what binds them")?;
+            .context("cannot read the Unix groups and the scheduler's limits on them")?;
         Ok(Preview { snapshot, memory: self.memory, config: self.config })
     }
 
@@ -43,7 +43,10 @@ impl Controller {
         // Instances first: a host is then never seen before its instance could have been.
         let mut instances = self.ports.cloud.instances().context("cannot list the instances")?;
         let mut cluster = self.ports.scheduler.observe(&shapes).context("cannot read the scheduler")?;
-        ensure!(cluster.shape_offers.len() == shapes.len(), "the scheduler's adapter did not describe every shape");
+        ensure!(
+            cluster.shape_offers.len() == shapes.len(),
+            "cannot work out what the scheduler would offer on every instance type"
+        );
         self.identify(&catalogue, &cluster, &instances)?;
         plan::restore_predecessors(&self.config, &mut cluster, &self.memory);
         let unknown = self.look_for_missing(&cluster, &mut instances)?;
@@ -93,7 +96,8 @@ impl Controller {
             Identity::New => Installation { id: format_smolstr!("{:016x}", self.ports.clock.random()), ..here },
             Identity::Forgotten(installation) => {
                 tracing::warn!(
-                    "there is no state for this installation, so it is rebuilt; launches wait {}",
+                    "there is no saved state for this installation, so it is rebuilt; launches wait {} \
+                     for EC2 to list earlier ones",
                     config.cloud.listing_lag
                 );
                 self.memory.scale_down.history_lost = true;

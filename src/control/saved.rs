@@ -32,7 +32,7 @@ impl Preview {
                 Some(fault) => fault,
                 None => return Ok(with_derived_facts(preview)),
             },
-            Reading::Damaged(error) => error.to_string(),
+            Reading::Damaged(error) => crate::model::in_plain_words(&error.to_string()),
             _ => "it refers to entries that it does not hold".into(),
         };
         bail!("{} is not a whole snapshot ({damage}); `gridtide plan --save FILE` writes one", path.display())

@@ -47,10 +47,10 @@ pub enum Staleness {
     Template,
     /// its user data is out of date
     UserData,
-    /// it is past max_age
+    /// it is older than the pool's max_age
     Age,
-    /// its instance type has left the pool
+    /// its instance type has been removed from the pool
     TypeRemoved,
-    /// its pool has been deleted
+    /// its pool has been removed from the configuration
     PoolDeleted,
 }

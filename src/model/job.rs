@@ -61,6 +61,9 @@ pub struct JobExtra {
     pub throttle: Option<u32>,
     /// Its predecessors, finished ones included.
     pub after: Vec<Predecessor>,
+    /// The scheduler's words for the kinds of dependency that block it, such as `afterok, singleton`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub condition: Option<Name>,
     /// The scheduler has put it aside for lack of hosts, and needs a nudge once there are some.
     pub deferred: bool,
 }

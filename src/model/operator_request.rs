@@ -1,5 +1,7 @@
 //! What an administrator has asked for. Operator requests are kept apart from the state, and outlive it.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::{InstanceId, Name, Time};
@@ -46,6 +48,23 @@ pub enum OperatorAction {
     Resume {
         pool: Option<Name>,
     },
+}
+
+/// It reads after "a request to".
+impl fmt::Display for OperatorAction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pools = |pool: &Option<Name>| pool.as_ref().map_or("all pools".into(), |pool| format!("pool {pool}"));
+        match self {
+            Self::Pin { instance } => write!(f, "pin {instance}"),
+            Self::Drain { instance } => write!(f, "drain {instance}"),
+            Self::ForceRemove { instance } => write!(f, "remove {instance} by force"),
+            Self::Release { host } => write!(f, "release {host}"),
+            Self::PauseLaunches { pool } => write!(f, "pause launches in {}", pools(pool)),
+            Self::PauseRemovals { pool } => write!(f, "pause removals in {}", pools(pool)),
+            Self::Trial { pool, instance_type } => write!(f, "test {instance_type} in pool {pool}"),
+            Self::Resume { pool } => write!(f, "resume {}", pools(pool)),
+        }
+    }
 }
 
 impl OperatorRequest {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Cause, InstanceId, JobId, Market, Name, OperatorRequest, Order, Reason, Time, all_told, told};
+use super::{Cause, InstanceId, JobId, Market, Name, OperatorRequest, Order, Reason, Time, all_told, count, told};
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Plan {
@@ -140,7 +140,7 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Quarantine { host, .. } => write!(f, "quarantine {host}"),
-            Self::Close { host } => write!(f, "close {host}"),
+            Self::Close { host } => write!(f, "close {host} to new jobs"),
             Self::Evict { host } => write!(f, "requeue or end the jobs of {host}"),
             Self::Release { host, .. } => write!(f, "release {host}"),
             Self::Open { host } => write!(f, "reopen {host}"),
@@ -150,12 +150,12 @@ impl fmt::Display for Action {
             Self::SaveConsole { instance } => write!(f, "save the console output of {instance}"),
             Self::Remove(Removal { host: Some(host), instance, .. }) => write!(f, "remove {host} ({instance})"),
             Self::Remove(Removal { instance, .. }) => write!(f, "remove {instance}"),
-            Self::Resend { token } => write!(f, "send launch {token} again"),
-            Self::Launch(Order { pool, instance_type, market, count, .. }) => {
-                write!(f, "launch {count} × {instance_type}{} in pool {pool}", market.suffix())
+            Self::Resend { token } => write!(f, "send the launch request {token} to EC2 again"),
+            Self::Launch(Order { pool, instance_type, market, count: nodes, .. }) => {
+                write!(f, "launch {nodes} × {instance_type}{} in pool {pool}", market.suffix())
             }
-            Self::Nudge { jobs } => write!(f, "have the scheduler look again at {} job(s)", jobs.len()),
-            Self::ForgetRequest { request } => write!(f, "forget a wish of {}", request.by),
+            Self::Nudge { jobs } => write!(f, "have the scheduler reconsider {}", count(jobs.len(), "deferred job")),
+            Self::ForgetRequest { request } => write!(f, "clear {}'s request to {}", request.by, request.kind),
         }
     }
 }

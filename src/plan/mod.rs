@@ -20,6 +20,7 @@ mod summary;
 mod tests;
 mod tick;
 
+pub use self::cost_policy::CostSwitch;
 pub use self::health::{forget_changed_pools, note_refusal, refused_just_now};
 pub use self::inventory::{Identity, identify};
 pub use self::query::explain::*;

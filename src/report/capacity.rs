@@ -70,7 +70,11 @@ impl Display for CapacityReport<'_> {
             Publish::Now => "now",
             Publish::AfterGrowth => "after growth",
         };
-        writeln!(f, "Running and waiting are jobs; the rest are slots. Those free {published} are published.")?;
+        writeln!(
+            f,
+            "RUNNING and WAITING count jobs, and CAP and the free figures count slots. The slots free \
+             {published} are published."
+        )?;
         let rows = self.rows();
         table(f, HEADER, rows.iter().map(cells))?;
         let windows = rows.iter().filter_map(|(vo, queue, figures)| {

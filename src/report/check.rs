@@ -44,18 +44,16 @@ impl Display for CheckReport {
         for entries in self.findings.chunk_by(|a, b| a.part == b.part) {
             writeln!(f, "{bold}{}{bold:#}", entries[0].part)?;
             for Entry { finding: Finding { tested, verdict }, .. } in entries {
-                let (word, style, notes) = match verdict {
-                    Verdict::Passed => ("ok", AnsiColor::Green.on_default(), vec![]),
-                    Verdict::Untested { why } => ("untested", Style::new().dimmed(), vec![why.clone()]),
-                    Verdict::Warning { problem, fix } => {
-                        ("warning", AnsiColor::Yellow.on_default(), told(problem, fix))
-                    }
-                    Verdict::Failed { problem, fix } => {
-                        ("FAILED", AnsiColor::Red.on_default().bold(), told(problem, fix))
-                    }
+                let (word, style) = match verdict {
+                    Verdict::Passed => ("ok", AnsiColor::Green.on_default()),
+                    Verdict::Untested { .. } => ("untested", Style::new().dimmed()),
+                    Verdict::Warning { .. } => ("warning", AnsiColor::Yellow.on_default()),
+                    Verdict::Failed { .. } => ("FAILED", AnsiColor::Red.on_default().bold()),
                 };
-                writeln!(f, "  {style}{word:8}{style:#}  {}", printable(tested))?;
-                printable(&notes.join("\n")).lines().try_for_each(|line| writeln!(f, "{:14}{line}", ""))?;
+                let text = printable(&describe(tested, verdict));
+                let mut lines = text.lines();
+                writeln!(f, "  {style}{word:8}{style:#}  {}", lines.next().unwrap_or_default())?;
+                lines.try_for_each(|line| writeln!(f, "{:14}{line}", ""))?;
             }
             writeln!(f)?;
         }
@@ -70,6 +68,18 @@ impl Display for CheckReport {
     }
 }
 
-fn told(problem: &str, fix: &str) -> Vec<String> {
-    vec![format!("but: {problem}"), format!("mend: {fix}")]
+/// The first line states what was found, so what should hold is there only if it does.
+fn describe(tested: &str, verdict: &Verdict) -> String {
+    let (pool, claim) = match tested.split_once(": ") {
+        Some((pool, claim)) if pool.starts_with("pool ") => (format!("{pool}: "), claim),
+        _ => (String::new(), tested),
+    };
+    match verdict {
+        Verdict::Passed => tested.into(),
+        Verdict::Untested { why } => format!("{pool}whether {claim}\n{why}"),
+        Verdict::Warning { problem, fix } | Verdict::Failed { problem, fix } => {
+            let fix = if fix.is_empty() { String::new() } else { format!("\nfix: {fix}") };
+            format!("{pool}{problem}\nexpected: {claim}{fix}")
+        }
+    }
 }

@@ -115,7 +115,7 @@ fn remarks(Scene { users, tick }: &Scene, earlier: &Plan) -> Vec<(Style, String)
     let unserved = plan.waiting.iter().filter(|group| !group.cause.is_served());
     for group in unserved.filter(|group| earlier.waiting.iter().all(|it| it.cause.code() != group.cause.code())) {
         let jobs = group.examples.iter().join(", ");
-        remarks.push((AnsiColor::Yellow.on_default(), format!("buy nothing for job {jobs}: {}", group.cause)));
+        remarks.push((AnsiColor::Yellow.on_default(), format!("launch nothing for job {jobs}: {}", group.cause)));
     }
     if plan.totals.slots > earlier.totals.slots {
         remarks.push((plain, format!("{} come up", count(plan.totals.slots - earlier.totals.slots, "slot"))));
@@ -138,7 +138,8 @@ impl Display for DemoReport<'_> {
         writeln!(f, "{}\n\n{HEADER}WHAT HAPPENS, AND WHY", textwrap::fill(&self.setting, WIDTH))?;
         for Moment { at, nodes, totals, remarks, .. } in &self.timeline {
             let Totals { running_tasks, waiting_tasks, .. } = totals;
-            let mut margin = format!("{}  {nodes:5}  {running_tasks:3}  {waiting_tasks:4}", at.utc().format("%H:%M"));
+            let mut margin =
+                format!("{}  {nodes:5}  {running_tasks:3}  {waiting_tasks:4}", super::zone::local(*at).format("%H:%M"));
             for (style, remark) in remarks {
                 for line in textwrap::wrap(remark, textwrap::Options::new(WIDTH - HEADER.len()).subsequent_indent("  "))
                 {

@@ -28,7 +28,10 @@ fn job(f: &mut Formatter<'_>, job: &JobExplanation) -> fmt::Result {
     let subject = format!("Job {} of {}", job.job, job.user);
     match &job.waiting[..] {
         [] => writeln!(f, "{subject} runs on {}.", some_of(&job.running_on))?,
-        [only] if only.tasks == 1 && job.running_tasks == 0 => writeln!(f, "{subject} waits: {}.", only.cause)?,
+        [only] if only.tasks == 1 && job.running_tasks == 0 => match only.cause.to_string().strip_prefix("it waits ") {
+            Some(for_what) => writeln!(f, "{subject} waits {for_what}.")?,
+            None => writeln!(f, "{subject} waits: {}.", only.cause)?,
+        },
         parts => {
             writeln!(f, "{subject} has {} running.", count(job.running_tasks, "task"))?;
             parts.iter().try_for_each(|part| writeln!(f, "{} waiting: {}.", count(part.tasks, "task"), part.cause))?;
@@ -52,20 +55,20 @@ fn job(f: &mut Formatter<'_>, job: &JobExplanation) -> fmt::Result {
         .shapes
         .iter()
         .map(|shape| format!("{}, {}: {}", some_of(&shape.names), count(shape.slots, "slot"), fit(shape)));
-    section(f, "Shapes:", shapes)?;
+    section(f, "Instance types:", shapes)?;
     section(f, "The next tick will:", job.actions.iter().map(step))?;
     match job.expected_start {
         Some(start) => writeln!(f, "\nIt is expected to start at about {start}."),
         None if job.waiting.is_empty() => Ok(()),
-        None => writeln!(f, "\nNothing is being bought for it, so no start can be named."),
+        None => writeln!(f, "\nNo node is being launched for it, so gridtide cannot say when it will start."),
     }
 }
 
 fn fit(verdict: &Verdict) -> String {
     if verdict.misfits.is_empty() {
-        return format!("it can have {} there", count(verdict.room, "slot"));
+        return format!("the job can get {} there", count(verdict.room, "slot"));
     }
-    let later = if verdict.fits_when_empty && !verdict.idle { "; it would fit an empty one" } else { "" };
+    let later = if verdict.fits_when_empty && !verdict.idle { "; it would fit if the host were empty" } else { "" };
     format!("{}{later}", verdict.misfits.iter().join("; "))
 }
 
@@ -84,10 +87,14 @@ fn host(f: &mut Formatter<'_>, host: &HostExplanation) -> fmt::Result {
             node.used_slots,
             count(node.slots, "slot"),
         )?,
-        None => writeln!(f, "{} stays.", host.host)?,
+        None => writeln!(f, "{} is not managed by gridtide.", host.host)?,
     }
     section(f, "Why:", &host.reasons)?;
-    section(f, "It swallowed:", (!host.swallowed.is_empty()).then(|| host.swallowed.iter().join(" ")))?;
+    section(
+        f,
+        "Jobs that ended there right after starting:",
+        (!host.swallowed.is_empty()).then(|| host.swallowed.iter().join(" ")),
+    )?;
     section(f, "The next tick will:", host.actions.iter().map(step))?;
-    host.goes_at.map_or(Ok(()), |at| writeln!(f, "\nUnless it is needed first, it goes at {at}."))
+    host.goes_at.map_or(Ok(()), |at| writeln!(f, "\nUnless a job needs it first, it will be removed at {at}."))
 }

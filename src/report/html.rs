@@ -15,6 +15,7 @@ pub fn page(template: &str, context: Value) -> Result<String> {
     environment.add_template("page.html", include_str!("html/page.html"))?;
     environment.add_global("style", Value::from_safe_string([chart::STYLE, include_str!("html/page.css")].concat()));
     environment.add_global("version", env!("CARGO_PKG_VERSION"));
+    environment.add_global("zone", super::zone::zone().name());
     Ok(environment.render_named_str("content.html", template, context)?)
 }
 

@@ -33,7 +33,7 @@ impl TickLog {
         for group in tick.plan.waiting.iter().filter(|group| group.cause.is_eligible() && !group.cause.is_served()) {
             if self.is_news(group.cause.code().into()) {
                 let (tasks, jobs) = (count(group.tasks, "task"), group.examples.iter().join(", "));
-                info!(cause = group.cause.code(), "nothing is bought for {tasks} (job {jobs}): {}", group.cause);
+                info!(cause = group.cause.code(), "no node is launched for {tasks} (job {jobs}): {}", group.cause);
             }
         }
     }
@@ -47,7 +47,7 @@ impl TickLog {
     pub fn failure(&mut self, error: &anyhow::Error) {
         let message = format!("{error:#}");
         if self.failure.as_ref() != Some(&message) {
-            error!("nothing is done until this ends: {message}");
+            error!("gridtide launches and removes nothing until this is fixed: {message}");
             self.failure = Some(message);
         }
     }
@@ -61,7 +61,7 @@ impl TickLog {
             }
         }
         if plan.nodes.is_empty() && self.is_news("unlisted".into()) {
-            info!("waiting for instances that the cloud may not have listed yet");
+            info!("waiting for instances that EC2 may not have listed yet");
         }
     }
 

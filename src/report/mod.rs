@@ -17,6 +17,7 @@ mod status;
 mod teardown;
 mod text;
 mod trial;
+mod zone;
 
 pub use board::Board;
 pub use capacity::CapacityReport;
@@ -33,3 +34,4 @@ pub use status::StatusReport;
 pub use teardown::TeardownQuestion;
 pub use text::printable;
 pub use trial::{Milestone, TrialReport, TrialStage};
+pub use zone::{set_zone, with_local_times};

@@ -17,9 +17,9 @@ impl Display for PlanReport<'_> {
         let plan = self.0;
         writeln!(f, "{}", headline(plan))?;
         alerts(f, plan)?;
-        section(f, "A tick would:", plan.actions.iter().flat_map(lines))?;
+        section(f, "The next tick would:", plan.actions.iter().flat_map(lines))?;
         if plan.actions.is_empty() {
-            writeln!(f, "\nA tick would do nothing.")?;
+            writeln!(f, "\nThe next tick would do nothing.")?;
         }
         waiting(f, plan)?;
         nodes(f, plan)
@@ -36,7 +36,7 @@ impl Display for TickReport<'_> {
         write!(f, "{} {}", headline(plan), count(outcomes.len(), "action"))?;
         let undone = outcomes.iter().filter_map(|outcome| match outcome.result {
             Fate::Done | Fate::Launched { .. } => None,
-            Fate::Stopped { .. } => Some("called off"),
+            Fate::Stopped { .. } => Some("cancelled"),
             Fate::Failed { .. } => Some("failed"),
             Fate::NotTried => Some("not tried"),
         });
@@ -84,7 +84,7 @@ pub fn waiting(f: &mut Formatter<'_>, plan: &Plan) -> fmt::Result {
         let (tasks, slots) = (group.tasks.to_string(), group.slots.to_string());
         [tasks, slots, age(plan.at - group.oldest), group.examples.iter().join(", "), group.cause.to_string()]
     });
-    table(f, ["WAITING", "SLOTS", "OLDEST", "JOBS SUCH AS", "WHY"], rows)
+    table(f, ["WAITING", "SLOTS", "OLDEST", "EXAMPLE JOBS", "WHY"], rows)
 }
 
 pub fn nodes(f: &mut Formatter<'_>, plan: &Plan) -> fmt::Result {

@@ -109,7 +109,7 @@ impl ReplayReport {
         let (first, last) = trace.jobs.iter().map(|job| job.at).minmax().into_option().unwrap_or_default();
         let unit = if stage.is_priced() { "the currency of the prices" } else { "core-hours" };
         let mut notes = vec![format!(
-            "The bill is in {unit}. Boot, idle and partly empty nodes are its waste, as shares of the work."
+            "The bill is in {unit}. Waste is what booting, idle and partly empty nodes cost, as a share of the work."
         )];
         notes.extend((!trace.unusable.is_empty()).then(|| format!("Rows left out: {}.", trace.unusable_rows())));
         notes.extend(rules.iter().filter(|row| row.score.jobs_never_started > 0).map(|row| {

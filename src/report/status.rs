@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::plan::{self, age};
 use super::text::{count, section, table};
-use crate::config::Budget;
-use crate::model::{Name, OperatorAction, OperatorRequest, Plan, Span, Time};
-use crate::plan::Planned;
+use crate::config::{Budget, Config};
+use crate::model::{Name, OperatorAction, OperatorRequest, Plan, Span, Time, told};
+use crate::plan::{CostSwitch, Planned};
 
 #[derive(Serialize)]
 pub struct StatusReport<'a> {
@@ -19,6 +19,7 @@ pub struct StatusReport<'a> {
     budget: &'a Budget,
     #[serde(rename = "wishes")]
     operator_requests: &'a [OperatorRequest],
+    cost_rules_off: Vec<RuleOff<'a>>,
     #[serde(flatten)]
     plan: &'a Plan,
     #[serde(skip)]
@@ -28,6 +29,28 @@ pub struct StatusReport<'a> {
     longest_silence: Span,
 }
 
+#[derive(Serialize)]
+struct RuleOff<'a> {
+    #[serde(serialize_with = "told")]
+    setting: CostSwitch,
+    pools: Vec<&'a Name>,
+}
+
+fn rules_off(config: &Config) -> Vec<RuleOff<'_>> {
+    let with_pools = |&setting: &CostSwitch| {
+        let pools = config.pools.iter().filter(|pool| setting.is_set(config, pool));
+        RuleOff { setting, pools: pools.map(|pool| &pool.name).collect() }
+    };
+    CostSwitch::ALL.iter().map(with_pools).filter(|rule| !rule.pools.is_empty()).collect()
+}
+
+impl Display for RuleOff<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let noun = if self.pools.len() == 1 { "pool" } else { "pools" };
+        write!(f, "{noun} {}: {}", self.pools.iter().join(", "), self.setting)
+    }
+}
+
 impl<'a> StatusReport<'a> {
     pub fn new(Planned { config, snapshot, plan, .. }: Planned<'a>, last_tick: Option<Time>) -> Self {
         Self {
@@ -35,6 +58,7 @@ impl<'a> StatusReport<'a> {
             last_tick,
             budget: &config.budget,
             operator_requests: &snapshot.operator_requests,
+            cost_rules_off: rules_off(config),
             plan,
             priced: plan.spend.this_month > 0.0 || snapshot.shapes.iter().any(|shape| shape.price.is_some()),
             longest_silence: (config.interval * 5).max(Span::minutes(5)),
@@ -47,7 +71,7 @@ impl<'a> StatusReport<'a> {
         // Without prices every sum is 0, which is not what the nodes cost.
         let money = |words: String| if self.priced { words } else { String::new() };
         format!(
-            "Now {}{}{}. This month {:.1} core-hours{}{}.",
+            "Running now: {}{}{}. This month: {:.1} core-hours{}{}.",
             count(spend.cores, "core"),
             of(budget.max_cores.map(f64::from)),
             money(format!(", costing {:.2}{} an hour", spend.per_hour, of(budget.per_hour))),
@@ -79,7 +103,7 @@ impl Display for StatusReport<'_> {
                 age(plan.at - at)
             )?,
             Some(at) => writeln!(f, "The last tick was {} ago.", age(plan.at - at))?,
-            None => writeln!(f, "There has been no tick yet; `gridtide run` starts them.")?,
+            None => writeln!(f, "gridtide has not run yet. Start it with `gridtide run`.")?,
         }
         plan::alerts(f, plan)?;
         section(f, "Paused:", self.operator_requests.iter().filter_map(pause))?;
@@ -90,6 +114,7 @@ impl Display for StatusReport<'_> {
         });
         table(f, ["POOL", "NODES", "MIN", "MAX", "BOOT TIME", "LAUNCHES"], pools)?;
         plan::nodes(f, plan)?;
-        plan::waiting(f, plan)
+        plan::waiting(f, plan)?;
+        section(f, "Cost rules that your settings turn off:", &self.cost_rules_off)
     }
 }

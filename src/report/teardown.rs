@@ -18,7 +18,7 @@ impl Display for TeardownQuestion<'_> {
         plan::nodes(f, plan)?;
         writeln!(f)?;
         if !plan.nodes.is_empty() {
-            writeln!(f, "Each node is closed to new jobs, and ended once nothing keeps it. No job is ended.")?;
+            writeln!(f, "Each node is closed to new jobs, and terminated once nothing keeps it. No job is killed.")?;
         }
         if plan.totals.waiting_tasks > 0 {
             writeln!(f, "Waiting jobs stay in the queue, and no node is launched for them.")?;
@@ -28,7 +28,7 @@ impl Display for TeardownQuestion<'_> {
         }
         write!(
             f,
-            "End {} of cluster {cluster}, and take gridtide out of its scheduler?",
+            "Terminate {} of cluster {cluster}, and undo gridtide's changes to its scheduler?",
             count(plan.nodes.len(), "node")
         )
     }

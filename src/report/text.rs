@@ -5,6 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use comfy_table::{Table, presets};
 use itertools::Itertools;
 
+pub use crate::model::{count, some_of};
+
 /// Names from jobs and hosts must not drive the reader's terminal.
 pub fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && letter != '\n', "\u{fffd}")
@@ -28,17 +30,4 @@ pub fn table<const N: usize>(
 pub fn section(f: &mut Formatter<'_>, title: &str, lines: impl IntoIterator<Item = impl Display>) -> fmt::Result {
     let lines = lines.into_iter().map(|line| format!("  {line}")).join("\n");
     if lines.is_empty() { Ok(()) } else { writeln!(f, "\n{title}\n{lines}") }
-}
-
-/// `1 node`, `2 nodes`.
-pub fn count(number: impl Display, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
-/// The first few, and how many more there are.
-pub fn some_of(all: &[impl Display]) -> String {
-    const SHOWN: usize = 3;
-    let shown = all.iter().take(SHOWN).join(", ");
-    if all.len() > SHOWN { format!("{shown} and {} more", all.len() - SHOWN) } else { shown }
 }

@@ -27,8 +27,12 @@ fn the_demo_gives_reasons_and_fits_a_terminal() {
     let text = Sandbox::default().succeeds("demo");
     assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    for reason in ["fit no free or booting node", "fits no configured shape", "such as job 32", "has been idle for 5m"]
-    {
+    for reason in [
+        "no free or booting node has room for",
+        "fits no configured instance type",
+        "it runs job 32",
+        "has been idle for 5m",
+    ] {
         assert!(text.contains(reason), "{reason} is not in {text}");
     }
 }
@@ -72,7 +76,7 @@ fn the_server_has_three_routes_and_changes_nothing() {
     let server = Server::start();
     assert!(server.address.starts_with("127.0.0.1:"));
     for (request, status, text) in [
-        ("GET /", 200, "Why it stays or goes"),
+        ("GET /", 200, "Why it is kept or removed"),
         ("GET /metrics", 200, "gridtide_slots{cluster=\"demo\"}"),
         ("GET /healthz", 200, "\r\n\r\nok\n"),
         ("GET /state.json", 404, "/metrics"),

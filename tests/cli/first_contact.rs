@@ -59,6 +59,8 @@ fn check_gives_a_wrong_file_status_2_and_the_line() {
     let finding = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["findings"][0];
     assert_eq!((output.status.code(), finding["verdict"].as_str()), (Some(2), Some("failed")));
     assert!(finding["problem"].as_str().unwrap().contains("line 10"), "{finding}");
+    let text = String::from_utf8(sandbox.run("check").stdout).unwrap();
+    assert!(text.contains("FAILED    gridtide.yaml, line 10: pools[0]: unknown key `max_node`"), "{text}");
 }
 
 #[test]
@@ -67,8 +69,11 @@ fn check_goes_on_after_a_failure_and_has_no_colour_in_a_pipe() {
     let output = sandbox.run("check");
     let text = String::from_utf8(output.stdout).unwrap();
     assert_eq!(output.status.code(), Some(1));
-    assert!(text.contains("not on PATH: qconf, qhost") && text.contains("mend: set PATH"), "{text}");
-    assert!(text.contains("FAILED    AWS") && !text.contains('\x1b'), "{text}");
+    assert!(text.contains("not on PATH: qconf, qhost") && text.contains("fix: set PATH"), "{text}");
+    assert!(
+        text.contains("expected: AWS ") && text.contains("FAILED    not on PATH") && !text.contains('\x1b'),
+        "{text}"
+    );
     assert!(!sandbox.path("state").exists());
     assert!(sandbox.command("check").env("CLICOLOR_FORCE", "1").output().unwrap().stdout.contains(&0x1b));
 }
@@ -83,7 +88,8 @@ fn check_tries_the_metrics_file_and_the_event_command() {
         let output = sandbox.run("check");
         assert_eq!(output.status.code(), Some(1));
         let text = String::from_utf8(output.stdout).unwrap();
-        ["gridtide.yaml is not a directory", "FAILED    event_command can be run"].map(|failure| text.contains(failure))
+        ["gridtide.yaml is not a directory", "FAILED    /no/mail is not an executable file"]
+            .map(|failure| text.contains(failure))
     };
     assert_eq!(failures("metrics_file: gridtide.yaml/m.prom\nevent_command: /no/mail\n"), [true; 2]);
     assert_eq!(failures("metrics_file: new/m.prom\nevent_command: /bin/true\n"), [false; 2]);

@@ -31,12 +31,12 @@ fn with_journal() -> Sandbox {
 fn an_instance_is_followed_from_its_launch_to_its_end_and_no_further() {
     assert_eq!(
         with_journal().succeeds("history i-1"),
-        "2026-01-05T09:00:00Z  launch 2 × c4 in pool general, because 8 slots wait; got i-1, i-2
-2026-01-05T09:01:00Z  register node1 (i-1), because it is up; failed: no such name (2 times, until 2026-01-05T09:01:10Z)
-2026-01-05T09:01:20Z  register node1 (i-1), because it is up
-2026-01-05T09:10:00Z  close node1, because it was drained by \u{fffd}[2Jroot
-2026-01-05T09:20:00Z  remove node1 (i-1), because it is idle; stopped: it runs job 7
-2026-01-05T09:30:00Z  remove node1 (i-1), because it is idle
+        "2026-01-05 09:00:00 UTC  launch 2 × c4 in pool general, because 8 slots wait; got i-1, i-2
+2026-01-05 09:01:00 UTC  register node1 (i-1), because it is up; failed: no such name (2 times, until 2026-01-05 09:01:10 UTC)
+2026-01-05 09:01:20 UTC  register node1 (i-1), because it is up
+2026-01-05 09:10:00 UTC  close node1, because it was drained by \u{fffd}[2Jroot
+2026-01-05 09:20:00 UTC  remove node1 (i-1), because it is idle; stopped: it runs job 7
+2026-01-05 09:30:00 UTC  remove node1 (i-1), because it is idle
 "
     );
 }

@@ -14,3 +14,4 @@ mod snapshot;
 mod state_dir;
 mod tree;
 mod usage;
+mod wording;

@@ -61,7 +61,7 @@ impl Sandbox {
         command.args(shlex::split(arguments).unwrap()).current_dir(&self.directory).env_clear();
         command.env("PATH", self.path("bin")).env("HOME", self.path("")).env("GRIDTIDE_CONFIG", "gridtide.yaml");
         command.env("AWS_ENDPOINT_URL", format!("http://{}", self.cloud)).env("AWS_EC2_METADATA_DISABLED", "true");
-        command.env("AWS_ACCESS_KEY_ID", "test").env("AWS_SECRET_ACCESS_KEY", "test");
+        command.env("AWS_ACCESS_KEY_ID", "test").env("AWS_SECRET_ACCESS_KEY", "test").env("TZ", "UTC");
         command
     }
 

@@ -41,11 +41,21 @@ fn the_manuals_example_is_what_explain_prints() {
 }
 
 #[test]
-fn the_time_zone_and_the_locale_change_nothing() {
+fn text_is_in_the_readers_zone_and_json_is_the_same_everywhere() {
     let sandbox = with_snapshot(SNAPSHOT);
-    for command in ["plan --from saved.json --format json", "explain 7 --from saved.json"] {
-        let abroad = sandbox.command(command).env("TZ", "EAST-14").env("LC_ALL", "tr_TR.UTF-8").output().unwrap();
-        assert_eq!(String::from_utf8(abroad.stdout).unwrap(), sandbox.succeeds(command));
+    let abroad = |command: &str, zone: &str| {
+        let output = sandbox.command(command).env("TZ", zone).env("LC_ALL", "tr_TR.UTF-8").output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let explain = "explain 7 --from saved.json";
+    let in_tokyo = sandbox.succeeds(explain).replace("2026-12-25 20:", "2026-12-26 05:").replace(" UTC", " JST");
+    assert!(in_tokyo.contains("since 2026-12-26 05:26:24 JST"), "{in_tokyo}");
+    for zone in ["Asia/Tokyo", ":Asia/Tokyo", ":/usr/share/zoneinfo/Asia/Tokyo"] {
+        assert_eq!(abroad(explain, zone), in_tokyo, "{zone}");
+    }
+    assert_eq!(abroad(explain, "EAST-14"), sandbox.succeeds(explain));
+    for command in ["plan --from saved.json --format json", "explain 7 --from saved.json --format json"] {
+        assert_eq!(abroad(command, "Asia/Tokyo"), sandbox.succeeds(command));
     }
 }
 

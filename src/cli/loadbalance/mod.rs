@@ -18,34 +18,34 @@ use crate::model::{Cause, Goal, Span};
 
 /// Scale the cluster with the flags of `starcluster loadbalance`
 ///
-/// It is `gridtide run` for a file with one pool, at StarCluster's pace. The flags override the file.
+/// This is `gridtide run` with StarCluster's timing, for a configuration with one pool. The flags override the file.
 /// As in StarCluster, the numbers of nodes count the head node, which is never terminated.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   gridtide loadbalance -m 20 -w 300 -a 4
   gridtide loadbalance -p -K mycluster   plot, and exit at zero nodes once the work is done")]
 pub struct Args {
-    /// If given, it must be the file's `cluster`
+    /// The cluster's name; if given, it must match `cluster` in the configuration
     cluster: Option<String>,
     /// The time between two ticks
     #[arg(short, long, value_name = "SECONDS", default_value_t = 60, value_parser = positive())]
     interval: u32,
-    /// The most nodes, with the head [default: the pool's max_nodes, and the head]
+    /// The most nodes, counting the head node [default: the pool's max_nodes + 1]
     #[arg(short, long = "max_nodes", value_name = "N", value_parser = positive())]
     max_nodes: Option<u32>,
-    /// The fewest nodes, with the head [default: the pool's min_nodes, and the head]
+    /// The fewest nodes, counting the head node [default: the pool's min_nodes + 1]
     #[arg(short = 'n', long = "min_nodes", value_name = "N")]
     min_nodes: Option<u32>,
-    /// Add nodes once a job has waited so long; the first is added at once
+    /// Add nodes once a job has waited this long; an empty cluster gets its first node at once
     #[arg(short = 'w', long = "job_wait_time", value_name = "SECONDS", default_value_t = 900)]
     job_wait_time: u32,
     /// The most nodes to add in one tick
     #[arg(short, long = "add_nodes_per_iter", value_name = "N", default_value_t = 1, value_parser = positive())]
     add_nodes_per_iter: u32,
-    /// Remove an idle node only from this minute of each of its hours; 60 or more is never
+    /// Remove an idle node only this many minutes into each hour of its uptime; 60 or more means never
     #[arg(short, long = "kill_after", value_name = "MINUTES", default_value_t = 45)]
     kill_after: u32,
-    /// Change nothing for so long after the start, and after nodes have joined or gone
+    /// Change nothing for this long after starting, and after nodes have joined or left
     #[arg(short, long = "stabilization_time", value_name = "SECONDS", default_value_t = 180)]
     stabilization_time: u32,
     /// Once no work is left, drain to zero nodes and exit
@@ -72,7 +72,7 @@ impl Args {
         while let Some(tick) = service.next_tick(|wiring| adapt(wiring.reload(&global.config_path())?))? {
             match statistics.as_ref().map(|statistics| statistics.record(&service.wiring, &tick.plan)) {
                 Some(Err(error)) if !unrecorded => {
-                    tracing::error!("no statistics are written until this ends: {error:#}");
+                    tracing::error!("no statistics are written until this is fixed: {error:#}");
                     unrecorded = true;
                 }
                 Some(Ok(())) => unrecorded = false,
@@ -126,7 +126,7 @@ impl Ending {
     fn has_come(&mut self, controller: &mut Controller, tick: &Tick) -> bool {
         use Cause::{Dependency, Held, JobError, NoPool, NoShapeFits, TooWide};
         let never_starts = |cause: &Cause| {
-            matches!(cause, Held | Dependency | JobError | NoPool | NoShapeFits { .. } | TooWide { .. })
+            matches!(cause, Held | Dependency(_) | JobError | NoPool | NoShapeFits { .. } | TooWide { .. })
         };
         let plan = &tick.plan;
         let idle = plan.totals.running_tasks == 0 && plan.waiting.iter().all(|group| never_starts(&group.cause));

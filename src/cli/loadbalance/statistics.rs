@@ -21,16 +21,16 @@ pub struct Args {
     /// Append a row to the CSV file in every tick
     #[arg(short = 'd', long)]
     dump_stats: bool,
-    /// That file; implies -d [default: ~/.starcluster/sge/CLUSTER/sge-stats.csv]
+    /// The CSV file; implies -d [default: ~/.starcluster/sge/CLUSTER/sge-stats.csv]
     #[arg(short = 'D', long, value_name = "FILE")]
     dump_stats_file: Option<PathBuf>,
-    /// Draw six charts of it as SVG files; implies -d
+    /// Draw six charts of the CSV file, as SVG files; implies -d
     #[arg(short = 'p', long)]
     plot_stats: bool,
-    /// Their directory; implies -p [default: ~/.starcluster/sge/CLUSTER]
+    /// The directory for the charts; implies -p [default: ~/.starcluster/sge/CLUSTER]
     #[arg(short = 'P', long, value_name = "DIR")]
     plot_output_dir: Option<PathBuf>,
-    /// Average over the jobs that ended within so many hours
+    /// Average over the jobs that ended in the last HOURS hours
     #[arg(short = 'l', long = "lookback_window", value_name = "HOURS", default_value_t = 3)]
     lookback_window: u32,
 }

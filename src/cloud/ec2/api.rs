@@ -108,7 +108,9 @@ impl Api {
             match &token {
                 None => return Ok(pages),
                 Some(token) if seen.insert(token.clone()) => {}
-                Some(_) => return Err(Failure::odd_reply::<E>("the pages go round in a circle")),
+                Some(_) => {
+                    return Err(Failure::odd_reply::<E>("EC2 returned a page of results that it had returned before"));
+                }
             }
         }
     }

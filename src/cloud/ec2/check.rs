@@ -14,7 +14,7 @@ use crate::cloud::Launch;
 use crate::config::{MarketChoice, Pool};
 use crate::model::{Finding, Findings, Hardware, InstanceState, Market, Name, Order, Tag};
 
-const GRANT: &str = "grant it as the policy of `gridtide print iam-policy` does";
+const GRANT: &str = "grant the permission as in the policy that `gridtide print iam-policy` prints";
 
 impl Findings {
     fn permission<T>(&mut self, action: &str, dry_run: Result<T, Failure>) {
@@ -32,7 +32,8 @@ fn allowed<T>(dry_run: Result<T, Failure>) -> Result<(), Failure> {
 impl Ec2 {
     pub fn check(&self) -> Vec<Finding> {
         let mut findings = Findings::default();
-        let fix = "give gridtide an instance role, AWS_PROFILE or keys, and check cloud.region and the way to AWS";
+        let fix =
+            "give gridtide an instance role, AWS_PROFILE or keys, and check cloud.region and the network route to AWS";
         if findings.test("AWS accepts the credentials", self.account(), fix).is_some() {
             self.check_reading(&mut findings);
             self.check_rights_over_nodes(&mut findings);
@@ -63,7 +64,10 @@ impl Ec2 {
         let listed = findings.test("the cluster's instances can be read", self.list_cluster(), fix);
         let Some(node) = listed.into_iter().flatten().find(|node| node.state != InstanceState::Gone) else {
             for action in ["CreateTags", "TerminateInstances", "GetConsoleOutput"] {
-                findings.untested(&format!("ec2:{action} is allowed"), "it takes a node; check again while one runs");
+                findings.untested(
+                    &format!("ec2:{action} is allowed"),
+                    "this needs a running node; check again while there is one",
+                );
             }
             return;
         };
@@ -95,14 +99,14 @@ impl Ec2 {
             findings.test(tested, self.groups_suit(pool, &subnets), &correct("security_groups"));
         }
         if !subnets.is_empty() && !types.is_empty() {
-            let fix = "take out the type or the subnet, or give them pools of their own";
+            let fix = "remove the instance type or the subnet from the pool, or give them pools of their own";
             findings.test("the types are offered in the subnets' zones", self.offered(pool, &subnets), fix);
         }
         let mut template = None;
         if pool.launch_template.is_some() {
             let read = findings.test("the launch template exists", self.template(pool), &correct("launch_template"));
             let Some(data) = read.flatten() else { return };
-            let fix = "take that out of the template";
+            let fix = "remove that from the launch template";
             findings.test("the launch template suits a pool", template_suits(pool, &data), fix);
             template = Some(data);
         }
@@ -183,17 +187,17 @@ impl Ec2 {
 }
 
 fn template_suits(pool: &Pool, template: &TemplateData) -> Result<()> {
-    ensure!(template.disable_api_termination() != Some(true), "it protects nodes from termination");
+    ensure!(template.disable_api_termination() != Some(true), "the launch template protects nodes from termination");
     let asks_for_spot = template.instance_market_options().and_then(|options| options.market_type());
     ensure!(
         asks_for_spot.is_none_or(|market| market.as_str() != "spot") || pool.market == MarketChoice::Spot,
-        "it asks for spot, so the pool could never buy on demand"
+        "the launch template asks for spot, so the pool could never launch on demand"
     );
     let fixed = template
         .network_interfaces()
         .iter()
         .any(|it| it.network_interface_id.is_some() || it.private_ip_address.is_some());
-    ensure!(!fixed, "it names an interface or an address, which only one node can have");
+    ensure!(!fixed, "the launch template names a network interface or an address, which only one node can have");
     Ok(())
 }
 
@@ -201,6 +205,6 @@ fn image_suits<'a>(image: &Image, types: impl Iterator<Item = (&'a Name, &'a Har
     let built_for = image.architecture().map_or("an unknown architecture", |name| name.as_str());
     let unfit = types.filter(|(_, hardware)| Some(hardware.architecture) != architecture(built_for));
     let unfit = unfit.map(|(name, _)| name).join(", ");
-    ensure!(unfit.is_empty(), "it is built for {built_for}, and cannot boot on {unfit}");
+    ensure!(unfit.is_empty(), "the image is built for {built_for}, and cannot boot on {unfit}");
     Ok(())
 }

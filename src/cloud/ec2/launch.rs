@@ -104,7 +104,7 @@ pub fn request(
     launch: Launch<'_>,
 ) -> Result<RunInstancesInputBuilder> {
     let order = launch.order;
-    let count = i32::try_from(order.count).context("the order is too large")?;
+    let count = i32::try_from(order.count).context("too many instances are requested at once")?;
     let user_data = pool
         .render_user_data(&NodeFacts::new(cluster, launch.installation, launch.shape))
         .with_context(|| format!("cannot render the user data of pool {}", pool.name))?;

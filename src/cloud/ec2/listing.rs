@@ -49,7 +49,9 @@ impl Ec2 {
         match &noticed {
             Ok(ids) => instances.iter_mut().for_each(|instance| instance.interrupted = ids.contains(&instance.id)),
             Err(_) if self.notices_failing => {}
-            Err(failure) => tracing::warn!("spot interruptions will come without notice: {failure}"),
+            Err(failure) => tracing::warn!(
+                "gridtide cannot see notices of spot interruptions, so it cannot replace nodes ahead of them: {failure}"
+            ),
         }
         self.notices_failing = noticed.is_err();
         instances

@@ -144,12 +144,9 @@ fn a_value_in_quotation_marks_is_checked_like_any_other() {
     assert_eq!((config.haste.0, config.pools[0].priority, config.pools[0].min_nodes), (5, -2, 3));
     for (addition, expected) in [
         ("haste: \"6\"", "line 13: haste: write 1, for the lowest bill"),
-        ("haste: \"2.5\"", "line 13: haste: invalid type: string \"2.5\", expected a whole number"),
-        ("    submit_hosts: '1'", "line 13: pools[0].submit_hosts: invalid type: string \"1\", expected true or false"),
-        (
-            "budget: {per_hour: '1,5'}",
-            "line 13: budget.per_hour: invalid type: string \"1,5\", expected a plain number",
-        ),
+        ("haste: \"2.5\"", "line 13: haste: found the text \"2.5\", expected a whole number"),
+        ("    submit_hosts: '1'", "line 13: pools[0].submit_hosts: found the text \"1\", expected true or false"),
+        ("budget: {per_hour: '1,5'}", "line 13: budget.per_hour: found the text \"1,5\", expected a plain number"),
     ] {
         let error = refusal(&format!("{SMALLEST}{addition}\n"));
         assert!(error.contains(expected), "{error}");

@@ -30,10 +30,13 @@ impl Applier<'_> {
 
     fn launch_once(&mut self, order: Order) -> Result<Vec<InstanceId>> {
         ensure!(self.mark_seen, "the scheduler could not be set up");
-        ensure!(order.job.is_none_or(|job| !self.short_of_nodes.contains(&job)), "its job did not get its other nodes");
+        ensure!(
+            order.job.is_none_or(|job| !self.short_of_nodes.contains(&job)),
+            "the other nodes of its multi-host job could not be launched"
+        );
         let Controller { ports, memory, .. } = &mut *self.controller;
         if let Some(said) = plan::refused_just_now(&memory.health, &order, self.snapshot) {
-            bail!("not tried after: {said}");
+            bail!("not tried, because an earlier launch failed: {said}");
         }
         let token = format_smolstr!("gridtide-{:016x}{:016x}", ports.clock.random(), ports.clock.random());
         memory.inventory.launches.push(LaunchRecord {
@@ -46,7 +49,7 @@ impl Applier<'_> {
         });
         if let Err(error) = ports.store.save(memory) {
             memory.inventory.launches.pop();
-            return Err(error.context("nothing is launched unrecorded"));
+            return Err(error.context("the launch cannot be recorded in the state, so it is not sent"));
         }
         self.send(&token, true)
     }
@@ -75,9 +78,11 @@ impl Applier<'_> {
             .position(|record| record.token == *token)
             .context("the launch is not recorded")?;
         let order = memory.inventory.launches[index].order.clone();
-        let shape =
-            self.snapshot.shape_index(&order.pool, &order.instance_type).context("its shape is not configured")?;
-        let installation = &memory.installation.as_ref().context("there is no installation")?.id;
+        let shape = self
+            .snapshot
+            .shape_index(&order.pool, &order.instance_type)
+            .context("its instance type is not in the pool's configuration")?;
+        let installation = &memory.installation.as_ref().context("gridtide has not set up the scheduler yet")?.id;
         let answer =
             ports.cloud.launch(Launch { token, installation, order: &order, shape: &self.snapshot.shapes[shape] });
         match &answer {

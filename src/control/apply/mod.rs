@@ -110,9 +110,10 @@ impl<'a> Applier<'a> {
             // A scheduler with an id and no state beside it would look like lost state.
             ports.store.save(memory)?;
         }
-        ports
-            .scheduler
-            .set_up(memory.installation.as_ref().context("there is no installation")?, &self.snapshot.shapes)?;
+        ports.scheduler.set_up(
+            memory.installation.as_ref().context("gridtide has not set up the scheduler yet")?,
+            &self.snapshot.shapes,
+        )?;
         (self.mark_seen, memory.mark_seen) = (true, true);
         Ok(())
     }
@@ -126,7 +127,7 @@ impl<'a> Applier<'a> {
         let shape = self
             .snapshot
             .shape_index(&instance.tags.pool, &instance.instance_type)
-            .context("its shape is not configured")?;
+            .context("its instance type is not in the pool's configuration")?;
         if !self.names_published {
             self.publish_names(&[])?;
         }

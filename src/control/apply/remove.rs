@@ -107,13 +107,17 @@ impl Applier<'_> {
             restore_predecessors(config, &mut cluster, memory);
             Ok((cluster, ports.store.operator_requests()?))
         };
-        let Some((cluster, operator_requests)) = batch.shared(read().context("the second read failed"), |_| true)
+        let Some((cluster, operator_requests)) =
+            batch.shared(read().context("cannot read the scheduler again to confirm the removal"), |_| true)
         else {
             return;
         };
         // A job may have come and gone since the first read, and left files for its dependents.
         let exits = dependents.then(|| ports.scheduler.exits(memory.exits_cursor.as_deref())).transpose();
-        let exits = batch.shared(exits.context("keep_for_dependents needs the accounting"), has_dependents);
+        let exits = batch.shared(
+            exits.context("cannot read the scheduler's accounting, which keep_for_dependents needs"),
+            has_dependents,
+        );
         let exits = exits.flatten().unwrap_or_default().0;
         let second = SecondRead::new(config, &cluster, &exits, &operator_requests, ports.clock.now());
         batch.stage(|removal| Ok(second.objection(removal, memory)));
@@ -130,7 +134,7 @@ impl Applier<'_> {
         ids.iter().for_each(|id| self.controller.memory.inventory.nodes.entry(id.clone()).or_default().life.retire());
         self.controller.save();
         let Controller { ports, memory, .. } = &mut *self.controller;
-        let tagged = ports.cloud.tag(&ids, &Tag::Retired).context("cannot tag it as retired");
+        let tagged = ports.cloud.tag(&ids, &Tag::Retired).context("cannot tag its instance for termination");
 
         let Some(listed) = batch.shared(ports.cloud.look_up(&ids).context("cannot read its tags back"), ends_instance)
         else {
@@ -175,7 +179,7 @@ impl Applier<'_> {
         let mut answers = self.controller.ports.cloud.terminate(&ids).into_iter();
         batch.stage(|removal| {
             if ends_instance(removal) {
-                answers.next().context("the cloud did not answer for it")??;
+                answers.next().context("EC2's reply does not mention its instance")??;
                 self.terminated.push(removal.instance.clone());
             }
             Ok(None)

@@ -65,11 +65,11 @@ pub struct Trouble {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, displaydoc::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum TroubleKind {
-    /// its nodes do not join
+    /// new nodes fail to join the scheduler
     Boot,
-    /// jobs fail on its nodes
+    /// jobs keep failing on the pool's nodes
     Jobs,
-    /// its nodes die soon after they join
+    /// new nodes die soon after they join
     Deaths,
 }
 

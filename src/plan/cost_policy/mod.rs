@@ -7,10 +7,12 @@ mod guard;
 mod lengths;
 mod slot_reuse;
 mod spares;
+mod switches;
 mod tuning;
 
+pub use self::switches::CostSwitch;
 use self::tuning::Tuning;
-use crate::config::{Billing, Pool};
+use crate::config::Pool;
 use crate::model::{CostPolicyMemory, Eligibility, HealthMemory, Reason, Span, Time};
 use crate::plan::clock::Movement;
 use crate::plan::health::pools;
@@ -79,10 +81,7 @@ impl<'a> CostPolicy<'a> {
             let priced = own.iter().all(|shape| shape.price.is_some_and(|price| price > 0.0));
             let costs = own.iter().map(|shape| shape.price.filter(|_| priced).unwrap_or(shape.hardware.vcpus.into()));
             let cheapest = costs.clone().fold(f64::MAX, f64::min);
-            let prompt = pool.billing == Billing::PerSecond
-                && config.min_pending_slots(pool) <= 1
-                && config.min_wait(pool) == Span::ZERO
-                && pool.wait_for_static.is_none();
+            let prompt = switches::is_prompt(config, pool);
             let may_guard = has_learnt && prompt && config.scale_down.consolidate;
             let boot = pools::boot_time(health, &pool.name);
             let terms =

@@ -198,7 +198,7 @@ fn count_arrival(interest: &mut Interest, now: Time, recency: Span) {
 /// Jobs wait for the room under a limit that the pool's idle nodes take up.
 fn is_short_of_room(verdicts: &Verdicts, pool: &Name) -> bool {
     verdicts.causes.iter().any(|cause| match cause {
-        Cause::MaxNodes { pool: full } => full == pool,
-        cause => matches!(cause, Cause::MaxCores | Cause::HourlyBudget | Cause::MonthlyBudget),
+        Cause::MaxNodes { pool: full, .. } => full == pool,
+        cause => matches!(cause, Cause::MaxCores { .. } | Cause::HourlyBudget { .. } | Cause::MonthlyBudget { .. }),
     })
 }

@@ -112,7 +112,7 @@ fn missing_instance(tick: &Tick<'_>, memory: &mut InventoryMemory, id: &Instance
         zone: Name::default(),
         market: Market::OnDemand,
         state: if gone { InstanceState::Gone } else { InstanceState::Alive },
-        state_reason: Some("it no longer knows the id".into()),
+        state_reason: Some("EC2 no longer knows its id".into()),
         launched: launch.map_or(tick.snapshot.now, |launch| launch.first_sent),
         dns_name: None,
         address: None,

@@ -50,7 +50,7 @@ impl<'a> Caps<'a> {
         for pool in &config.pools {
             let name = &pool.name;
             limit(
-                Cause::MaxNodes { pool: name.clone() },
+                Cause::MaxNodes { pool: name.clone(), max_nodes: pool.max_nodes },
                 Some(name),
                 Measure::Nodes,
                 pool.max_nodes.into(),
@@ -69,21 +69,27 @@ impl<'a> Caps<'a> {
             }
         }
         if let Some(most) = config.budget.max_cores {
-            limit(Cause::MaxCores, None, Measure::Cores, most.into(), spend.cores as f64);
+            limit(Cause::MaxCores { max_cores: most }, None, Measure::Cores, most.into(), spend.cores as f64);
         }
         if let Some(most) = config.budget.per_hour {
-            limit(Cause::HourlyBudget, None, Measure::Price, most, spend.per_hour);
+            limit(Cause::HourlyBudget { per_hour: most }, None, Measure::Price, most, spend.per_hour);
         }
         if let Some(most) = config.budget.per_month {
             let end = end_of_month(tick.now());
             let hours = (end - tick.now()).clamp(Span::minutes(1), MONTHLY_HORIZON).as_hours();
-            limit(Cause::MonthlyBudget, None, Measure::Price, (most - spend.against_budget) / hours, spend.per_hour);
+            limit(
+                Cause::MonthlyBudget { per_month: most },
+                None,
+                Measure::Price,
+                (most - spend.against_budget) / hours,
+                spend.per_hour,
+            );
             if tick.timers.passed(end - MONTHLY_HORIZON) {
                 tick.timers.stay_awake();
             }
         }
         if let Some(most) = config.scale_up.max_launches_per_tick {
-            limit(Cause::LaunchesPerTick, None, Measure::Pace, most.into(), 0.0);
+            limit(Cause::LaunchesPerTick { max_launches_per_tick: most }, None, Measure::Pace, most.into(), 0.0);
         }
         Self { shapes: &tick.snapshot.shapes, limits }
     }
@@ -118,7 +124,7 @@ impl<'a> Caps<'a> {
 
     /// For what the pools could launch over many ticks.
     pub fn without_pace(mut self) -> Self {
-        self.limits.retain(|limit| limit.cause != Cause::LaunchesPerTick);
+        self.limits.retain(|limit| !matches!(limit.cause, Cause::LaunchesPerTick { .. }));
         self
     }
 
@@ -155,9 +161,9 @@ impl<'a> Caps<'a> {
 /// Raises an alert if it is the budget that stops a purchase.
 pub fn announce(decided: &mut Decisions, obstacle: &Cause) {
     let limit = match obstacle {
-        Cause::MaxCores => "budget.max_cores",
-        Cause::HourlyBudget => "budget.per_hour",
-        Cause::MonthlyBudget => "budget.per_month",
+        Cause::MaxCores { .. } => "budget.max_cores",
+        Cause::HourlyBudget { .. } => "budget.per_hour",
+        Cause::MonthlyBudget { .. } => "budget.per_month",
         _ => return,
     };
     decided.alert(Reason::BudgetReached { limit: limit.into() });

@@ -27,7 +27,7 @@ impl Stability {
 
     pub fn launch_block(self, tick: &Tick<'_>) -> Option<Cause> {
         let until = self.unstable_until(tick).filter(|_| !self.starts_from_nothing(tick))?;
-        Some(Cause::BackingOff { until, why: "the cluster is given its --stabilization_time".into() })
+        Some(Cause::BackingOff { until, why: "--stabilization_time has not passed yet".into() })
     }
 
     pub fn keeps_idle_node(self, tick: &Tick<'_>, launched: Time) -> Option<Reason> {

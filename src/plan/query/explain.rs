@@ -6,7 +6,7 @@ use smol_str::format_smolstr;
 use super::Planned;
 use crate::model::{
     Action, Block, Cause, Charge, Cluster, Gate, Host, Job, JobId, Misfit, Name, NodeReport, Reason, RequestId, Shape,
-    Spread, Stage, Step, Time, all_told, names_agree, told,
+    Spread, Stage, Step, Time, all_told, count, names_agree, told,
 };
 use crate::plan::health::pools;
 use crate::plan::inventory::HostUse;
@@ -102,9 +102,10 @@ impl Planned<'_> {
             job.map(|job| (job.owner, job.request)).or(runs().next().map(|run| (run.owner, run.request)))?;
 
         let own = plan.verdicts.iter().filter(|(index, ..)| cluster.waiting[*index].id == id);
+        let own = own.map(|(index, tasks, cause)| (tasks, cause.in_full(&cluster.waiting[index], cluster)));
         let suspended = runs().filter_map(summary::suspension).map(|cause| (1, cause));
         let mut waiting: Vec<WaitingTasks> = Vec::new();
-        for (tasks, cause) in own.map(|(_, tasks, cause)| (tasks, cause.clone())).chain(suspended) {
+        for (tasks, cause) in own.chain(suspended) {
             match waiting.iter_mut().find(|known| known.cause == cause) {
                 Some(known) => known.tasks = known.tasks.saturating_add(tasks),
                 None => waiting.push(WaitingTasks { tasks, cause }),
@@ -244,7 +245,7 @@ impl Planned<'_> {
             | Cause::StartTime { at: Some(until) } => Some(*until + boot?),
             Cause::Reserved { until, .. } | Cause::RunsIntoReservation { until, .. } => Some(*until),
             Cause::StateLost => Some(now + self.memory.inventory.launch_wait + boot?),
-            Cause::LaunchesPerTick => Some(now + self.config.interval + boot?),
+            Cause::LaunchesPerTick { .. } => Some(now + self.config.interval + boot?),
             _ => None,
         }
     }
@@ -302,7 +303,7 @@ fn describe(cluster: &Cluster, request: RequestId) -> Vec<String> {
             Spread::Anywhere(_) => " on any hosts".into(),
         };
         let environment = layout.environment.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-        format!("{} slot{}{spread}{environment}", layout.slots, if layout.slots == 1 { "" } else { "s" })
+        format!("{}{spread}{environment}", count(layout.slots, "slot"))
     });
     let mut phrases = vec![layouts.collect::<Vec<_>>().join(" or ")];
     phrases.extend(cluster[request].asks.iter().map(|ask| {
@@ -325,7 +326,7 @@ fn describe(cluster: &Cluster, request: RequestId) -> Vec<String> {
     }));
     phrases.extend(terms.host.iter().map(|host| format!("host {host}")));
     phrases.extend(terms.exclusive.then(|| "its hosts to itself".into()));
-    phrases.extend(terms.most_hosts.map(|most| format!("at most {most} hosts")));
+    phrases.extend(terms.most_hosts.map(|most| format!("at most {}", count(most, "host"))));
     let cpus = terms.cpus;
     let counts = [
         ("sockets", cpus.sockets),
@@ -335,7 +336,7 @@ fn describe(cluster: &Cluster, request: RequestId) -> Vec<String> {
         ("tasks per core", cpus.tasks_per_core),
         ("slots per host", cpus.slots_per_host),
     ];
-    phrases.extend(counts.iter().filter(|(_, count)| *count > 0).map(|(name, count)| format!("{name}={count}")));
+    phrases.extend(counts.iter().filter(|(_, value)| *value > 0).map(|(name, value)| format!("{name}={value}")));
     phrases.extend(terms.part_of.map(|whole| format!("other hosts than the other parts of job {whole}")));
     phrases.retain(|phrase| !phrase.is_empty());
     phrases

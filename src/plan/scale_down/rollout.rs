@@ -100,8 +100,9 @@ fn take_turns(
         let has_successor = has_successor(tick, memory, node) && trouble != Some(TroubleKind::Boot);
         let proven = has_successor && trouble.is_none();
         if let Some(trouble) = trouble.filter(|_| has_successor) {
-            let why =
-                format!("{trouble}; this ends when a job succeeds on a new one, or with `gridtide resume {name}`");
+            let why = format!(
+                "{trouble}; replacement goes on once a job succeeds on a new node, or after `gridtide resume {name}`"
+            );
             decided.alert(Reason::RolloutBlocked { pool: name.clone(), why: why.into() });
         }
         // A warm node that has gone keeps its turn until its replacement has joined.

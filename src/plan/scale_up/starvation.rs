@@ -64,7 +64,9 @@ impl<'a> Buyer<'a> {
             .iter()
             .filter(|basket| self.caps.could_hold(basket))
             .filter_map(|basket| self.caps.check(basket, true).err());
-        causes.into_iter().find(|cause| matches!(cause, Cause::MaxNodes { .. } | Cause::MaxCores | Cause::HourlyBudget))
+        causes
+            .into_iter()
+            .find(|cause| matches!(cause, Cause::MaxNodes { .. } | Cause::MaxCores { .. } | Cause::HourlyBudget { .. }))
     }
 
     pub(super) fn serve_the_starving_job(&mut self) {
@@ -139,7 +141,7 @@ impl<'a> Buyer<'a> {
     /// One at a time, the emptiest first, and never one that an administrator is keeping.
     fn drain_one(&mut self, cap: &Cause) {
         let counts =
-            |node: &&Node<'_>| node.is_alive() && !matches!(cap, Cause::MaxNodes { pool } if !node.in_pool(pool));
+            |node: &&Node<'_>| node.is_alive() && !matches!(cap, Cause::MaxNodes { pool, .. } if !node.in_pool(pool));
         let under_cap = || self.fleet.nodes.iter().filter(counts);
         let memory = &mut self.memory.nodes;
         if under_cap().any(|node| node.must_go == Some(Reason::Retired) || memory.is(node.id(), |it| it.making_room)) {

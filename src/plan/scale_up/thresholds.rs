@@ -24,7 +24,7 @@ impl Buyer<'_> {
             let (slots, Some(oldest)) = self.waiting_for(&own) else { continue };
             let until = self.oldest_suspended(&pool.name).map_or(oldest, |since| since.min(oldest)) + min_wait;
             let cause = match slots < min_slots.into() {
-                true => Some(Cause::BelowMinPendingSlots { slots }),
+                true => Some(Cause::BelowMinPendingSlots { slots, min_pending_slots: min_slots }),
                 false => (!self.tick.timers.passed(until)).then_some(Cause::BelowMinWait { until }),
             };
             own.into_iter().for_each(|shape| self.below_threshold[shape].clone_from(&cause));

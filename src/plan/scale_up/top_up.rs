@@ -72,7 +72,7 @@ impl Buyer<'_> {
         let image = old.shape.map(|shape| self.tick.snapshot.shapes[shape].fingerprint.image);
         let boots_alike = |shape: &Shape| image.is_none_or(|image| shape.fingerprint.image == image);
         let why = match self.launch_cheapest(pool, 1, boots_alike, Reason::Successor { instance: old.id().clone() }) {
-            Ok(()) | Err(Cause::LaunchesPerTick | Cause::LaunchesPaused { .. }) => return,
+            Ok(()) | Err(Cause::LaunchesPerTick { .. } | Cause::LaunchesPaused { .. }) => return,
             Err(cause @ Cause::MaxNodes { .. }) => format!("{cause}; raise that by one, or drain one node"),
             Err(cause) => cause.to_string(),
         };

@@ -103,7 +103,7 @@ fn report_pool(offerings: &Offerings<'_>, fleet: &Fleet<'_>, pool: &Pool) -> Poo
 pub fn suspension(run: &Run) -> Option<Cause> {
     let RunState::Suspended(detail) = &run.state else { return None };
     Some(Cause::Suspended {
-        detail: detail.clone().unwrap_or("its nodes and its room are kept until it resumes".into()),
+        detail: detail.clone().unwrap_or("its nodes and its slots are kept until it resumes".into()),
     })
 }
 
@@ -133,6 +133,11 @@ fn group_waiting(tick: &Tick<'_>, verdicts: &Verdicts, waits: &MatchingMemory) -
     }
     for (run, cause) in cluster.running.iter().filter_map(|run| Some((run, suspension(run)?))) {
         add(&cause, run.job, 1, run.slots(), eligibility::suspended_since(waits, run.job, tick.now()));
+    }
+    for group in groups.iter_mut().filter(|group| matches!(group.cause, Cause::Dependency(_))) {
+        if let Some((index, ..)) = verdicts.iter().find(|(.., cause)| **cause == group.cause) {
+            group.cause = group.cause.in_full(&cluster.waiting[index], cluster);
+        }
     }
     groups.sort_by_key(|group| std::cmp::Reverse(group.slots));
     groups

@@ -55,7 +55,7 @@ fn nothing_is_bought_for_work_that_no_node_can_help() {
     let plan = world.plan();
     assert_eq!(plan.bought(), "nothing");
     assert_eq!([plan.why(held), plan.why(elsewhere)], ["held", "no_pool"]);
-    assert_eq!(plan.says(wide), "it needs 404 slots, and all hosts and pools together could give it 400");
+    assert_eq!(plan.says(wide), "it needs 101 nodes for its 404 slots, but pool general has a max_nodes of 100");
 }
 
 #[test]

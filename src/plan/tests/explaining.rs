@@ -63,7 +63,7 @@ fn a_request_per_slot_is_multiplied_out_and_gets_the_shape_that_holds_it() {
     let [idle, full] = &job.hosts[..] else { panic!("{:?}", job.hosts) };
     assert_eq!(
         idle.misfits[0].to_string(),
-        "virtual_free is asked per slot, 8 × 12G = 96G, and 60G is on offer, so 7.5G a slot would fit"
+        "virtual_free is requested per slot, 8 × 12G = 96G, and 60G is available, so 7.5G per slot would fit"
     );
     assert_eq!((idle.names.len(), idle.fits_when_empty, full.names.len(), full.fits_when_empty), (8, false, 6, true));
     assert_eq!((job.actions.len(), job.expected_start), (1, Some(world.snapshot.now + Span::minutes(3))));
@@ -92,7 +92,7 @@ fn in_a_long_queue_the_arithmetic_is_still_the_jobs_own() {
     let mut world = World::new("");
     let ids: Vec<JobId> = (0..1000).map(|more| world.submit(job().asks(&format!("mem={}M", 20_481 + more)))).collect();
     let cause = explain_job(&world, ids[0]).waiting.remove(0).cause.to_string();
-    assert!(cause.ends_with("the job needs mem=20G, and 16G is on offer"), "{cause}");
+    assert!(cause.ends_with("the job needs mem=20G, and 16G is available"), "{cause}");
 }
 
 #[test]
@@ -141,4 +141,25 @@ fn the_manual_names_every_reason() {
     .concat();
     let lacking: Vec<_> = Reason::VARIANTS.iter().filter(|code| !pages.contains(&format!("`{code}`"))).collect();
     assert!(lacking.is_empty(), "{lacking:?}");
+}
+
+#[test]
+fn a_job_that_waits_for_others_names_those_that_have_not_ended() {
+    let mut world = World::new("");
+    let [first, second] = [job(), job()].map(|spec| world.submit(spec));
+    let id = world.submit(job().blocked(Block::Dependency));
+    let (after, named) = (Predecessor::Id, || Predecessor::Named("align*".into()));
+    for (predecessors, condition, expected) in [
+        (vec![after(first), after(JobId(90))], Some("afterok"), "it waits for job 1 to finish (afterok)"),
+        (vec![after(first), after(second)], Some("after"), "it waits for jobs 1, 2 to start (after)"),
+        (vec![after(second), named()], None, "it waits for job 2 and the jobs named align* to finish"),
+        (vec![after(JobId(90))], Some("afterok"), "it still depends on job 90, which has left the queue (afterok)"),
+        (vec![], Some("singleton"), "it waits for its owner's earlier jobs of the same name to finish (singleton)"),
+    ] {
+        let extra = world.cluster().waiting[2].extra_mut();
+        (extra.after, extra.condition) = (predecessors, condition.map(Name::from));
+        assert_eq!(explain_job(&world, id).waiting[0].cause.to_string(), expected);
+        let groups = world.clone().plan().plan.waiting;
+        assert_eq!(groups.iter().find(|group| group.examples == [id]).unwrap().cause.to_string(), expected);
+    }
 }

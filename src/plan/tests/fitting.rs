@@ -13,8 +13,9 @@ fn verdict(world: &World, spec: JobSpec) -> String {
     let mut world = world.clone();
     let id = world.submit(spec);
     let plan = world.plan();
-    let nothing =
-        || plan.says(id).replace("it fits no configured shape; on the nearest, m7i.xlarge in pool general, ", "");
+    let nothing = || {
+        plan.says(id).replace("it fits no configured instance type; on the closest, m7i.xlarge in pool general, ", "")
+    };
     if plan.orders().count() > 0 { plan.bought() } else { nothing() }
 }
 
@@ -29,7 +30,7 @@ fn a_consumable_is_charged_per_slot_per_host_or_per_job() {
     assert_eq!(verdict(&world, job().slots(2).asks("scratch=50G").tasks(4)), "2 m7i.xlarge");
     assert_eq!(verdict(&world, job().slots(4).asks("gpu=2")), "1 m7i.xlarge");
     assert_eq!(verdict(&world, job().asks("gpu=1").tasks(4)), "2 m7i.xlarge");
-    assert_eq!(verdict(&world, job().asks("gpu=3")), "the job needs gpu=3, and 2 is on offer");
+    assert_eq!(verdict(&world, job().asks("gpu=3")), "the job needs gpu=3, and 2 is available");
 }
 
 #[test]
@@ -37,7 +38,7 @@ fn a_request_for_exactly_what_a_shape_has_fits_it() {
     let world = World::with_types("{ name: m7i.xlarge, slots: 8, resources: { gpu: '0.8' } }");
     assert_eq!(verdict(&world, job().slots(8).asks("mem=2G")), "1 m7i.xlarge");
     assert_eq!(verdict(&world, job().asks("gpu=0.1").tasks(8)), "1 m7i.xlarge");
-    assert!(verdict(&world, job().slots(8).asks("mem=2049M")).ends_with("so 2G a slot would fit"));
+    assert!(verdict(&world, job().slots(8).asks("mem=2049M")).ends_with("so 2G per slot would fit"));
 }
 
 #[test]
@@ -46,7 +47,7 @@ fn a_default_is_charged_where_its_resource_exists_and_ignored_elsewhere() {
     let world = World::new("");
     assert_eq!(verdict(&world, by_default("mem=8G")), "2 m7i.xlarge");
     assert_eq!(verdict(&world, by_default("h_vmem=8G")), "1 m7i.xlarge");
-    assert_eq!(verdict(&world, job().asks("h_vmem=8G")), "there is no h_vmem");
+    assert_eq!(verdict(&world, job().asks("h_vmem=8G")), "the resource h_vmem is not offered");
 }
 
 #[test]
@@ -65,7 +66,7 @@ fn text_flags_and_gpus_choose_among_shapes() {
         assert_eq!(verdict(&world, job().asks(asks)), bought, "{asks}");
     }
     assert!(verdict(&world, job().asks("arch=sol*")).ends_with("which is not what the job asks for"));
-    assert!(verdict(&world, job().asks("arch=*arm64,gpu=1")).starts_with("it fits no configured shape"));
+    assert!(verdict(&world, job().asks("arch=*arm64,gpu=1")).starts_with("it fits no configured instance type"));
 }
 
 #[test]
@@ -109,11 +110,11 @@ fn a_queues_access_lists_and_projects_keep_jobs_out() {
     let deny = vec![Principal::Project("closed".into())];
     rules(&mut world).access = vec![Access { name: "the list".into(), allow: only(&["alice", "@staff"]), deny }];
     assert_eq!(verdict(&world, job()), "1 m7i.xlarge");
-    assert_eq!(verdict(&world, job().by("bob")), "the list keeps the job out");
+    assert_eq!(verdict(&world, job().by("bob")), "the list denies the job access");
     assert_eq!(verdict(&world, job().by("bob").with(|job| job.owner.group = Some("staff".into()))), "1 m7i.xlarge");
     assert_eq!(
         verdict(&world, job().with(|job| job.owner.project = Some("closed".into()))),
-        "the list keeps the job out"
+        "the list denies the job access"
     );
 
     let (refused, admitted) = (world.submit(job().by("bob")), world.submit(job()));
@@ -147,7 +148,7 @@ fn a_parallel_environment_must_be_offered_and_admit_the_user() {
     rules(&mut world).parallel_only = true;
     let mpi = || job().spread(2, Spread::Anywhere(1));
     assert_eq!(verdict(&world, job().slots(2)), "1 m7i.xlarge");
-    assert_eq!(verdict(&world, job().slots(2).by("bob")), "smp's list keeps the job out");
+    assert_eq!(verdict(&world, job().slots(2).by("bob")), "smp's list denies the job access");
     assert_eq!(verdict(&world, job()), "queue all.q takes only parallel jobs");
     assert_eq!(verdict(&world, mpi()), "queue all.q does not offer the job's parallel environment");
     let either = mpi().with(|spec| spec.terms.layouts.extend(job().slots(2).terms.layouts));
@@ -159,7 +160,7 @@ fn a_forced_resource_keeps_other_jobs_off() {
     let mut world = World::with_types("{ name: m7i.xlarge, resources: { ssd: 'true' } }");
     world.cluster().resources[usize::from(resources::id("ssd").0)].required = true;
     assert_eq!(verdict(&world, job().asks("ssd=true")), "1 m7i.xlarge");
-    assert_eq!(verdict(&world, job()), "only jobs that ask for ssd are taken");
+    assert_eq!(verdict(&world, job()), "only jobs that ask for ssd are accepted");
 }
 
 #[test]

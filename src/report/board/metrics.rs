@@ -52,13 +52,13 @@ impl Sheet {
         let ticks = [("succeeded", counts.ticks), ("failed", counts.failed_ticks)];
         self.counters(
             "ticks",
-            "Ticks of this process",
+            "Ticks since this process started",
             ticks.map(|(outcome, ticks)| (label("outcome", outcome), ticks)),
         );
         let actions = counts.actions.iter().map(|(kind, times)| {
             (["action", "reason", "outcome"].into_iter().zip(kind.map(String::from)).collect(), *times)
         });
-        self.counters("actions", "Actions of this process", actions);
+        self.counters("actions", "Actions since this process started", actions);
         self.gauge("failed_actions", "Actions that failed in the last tick", counts.failed_actions as f64);
     }
 
@@ -86,7 +86,7 @@ impl Sheet {
     fn demand(&mut self, plan: &Plan) {
         self.gauge("running_tasks", "Tasks on hosts", plan.totals.running_tasks as f64);
         self.gauge("running_slots", "Slots in use", plan.totals.running_slots as f64);
-        self.gauge("eligible_slots", "Slots of waiting tasks that only lack a host", plan.totals.eligible_slots as f64);
+        self.gauge("eligible_slots", "Slots of tasks that wait only for a host", plan.totals.eligible_slots as f64);
         // Every cause is there, so that a sum over an empty queue is 0 rather than nothing.
         let by_cause = |value: fn(&WaitingGroup) -> u64| {
             Cause::VARIANTS.iter().map(move |code| {
@@ -95,7 +95,7 @@ impl Sheet {
             })
         };
         self.gauges("waiting_tasks", "Waiting tasks by cause", by_cause(|group| group.tasks));
-        self.gauges("waiting_slots", "Their slots", by_cause(|group| group.slots));
+        self.gauges("waiting_slots", "Slots of waiting tasks by cause", by_cause(|group| group.slots));
         let oldest =
             plan.waiting.iter().map(|it| (label("cause", it.cause.code()), (plan.at - it.oldest).as_seconds()));
         self.gauges("oldest_wait_seconds", "How long the oldest task with this cause has waited", oldest);
@@ -105,7 +105,11 @@ impl Sheet {
         self.gauge("cores", "vCPUs that are being paid for", spend.cores as f64);
         self.gauge("spend_per_hour", "What the present nodes cost an hour", spend.per_hour);
         self.gauge("spend_this_month", "What nodes have cost in this calendar month", spend.this_month);
-        self.gauge("core_seconds_this_month", "The same in vCPU time", spend.core_hours_this_month * 3600.0);
+        self.gauge(
+            "core_seconds_this_month",
+            "vCPU time that nodes have used in this calendar month",
+            spend.core_hours_this_month * 3600.0,
+        );
         self.gauge(
             "spend_incomplete",
             "1 if part of the month may be missing, after a lost state or a wrong clock",
@@ -131,7 +135,7 @@ impl Board {
             sheet.money(plan, &self.config.budget);
             let alerts = plan.alerts.iter().counts_by(|alert| alert.code());
             let alerts = alerts.into_iter().map(|(code, alerts)| (label("reason", code), alerts as f64));
-            sheet.gauges("needs_attention", "Things that need a person, by reason", alerts);
+            sheet.gauges("needs_attention", "Alerts that need an administrator, by reason", alerts);
         }
         let mut text = String::new();
         prometheus_text::encode(&mut text, &sheet.0)?;

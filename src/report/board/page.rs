@@ -11,6 +11,7 @@ use crate::report::history::{Ending, Line, lines};
 use crate::report::html;
 use crate::report::plan::age;
 use crate::report::text::count;
+use crate::report::zone::{local, with_local_times};
 
 const MOST_NODES: usize = 500;
 const MOST_ACTIONS: usize = 20;
@@ -40,7 +41,7 @@ impl Board {
             seen => self.plan.as_ref().map(|plan| self.seen(plan)),
             actions => actions.collect::<Value>(),
         };
-        html::page(include_str!("status.html"), context)
+        Ok(with_local_times(&html::page(include_str!("status.html"), context)?))
     }
 
     fn seen(&self, plan: &Plan) -> Value {
@@ -106,7 +107,8 @@ fn tiles(plan: &Plan) -> [Value; 3] {
         booting => format!("{booting} more booting"),
     };
     let oldest = plan.waiting.iter().filter(|group| group.cause.is_eligible()).map(|group| group.oldest).min();
-    let wait = oldest.map_or("none lacks a host".into(), |since| format!("the oldest for {}", age(plan.at - since)));
+    let wait =
+        oldest.map_or("none waits for a host".into(), |since| format!("the oldest for {}", age(plan.at - since)));
     [
         tile("Nodes", plan.nodes.len(), format!("of {most}"), stages),
         tile("Slots in use", totals.running_slots, format!("of {}", totals.slots), running),
@@ -137,7 +139,7 @@ fn node(node: &NodeReport, now: Time) -> Value {
            used => node.used_slots,
            age => age(now - node.launched),
            // A deadline of today needs no date.
-    why => node.reasons.iter().join("; ").replace(&now.utc().format(" %FT").to_string(), " "),
+    why => with_local_times(&node.reasons.iter().join("; ")).replace(&local(now).format(" %F ").to_string(), " "),
        }
 }
 
@@ -149,7 +151,7 @@ fn action(line: Line<'_>) -> Value {
         Ending::NotTried => Tone::Grey,
     };
     context! {
-        at => line.at.utc().format("%-d %b %H:%M:%S").to_string(),
+        at => local(line.at).format("%-d %b %H:%M:%S").to_string(),
         ending => line.ending.to_string(),
         tone => tone.to_string(),
         summary => line.summary,
@@ -159,5 +161,5 @@ fn action(line: Line<'_>) -> Value {
 }
 
 fn clock(at: Time) -> String {
-    at.utc().format("%-d %b %Y, %H:%M:%S").to_string()
+    local(at).format("%-d %b %Y, %H:%M:%S %Z").to_string()
 }

@@ -101,8 +101,8 @@ fn the_page_says_why_nodes_stay_jobs_wait_and_actions_were_taken() {
     let page = page(&busy().1);
     for text in [
         "needs attention",
-        "it runs 1 task(s), such as job 1",
-        "another node would pass budget.max_cores",
+        "it runs job 1",
+        "launching more would exceed budget.max_cores of 8",
         "launch 2 × c4 in pool main",
         "of 8 cores",
     ] {

@@ -68,7 +68,7 @@ impl Trend {
     pub fn spend(&self, priced: bool) -> TimeChart {
         let series = match priced {
             true => self.series("an hour", Tone::Green, Stroke::Area, |it| it.per_hour),
-            false => self.series("cores paid for", Tone::Green, Stroke::Area, |it| it.cores),
+            false => self.series("cores running", Tone::Green, Stroke::Area, |it| it.cores),
         };
         TimeChart { title: "Spend".into(), series: vec![series] }
     }

@@ -1,7 +1,10 @@
 //! Where a value falls on an axis, and the round values that are marked on it.
 
+use chrono::{Offset, Timelike};
+
 use super::seconds;
 use crate::model::Time;
+use crate::report::zone::local;
 
 /// As many labels as fit across a phone.
 const MOST_MARKS: i64 = 5;
@@ -32,22 +35,23 @@ impl Axis {
         Self { low: 0.0, high: steps * step, marks: marks.collect() }
     }
 
-    /// Marked in UTC.
+    /// Marked in the reader's zone.
     pub fn of_time(first: Time, last: Time) -> Self {
-        let (from, to) = (first.unix(), last.unix());
+        let offset = i64::from(local(last).offset().fix().local_minus_utc());
+        let (from, to) = (first.unix() + offset, last.unix() + offset);
         let within_a_day = [1, 5, 15, 30].into_iter().chain([1, 2, 5, 10, 15, 30].map(|minutes| minutes * MINUTE));
         let steps = within_a_day.chain([1, 2, 3, 6, 12].map(|hours| hours * HOUR));
         let mut steps = steps.chain([1, 2, 4, 7, 14, 28, 56, 91, 182, 364].map(|days| days * DAY));
         let step = steps.find(|step| (to - from) / step < MOST_MARKS).unwrap_or((to - from) / (MOST_MARKS - 1));
         let marks = (from.div_euclid(step)..=to.div_euclid(step)).map(|index| {
-            let at = Time::from_unix(index * step);
+            let at = Time::from_unix(index * step - offset);
             let format = match step {
                 ..MINUTE => "%H:%M:%S",
                 _ if step > 56 * DAY => "%b %Y",
-                _ if at.unix() % DAY == 0 => "%-d %b",
+                _ if step >= DAY || local(at).num_seconds_from_midnight() == 0 => "%-d %b",
                 _ => "%H:%M",
             };
-            (seconds(at), at.utc().format(format).to_string())
+            (seconds(at), local(at).format(format).to_string())
         });
         let (low, high) = (seconds(first), seconds(last).max(seconds(first) + 1.0));
         Self { low, high, marks: marks.filter(|(at, _)| *at >= low).collect() }

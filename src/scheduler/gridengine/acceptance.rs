@@ -100,7 +100,7 @@ impl GridEngine {
                     _ if shapes.is_empty() => findings.untested(&tested, NO_SHAPES),
                     None => findings.require(
                         &tested,
-                        Some("no placeholder host can have slots in it"),
+                        Some("no placeholder host can get slots in the queue, so at zero nodes it refuses jobs"),
                         "set scheduler.hosts_file to /etc/hosts, and see that the queue gives the pool's host group slots",
                     ),
                     Some(host) if !set_up => findings

@@ -30,7 +30,7 @@ fn advise<'a>(setting: impl Fn(&str) -> Option<&'a str>, findings: &mut Findings
 
     let interval = get("schedule_interval");
     let problem = (seconds(interval) > LONGEST_SCHEDULE_INTERVAL)
-        .then(|| format!("schedule_interval is {interval}, for which a new node is paid and may sit idle"));
+        .then(|| format!("schedule_interval is {interval}, so a new node may sit idle that long before it gets a job"));
     let command = set_in_scheduler("schedule_interval", "0:0:15");
     findings.advise("a new node gets work soon", problem, &format!("run `{command}`"));
 
@@ -38,9 +38,11 @@ fn advise<'a>(setting: impl Fn(&str) -> Option<&'a str>, findings: &mut Findings
     let report = |key| reporting().find(|(name, _)| *name == key).map(|(_, value)| value);
     let flush = report("accounting_flush_time").or(report("flush_time")).unwrap_or("00:00:15");
     let problem = if report("accounting").is_some_and(|on| on.eq_ignore_ascii_case("false")) {
-        Some("accounting is off, so black holes go unnoticed".into())
+        Some("accounting is off, so hosts that fail every job (black holes) go unnoticed".into())
     } else {
-        (seconds(flush) > 0.0).then(|| format!("it is written every {flush}, while a black hole swallows jobs"))
+        (seconds(flush) > 0.0).then(|| {
+            format!("the accounting is written only every {flush}, so a broken host can fail jobs that long unnoticed")
+        })
     };
     let wanted = [("accounting", "true"), ("accounting_flush_time", "00:00:00")];
     let others = reporting().filter(|(name, _)| wanted.iter().all(|(key, _)| key != name));

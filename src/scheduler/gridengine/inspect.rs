@@ -81,7 +81,11 @@ pub fn check(config: &Arc<Config>, head: &Arc<dyn Head>, shapes: &[Shape], findi
     let mut engine = GridEngine::new(config, head);
     let commands = check_setup(config, &engine.client, findings)?;
     if let Some(fix) = as_instruction(&commands).filter(|_| commands.len() > 1) {
-        findings.advise("the cell suits gridtide", Some(format!("{} things must change", commands.len())), &fix);
+        findings.advise(
+            "the cell suits gridtide",
+            Some(format!("{} of Grid Engine's settings should change", commands.len())),
+            &fix,
+        );
     }
     let fix = "set SGE_ROOT and SGE_CELL, or name a file that gridtide may read in scheduler.accounting";
     findings.advise(ACCOUNTING, engine.try_accounting().err().map(|error| format!("{error:#}")), fix);
@@ -99,7 +103,7 @@ fn check_rights(client: &Client, findings: &mut Findings) -> Result<()> {
     findings.require(RIGHTS, (!is_manager).then(|| format!("{user} is not a manager")), &fix);
     for (role, list, add) in [("an administrative host", "-sh", "-ah"), ("a submit host", "-ss", "-as")] {
         let listed = client.names(list)?.iter().any(|name| names_agree(name, &host));
-        let problem = (!listed).then(|| format!("`qconf {list}` does not list it"));
+        let problem = (!listed).then(|| format!("{host} is not {role}: `qconf {list}` does not list it"));
         findings.require(&format!("{host} is {role}"), problem, &format!("run `qconf {add} {host}`"));
     }
     Ok(())

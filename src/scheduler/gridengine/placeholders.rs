@@ -160,8 +160,8 @@ impl Planner<'_> {
         merged.slots = merged.slots.into_iter().into_grouping_map().max().into_iter().sorted().collect();
         if !lost.is_empty() {
             warnings.push(format!(
-                "one placeholder cannot stand for shapes that differ in {}, so Grid Engine may refuse jobs that ask \
-                 for it; set scheduler.hosts_file",
+                "one placeholder cannot stand for instance types that differ in {}, so Grid Engine may refuse jobs \
+                 that ask for it; set scheduler.hosts_file",
                 lost.into_iter().unique().join(" and ")
             ));
         }

@@ -79,7 +79,7 @@ fn topology(script: &str, shape: &Shape) -> Result<Topology> {
 pub fn check_user_data(config: &Config, pool: &Pool, shapes: &[Shape], findings: &mut Findings) {
     let Some(shape) = shapes.iter().find(|shape| shape.pool == pool.name && pool.user_data.is_some()) else { return };
     let problem = setting(&script_of(config, shape), "ThreadsPerCore").is_none().then_some(
-        "its script declares no cores or threads, so Slurm may pin two jobs to one core, and refuses \
+        "its user data declares no cores or threads, so Slurm may bind two jobs to one core, and refuses \
          --threads-per-core, --cores-per-socket and the like",
     );
     let fix = "copy this release's deploy/user-data/slurm.sh over the pool's user_data. That replaces the nodes, \

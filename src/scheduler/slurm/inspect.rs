@@ -59,7 +59,8 @@ pub fn check(config: &Arc<Config>, head: &Arc<dyn Head>, shapes: &[Shape], findi
     }
     // Those that cannot wait have failed above, each with its reason.
     let advice = review.advice();
-    let problem = advice.as_ref().map(|_| "it lacks the lines below, which are all that the tests above ask of it");
+    let problem =
+        advice.as_ref().map(|_| "slurm.conf lacks the lines below, which cover all that the tests above ask for");
     findings.advise("slurm.conf suits the pools", problem, advice.as_deref().unwrap_or_default());
     Ok(())
 }
@@ -74,15 +75,16 @@ fn check_settings(config: &Config, settings: &str, partitions: &[Record<'_>], fi
         None => has("SelectTypeParameters", "lln").then(|| "SelectTypeParameters has CR_LLN".into()),
     };
     let problem = problem.map(|cause| format!("{cause}, which sends each job to the emptiest node"));
-    findings.advise(PACKING, problem, "take that out of slurm.conf");
+    findings.advise(PACKING, problem, "remove that from slurm.conf");
 
-    let problem = (setting(settings, "EnforcePartLimits") == "NO").then_some("it would wait for ever instead");
+    let problem = (setting(settings, "EnforcePartLimits") == "NO")
+        .then_some("EnforcePartLimits is NO, so a job that is too wide waits for ever instead of being refused");
     findings.advise("a job that is too wide is refused", problem, "set EnforcePartLimits=ALL in slurm.conf");
 
     let problem = (!has("SlurmdParameters", "config_overrides"))
         .then_some("Slurm drains a node whose kernel leaves less memory than it declares");
     let fix = "set SlurmdParameters=config_overrides in slurm.conf, or raise memory_reserve if that happens";
-    findings.advise("a node's declared size is believed", problem, fix);
+    findings.advise("Slurm accepts the memory that a node declares", problem, fix);
 
     let saves_power = !setting(settings, "SuspendProgram").is_empty()
         && setting(settings, "SuspendTime").starts_with(|first: char| first.is_ascii_digit());
@@ -93,7 +95,8 @@ fn check_settings(config: &Config, settings: &str, partitions: &[Record<'_>], fi
     let kept = setting(settings, "MinJobAge").split(' ').next().and_then(|age| age.parse().ok()).map(Span::seconds);
     let logged = config.scheduler.accounting.is_some();
     let too_short = kept.filter(|kept| !logged && *kept > Span::ZERO && *kept < config.interval * 2);
-    let problem = too_short.map(|kept| format!("Slurm forgets them after {kept}"));
+    let problem = too_short
+        .map(|kept| format!("Slurm forgets finished jobs after {kept}, which may be before gridtide has seen them"));
     let fix = "in slurm.conf, raise MinJobAge";
     findings.advise("finished jobs are kept from one tick to the next", problem, fix);
 }
@@ -147,13 +150,15 @@ impl Slurm {
             settings.obstacle.as_ref(),
             "change slurm.conf, and restart slurmctld",
         );
-        let problem = (needed > settings.max_nodes)
-            .then(|| format!("it is {}, but nodes and placeholders can come to {needed}", settings.max_nodes));
+        let problem = (needed > settings.max_nodes).then(|| {
+            format!("MaxNodeCount is {}, but nodes and placeholders can come to {needed}", settings.max_nodes)
+        });
         let fix = set(&format!("MaxNodeCount={}", review.max_node_count()));
         findings.require("MaxNodeCount leaves room for the pools", problem, &fix);
 
-        let problem =
-            review.tree_is_too_narrow().then_some("before 23.11, one dynamic node cannot pass them on to another");
+        let problem = review
+            .tree_is_too_narrow()
+            .then_some("TreeWidth is too small: before Slurm 23.11, one dynamic node cannot relay messages to another");
         findings.require("messages reach every node", problem, &set("TreeWidth=65533"));
         let kinds = review.missing_gres_types().join(",");
         let problem = (!kinds.is_empty()).then(|| format!("GresTypes lacks {kinds}"));
@@ -192,19 +197,19 @@ fn check_partitions(
         let tested = accepts_jobs(&pool.name, queue);
         let Some(partition) = partitions.iter().find(|it| it.get("PartitionName") == Some(queue)) else {
             let known = review.partition_names().join(", ");
-            findings.require(&tested, Some("there is no such partition"), &format!("name one of: {known}"));
+            findings.require(&tested, Some(format!("there is no partition {queue}")), &format!("name one of: {known}"));
             continue;
         };
         let state = partition.require("State")?;
         match review.joins(pool, queue) {
             _ if state != "UP" => {
                 let fix = format!("run `scontrol update PartitionName={queue} State=UP`");
-                findings.require(&tested, Some(format!("the partition is {state}")), &fix);
+                findings.require(&tested, Some(format!("the partition {queue} is {state}")), &fix);
             }
             Some(joins) => {
                 findings.require(
                     &tested,
-                    joins.contains(&false).then_some("the pool's nodes would not be in it"),
+                    joins.contains(&false).then_some("the pool's nodes would not be in the partition"),
                     &join,
                 );
             }

@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
@@ -175,7 +176,8 @@ impl<'a> Jobs<'a> {
             let throttled = throttle.is_some() && reason == "JobArrayTaskLimit";
             block.or_else(|| (!open && !throttled).then(|| Block::Other(reason.into())))
         };
-        let extra = JobExtra { block, throttle, after, deferred };
+        let condition = (block == Some(Block::Dependency)).then(|| kinds_of(dependency));
+        let extra = JobExtra { block, throttle, after, condition, deferred };
         let extra = (extra != JobExtra::default()).then(|| Box::new(extra));
         let since = eligible.filter(|eligible| *eligible <= self.now).or(time(submitted)).unwrap_or(self.now);
         let part = |request| Job { id, owner, request, tasks, since, extra: extra.clone() };
@@ -259,4 +261,9 @@ fn shares(figures: &Figures<'_>, nodes: &str, leader: &str) -> Option<SmallVec<[
 fn predecessors(dependency: &str) -> Vec<Predecessor> {
     let ids = dependency.split(':').skip(1).filter_map(|rest| rest.split(|digit: char| !digit.is_ascii_digit()).next());
     ids.filter_map(|id| id.parse().ok()).map(|id| Predecessor::Id(JobId(id))).collect()
+}
+
+/// `afterok, after, singleton` for the same.
+fn kinds_of(dependency: &str) -> Name {
+    dependency.split([',', '?']).filter_map(|part| part.split([':', '(']).next()).unique().join(", ").into()
 }

@@ -101,7 +101,7 @@ impl Torque {
         } else {
             probe.path_is("-e", &hierarchy)?.then(|| format!("{} fixes the set of nodes", hierarchy.display()))
         };
-        findings.require("nodes can be created", problem, "take that away, and restart pbs_server");
+        findings.require("nodes can be created", problem, "remove that, and restart pbs_server");
         Ok(())
     }
 
@@ -111,7 +111,7 @@ impl Torque {
             let mut on_the_way = server.queues.get_key_value(name).into_iter().chain(destinations.iter().copied());
             if destinations.is_empty() {
                 let fix = format!("name one of: {}", server.queues.keys().join(", "));
-                findings.require(&tested, Some("there is no such queue, or it routes jobs nowhere"), &fix);
+                findings.require(&tested, Some(format!("there is no queue {name}, or it routes jobs nowhere")), &fix);
             } else if let Some((shut, _)) = on_the_way.find(|(_, queue)| !queue.is("enabled") || !queue.is("started")) {
                 let fix = format!("run `qmgr -c 'set queue {shut} enabled=True,started=True'`");
                 findings.require(&tested, Some(format!("{shut} is disabled or stopped")), &fix);
@@ -129,7 +129,8 @@ impl Torque {
             PolicyEngine::Maui => &["showconfig", "showres", "diagnose", "releasehold"],
             PolicyEngine::Moab => &["showconfig", "showres", "mdiag", "showq", "mjobctl"],
             PolicyEngine::Builtin => {
-                let problem = (!server.settings.is("scheduling")).then_some("scheduling is off");
+                let problem =
+                    (!server.settings.is("scheduling")).then_some("the server's attribute `scheduling` is off");
                 findings.require("pbs_sched starts jobs", problem, "run `qmgr -c 'set server scheduling = True'`");
                 return Ok(());
             }
@@ -155,7 +156,9 @@ fn check_policies(settings: &str, findings: &mut Findings) {
     findings.advise(PACKING, problem, "set NODEALLOCATIONPOLICY MINRESOURCE");
 
     let exact = setting(settings, "JOBNODEMATCHPOLICY").contains("EXACTNODE");
-    let problem = (!exact).then_some("it may be packed onto fewer, and leave nodes idle that were bought for it");
+    let problem = (!exact).then_some(
+        "without EXACTNODE, a job of nodes=K may be packed onto fewer nodes, and leave idle those launched for it",
+    );
     findings.advise("a job of nodes=K gets K nodes", problem, "set JOBNODEMATCHPOLICY EXACTNODE");
 
     let deferral = setting(settings, "DEFERTIME");
@@ -165,7 +168,8 @@ fn check_policies(settings: &str, findings: &mut Findings) {
     findings.advise("a job may wait for nodes that do not exist yet", problem, "set DEFERTIME 0");
 
     let poll = setting(settings, "RMPOLLINTERVAL");
-    let problem = (seconds(poll) > Some(LONGEST_POLL)).then(|| format!("it waits for the next poll, every {poll}"));
+    let problem = (seconds(poll) > Some(LONGEST_POLL))
+        .then(|| format!("RMPOLLINTERVAL is {poll}, so a new node may sit idle that long before it gets a job"));
     findings.advise("a new node gets work soon", problem, "set RMPOLLINTERVAL 00:00:30, or less");
 }
 
@@ -176,7 +180,7 @@ fn check_maui(settings: &str, user: &str, server: &Server, findings: &mut Findin
 
     // "Never" is shown as a very large number.
     let purges = seconds(setting(settings, "NODEPURGETIME")).is_some_and(|time| time < 365.0 * 86400.0);
-    let problem = (!purges).then_some("without NODEPURGETIME they fill its table of 5,120 nodes");
+    let problem = (!purges).then_some("without NODEPURGETIME, deleted nodes fill Maui's table of 5,120 nodes");
     findings.advise("Maui forgets deleted nodes", problem, "set NODEPURGETIME 1:00:00:00");
 
     let most = |(_, queue): (_, &Attributes)| queue.number("max_queuable").map(u64::from);

@@ -119,6 +119,7 @@ impl<'a> Jobs<'a> {
         if block.is_some() || deferred || !after.is_empty() {
             let extra = job.extra_mut();
             (extra.deferred, extra.after) = (deferred && block.is_none(), after);
+            extra.condition = (block == Some(Block::Dependency)).then(|| condition(record));
             extra.block = block;
         }
 
@@ -231,6 +232,12 @@ fn block(job: &Record) -> Option<Block> {
         "R" | "E" => Some(Block::Other("it is starting or ending".into())),
         state => Some(Block::Unreadable(format!("its state {state:.10?}").into())),
     }
+}
+
+/// The kinds of dependency that are not met yet, such as `afterok`.
+fn condition(job: &Record) -> Name {
+    let kinds = job[Field::Depend].split(',').filter_map(|condition| condition.split(':').next());
+    kinds.filter(|kind| kind.starts_with("after")).unique().join(", ").into()
 }
 
 /// Torque drops a dependency from `depend` once it is met, but the command line still shows it.

@@ -90,9 +90,9 @@ fn a_request_per_slot_is_explained_and_gets_the_one_shape_that_holds_it() {
     let job = lab.submit("-pe smp 8 -l virtual_free=12G,h_vmem=5G");
 
     let text = lab.gridtide(&format!("explain {}", job.id));
-    let arithmetic = "1 idle host of 8 slots (idle): virtual_free is asked per slot, 8 × 12G = 96G, \
-                      and 60G is on offer, so 7.5G a slot would fit now";
-    assert!(text.contains(arithmetic) && text.contains("no pool has a shape that can"), "{text}");
+    let arithmetic = "1 idle host of 8 slots (idle): virtual_free is requested per slot, 8 × 12G = 96G, \
+                      and 60G is available, so 7.5G per slot would fit now";
+    assert!(text.contains(arithmetic) && text.contains("no pool has an instance type that can"), "{text}");
     assert_eq!(settle(&lab), ["waits_for_host"]);
     assert!(lab.instances().is_empty());
     assert_eq!(lab.submit("-pe smp 8 -l virtual_free=7.5G,h_vmem=5G").wait_for_start(), "idle");

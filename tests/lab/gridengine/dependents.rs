@@ -37,7 +37,7 @@ fn clients_and_jobs_in_transfer_keep_their_nodes() {
         &[
             (&drmaa, "client", "client is connected"),
             (&sync, "client", "client is connected"),
-            (&named, "named_by_job", &format!("job {} names it", by_queue.id)),
+            (&named, "named_by_job", &format!("job {} asks for this host by name", by_queue.id)),
             (&transferring, "running_job", &format!("job {}", sent.id)),
         ],
     );

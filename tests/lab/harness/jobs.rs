@@ -73,7 +73,7 @@ impl Job {
 
     #[track_caller]
     pub fn wait_for_tasks(&self, count: usize) -> Vec<String> {
-        wait_until(&format!("job {} has started {count} task(s)", self.id), || self.started_on().len() >= count);
+        wait_until(&format!("job {} has started {count} of its tasks", self.id), || self.started_on().len() >= count);
         self.started_on()
     }
 

@@ -88,7 +88,7 @@ impl Lab {
     #[track_caller]
     pub fn wait_for_nodes(&self, count: usize) -> Vec<Node> {
         let mut nodes = Vec::new();
-        wait_until(&format!("{count} node(s) are ready"), || {
+        wait_until(&format!("the number of ready nodes is {count}"), || {
             nodes = self.nodes();
             nodes.len() == count && nodes.iter().all(|node| node.stage == "ready")
         });

@@ -32,7 +32,7 @@ fn a_black_hole_is_quarantined_and_its_neighbour_is_not() {
     assert_eq!(failures(), swallowed);
     assert_eq!(each(&lab.journal("quarantine").into(), "/host"), [bad.host.as_str()]);
     assert_eq!((lab.node(&bad.host).stage, lab.node(&good.host).stage), ("quarantined".into(), "ready".into()));
-    assert!(lab.gridtide(&format!("explain {}", bad.host)).contains("It swallowed:"));
+    assert!(lab.gridtide(&format!("explain {}", bad.host)).contains("Jobs that ended there right after starting:"));
 
     lab.run("scancel -u alice");
     lab.control(&format!("black-hole {} off", bad.host));

@@ -17,7 +17,7 @@ pub fn leaves_no_trace(lab: &Lab, settings: &str) {
         let output = lab.try_run(&format!("{no} | {teardown}"));
         let question = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(1), "{output:?}");
-        assert!(question.contains("End 2 nodes of cluster lab") && question.contains(&busy), "{question}");
+        assert!(question.contains("Terminate 2 nodes of cluster lab") && question.contains(&busy), "{question}");
     }
     assert_eq!((site(), lab.running_instances().len()), (installed, 2));
 

@@ -64,7 +64,8 @@ fn a_daemon_shows_its_cluster_its_troubles_and_no_secret() {
         get(&lab, "/metrics").contains(at_budget) && get(&lab, "/").contains("pinned")
     });
     lab.run(&format!("curl -sf http://127.0.0.1:9717/metrics | '{promtool}' check metrics"));
-    let texts = [&host, "it runs 1 task", MARKUP, "would pass budget.max_cores", "launch 1 × m7i.xlarge", "Spend"];
+    let runs = format!("it runs job {}", running.id);
+    let texts = [&host, runs.as_str(), MARKUP, "would exceed budget.max_cores", "launch 1 × m7i.xlarge", "Spend"];
     the_page_fits_a_desktop_and_a_phone(&lab, &texts);
     lab.gridtide("plan --save $LAB_DIR/snapshot.json");
     let shown = [get(&lab, "/"), get(&lab, "/metrics"), lab.read("snapshot.json")].concat();
@@ -76,7 +77,7 @@ fn a_daemon_shows_its_cluster_its_troubles_and_no_secret() {
     lab.wait_for_zero();
     assert_eq!(
         lab.read("told"),
-        "budget_reached: Cluster lab: budget.max_cores is reached, so nothing more is bought\n"
+        "budget_reached: Cluster lab: budget.max_cores is reached, so no more nodes are launched\n"
     );
     lab.wait_for_ticks(1);
     let story = &lab.gridtide_json(&format!("history {host}"))["entries"];

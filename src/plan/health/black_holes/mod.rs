@@ -86,9 +86,9 @@ impl Review<'_> {
         let (tick, settings) = (self.tick, &self.tick.config.black_hole);
         let evidence = Name::from(reason.to_string());
         let spared = if node.is_none() && !settings.close_static_hosts {
-            "it is static, and black_hole.close_static_hosts is off"
+            "it is a static host, and black_hole.close_static_hosts is off"
         } else if self.memory.quarantines.len() >= ceiling {
-            "black_hole.max_share is reached"
+            "black_hole.max_share allows no more hosts in quarantine"
         } else {
             let instance = node.map(|node| node.id().clone());
             let quarantine =

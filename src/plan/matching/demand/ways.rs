@@ -57,6 +57,20 @@ impl<'a> Way<'a> {
         ranks.min()
     }
 
+    /// Names the pool that comes closest. `most` is what it and the static hosts could give together.
+    fn too_wide(&self, most: u64, snapshot: &Snapshot, config: &Config) -> Cause {
+        let offers = self.placements.iter().filter_map(|(shape, placement)| {
+            Some((config.pool(&snapshot.shapes[*shape].pool)?, u64::from(placement.slots)))
+        });
+        let best = offers.max_by_key(|(pool, each)| (each * u64::from(pool.max_nodes), *each));
+        best.map_or(Cause::NoPool, |(pool, each)| {
+            let (slots, max_nodes) = (self.layout.slots, pool.max_nodes);
+            let static_slots = most.saturating_sub(each * u64::from(max_nodes));
+            let nodes = u64::from(slots).saturating_sub(static_slots).div_ceil(each.max(1));
+            Cause::TooWide { slots, most, pool: pool.name.clone(), nodes, max_nodes, static_slots }
+        })
+    }
+
     pub fn usage<'u>(&self, owner: OwnerId, asks: &'u [Ask]) -> Usage<'u>
     where
         'a: 'u,
@@ -221,9 +235,7 @@ impl<'a> Kind<'a> {
                     Cause::RunsIntoReservation { name, from, until }
                 }
                 _ if self.ways.iter().any(on_hosts) => Cause::WaitsForHost,
-                (_, Some(way)) => {
-                    Cause::TooWide { slots: way.layout.slots, most: self.widest(way, snapshot, config, fleet, fitter) }
-                }
+                (_, Some(way)) => way.too_wide(self.widest(way, snapshot, config, fleet, fitter), snapshot, config),
                 (None, _) if self.ways.is_empty() => Cause::SchedulerBlock {
                     detail: "no parallel environment can give it the slots that it asks for".into(),
                 },

@@ -32,7 +32,7 @@ impl Outlook {
             Cause::BelowMinPendingSlots { .. }
             | Cause::BelowMinWait { .. }
             | Cause::WaitsForStatic { .. }
-            | Cause::LaunchesPerTick => Self::Postponed,
+            | Cause::LaunchesPerTick { .. } => Self::Postponed,
             Cause::Limit { .. } => Self::Limited,
             Cause::NoPool | Cause::NoShapeFits { .. } | Cause::TooWide { .. } | Cause::TooManyHosts { .. } => {
                 Self::Aside
@@ -100,7 +100,7 @@ impl Tally {
 
     fn count(&mut self, tick: Planned<'_>, job: &Job, tasks: u32, cause: &Cause) {
         let cluster = tick.cluster();
-        let on_hold = matches!(cause, Cause::Held | Cause::Dependency | Cause::JobError);
+        let on_hold = matches!(cause, Cause::Held | Cause::Dependency(_) | Cause::JobError);
         self.waiting += if on_hold { 0 } else { tasks.into() };
         self.eligible += if cause.is_eligible() { tasks.into() } else { 0 };
         if *cause == Cause::FitsNow {

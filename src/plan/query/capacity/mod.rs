@@ -59,7 +59,7 @@ pub enum Unanswerable {
     NoQueue(Name, Vec<Name>),
     #[error("no VO or group `{0}` is known")]
     NoGroup(Name),
-    #[error("the scheduler's view is in doubt: {0}")]
+    #[error("the figures cannot be trusted just now: {0}")]
     Doubtful(Box<Reason>),
 }
 
@@ -135,7 +135,7 @@ pub struct Window {
 #[derive(Debug, Clone, PartialEq, Serialize, displaydoc::Display)]
 #[serde(tag = "code", rename_all = "snake_case")]
 pub enum Bottleneck {
-    /// its own jobs wait
+    /// its own jobs are already waiting
     OwnJobsWait,
     /// {limit}
     Limit { limit: Name },
@@ -158,9 +158,9 @@ pub enum Bottleneck {
 }
 
 impl From<Cause> for Bottleneck {
-    /// The planner's sentence for `max_nodes` would claim that the pool is full already.
+    /// `max_nodes` has a code of its own in this report.
     fn from(cause: Cause) -> Self {
-        if let Cause::MaxNodes { pool } = cause { Self::MaxNodes { pool } } else { Self::Pools { cause } }
+        if let Cause::MaxNodes { pool, .. } = cause { Self::MaxNodes { pool } } else { Self::Pools { cause } }
     }
 }
 

@@ -70,7 +70,7 @@ impl<'f> NodeStep<'_, 'f> {
     pub(super) fn serve_out(&mut self, host: &Host, serving: &mut FxHashMap<&'f Name, u32>) -> Vec<Reason> {
         let why = match self.node.condition {
             Some(Condition::Disabled(why)) => why.clone(),
-            _ => "its queues are disabled or in error state there".into(),
+            _ => "its queues are disabled or in error state".into(),
         };
         let mut reasons = self.serve(host, None, serving);
         reasons.push(Reason::Disabled { why });

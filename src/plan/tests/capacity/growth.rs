@@ -33,7 +33,10 @@ fn the_budget_bounds_growth_and_the_shape_that_makes_most_of_it_counts() {
     assert_eq!(free(&with("")), (0, 100 * 16));
     assert_eq!(free(&with("per_hour: 2")), (0, 10 * 4));
     assert_eq!(free(&with("max_cores: 22")), (0, 20));
-    assert_eq!(with("per_hour: 2").told("atlas").growth_limited_by, Bottleneck::Pools { cause: Cause::HourlyBudget });
+    assert_eq!(
+        with("per_hour: 2").told("atlas").growth_limited_by,
+        Bottleneck::Pools { cause: Cause::HourlyBudget { per_hour: 2.0 } }
+    );
 }
 
 #[test]

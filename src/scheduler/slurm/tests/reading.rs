@@ -140,6 +140,7 @@ fn only_jobs_that_a_node_cannot_help_are_blocked() {
         [(24, start), (25, Block::Dependency), (22, Block::Held), (23, Block::Held), (26, Block::Held)]
     );
     assert_eq!(job(&cluster, 25).extra.as_ref().unwrap().after, [3, 4].map(|id| Predecessor::Id(JobId(id))));
+    assert_eq!(job(&cluster, 25).extra.as_ref().unwrap().condition.as_deref(), Some("afterok"));
 
     let limited = Replay::new().edit("¦Licenses¦", "¦QOSGrpCpuLimit¦").observe().unwrap();
     assert_eq!(job(&limited, 19).block(), Some(&Block::Other("QOSGrpCpuLimit".into())));

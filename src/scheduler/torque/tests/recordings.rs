@@ -61,6 +61,7 @@ fn holds_of_torque_and_of_maui_block_but_too_few_nodes_do_not() {
     assert_eq!(block(314), Some(Block::StartTime(Some(Time::from_unix(1798286400)))));
     assert!(matches!(block(308), Some(Block::Other(why)) if why.contains("gpus=N")));
     assert_eq!(waiting(&cluster, 313).extra.as_ref().unwrap().after, [Predecessor::Id(JobId(299))]);
+    assert_eq!(waiting(&cluster, 313).extra.as_ref().unwrap().condition.as_deref(), Some("afterok"));
     assert!(running(&cluster, 299).after.is_empty(), "beforeok is the reverse link");
 }
 

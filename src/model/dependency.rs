@@ -1,0 +1,69 @@
+//! Which jobs a job waits for.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display, Formatter};
+
+use serde::Serialize;
+
+use super::{Cause, Cluster, Job, JobId, Name, Predecessor, some_of};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Dependency {
+    /// The predecessors that are still in the scheduler, or all of them if none is.
+    pub jobs: Vec<JobId>,
+    /// Wildcards for the names of further predecessors.
+    pub names: Vec<Name>,
+    /// As in [`JobExtra::condition`](super::JobExtra::condition).
+    pub condition: Option<Name>,
+    /// None of `jobs` is in the scheduler any more.
+    pub ended: bool,
+}
+
+impl Cause {
+    /// Names the predecessors of `job`, if it waits for them. That takes a pass over the queue, so it is
+    /// done only for the causes that are shown.
+    pub fn in_full(&self, job: &Job, cluster: &Cluster) -> Self {
+        let (Self::Dependency(_), Some(extra)) = (self, &job.extra) else { return self.clone() };
+        let (mut ids, mut names) = (BTreeSet::new(), Vec::new());
+        for predecessor in &extra.after {
+            match predecessor {
+                Predecessor::Id(id) => drop(ids.insert(*id)),
+                Predecessor::Named(name) => names.push(name.clone()),
+            }
+        }
+        let jobs = cluster.waiting.iter().map(|job| job.id).chain(cluster.running.iter().map(|run| run.job));
+        let listed = jobs.chain(cluster.task_ids.iter().map(|(task, _)| *task));
+        let unfinished: BTreeSet<JobId> = listed.filter(|id| ids.contains(id)).collect();
+        let ended = unfinished.is_empty() && names.is_empty() && !ids.is_empty();
+        let jobs = if ended { ids } else { unfinished }.into_iter().collect();
+        Self::Dependency(Dependency { jobs, names, condition: extra.condition.clone(), ended })
+    }
+}
+
+impl Display for Dependency {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let several = self.jobs.len() > 1;
+        let by_id = format!("{} {}", if several { "jobs" } else { "job" }, some_of(&self.jobs));
+        let by_name = format!("the jobs named {}", some_of(&self.names));
+        let kinds = || self.condition.as_deref().unwrap_or_default().split(", ");
+        let is_start = |kind: &str| matches!(kind, "after" | "afterstartarray");
+        let event = match (kinds().all(is_start), kinds().any(is_start)) {
+            (true, _) => "start",
+            (_, true) => "start or finish",
+            _ => "finish",
+        };
+        match (self.jobs.is_empty(), self.names.is_empty()) {
+            _ if self.ended => {
+                write!(f, "it still depends on {by_id}, which {} left the queue", if several { "have" } else { "has" })
+            }
+            (false, true) => write!(f, "it waits for {by_id} to {event}"),
+            (true, false) => write!(f, "it waits for {by_name} to {event}"),
+            (false, false) => write!(f, "it waits for {by_id} and {by_name} to {event}"),
+            (true, true) if self.condition.as_deref() == Some("singleton") => {
+                f.write_str("it waits for its owner's earlier jobs of the same name to finish")
+            }
+            (true, true) => f.write_str("it waits for another job"),
+        }?;
+        self.condition.as_ref().map_or(Ok(()), |condition| write!(f, " ({condition})"))
+    }
+}
