@@ -2,6 +2,7 @@
 //! controller holds the lock it also does the ticks, for that node alone.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use itertools::Itertools;
 
 use super::output::Output;
 use super::{Global, Wiring};
@@ -16,29 +17,30 @@ use crate::report::{HistoryReport, Milestone, TickLog, TrialReport, TrialStage};
 use crate::scheduler::{self, Probe};
 
 const LONGEST_INTERVAL: Span = Span::seconds(5);
-/// For the daemon to take up a wish, or a node to be removed, beyond a few of its ticks.
+/// For the daemon to take up a request, or a node to be removed, beyond a few of its ticks.
 const SLACK: Span = Span::minutes(2);
 
-/// Boot one node of a pool, run a job on it, report each stage's time, and remove it
+/// Test a pool: launch one node, run a job on it, remove it, and report how long each step took
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   gridtide launch general --test
   gridtide launch gpu --test --type g5.xlarge --user alice -- nvidia-smi")]
 pub struct Args {
+    /// The pool to test
     pool: Name,
-    /// Required: a node that nothing needs is only ever launched for a test
+    /// Required: this command launches a node only to test it
     #[arg(long, required = true)]
     test: bool,
-    /// Left out, the pool's first instance type
+    /// The instance type to launch [default: the pool's first]
     #[arg(long = "type", value_name = "TYPE")]
     instance_type: Option<Name>,
-    /// Submit the job as this user, which takes root [default: you, or nobody if Grid Engine refuses root]
+    /// Submit the job as this user; only root may [default: you, or the user `nobody` if Grid Engine refuses root]
     #[arg(long)]
     user: Option<String>,
-    /// The longest that the job may wait and run
+    /// Fail the test if the job has not ended this long after it was submitted
     #[arg(long, value_name = "DURATION", default_value = "10m")]
     timeout: Span,
-    /// What the job runs
+    /// The command that the job runs
     #[arg(last = true, default_value = "true")]
     command: Vec<String>,
     #[command(flatten)]
@@ -51,8 +53,11 @@ impl Args {
         let pool = wiring.pool(&self.pool)?;
         let kind =
             pool.instance_types.iter().find(|kind| self.instance_type.as_ref().is_none_or(|name| *name == kind.name));
-        let kind = kind.ok_or_else(|| ConfigError(format!("pool {} does not have that instance type", pool.name)))?;
-        // A cluster that cannot be read fails the test before anything is wished for.
+        let kind = kind.ok_or_else(|| {
+            let known = pool.instance_types.iter().map(|kind| &kind.name).join(", ");
+            ConfigError(format!("pool {} does not have that instance type; give --type one of {known}", pool.name))
+        })?;
+        // A cluster that cannot be read fails the test before a node is requested.
         wiring.preview()?;
         self.user = Probe::submitter(&wiring.config, &wiring.head, self.user.as_deref())?.map(String::from);
         let mut test = Test {
@@ -101,11 +106,15 @@ impl Test<'_> {
             let Some(node) = node else {
                 if let Some(instance) = &self.report.instance {
                     let journal = HistoryReport::new(self.wiring.store().latest_history()?, Some(&instance.0), None);
-                    let why = journal.why_removed().unwrap_or("the node ended before it joined");
+                    let why = journal.why_removed().unwrap_or("the instance ended before it joined the scheduler");
                     return Err(self.with_console(anyhow!("{why}")));
                 }
                 obstacle.map_or(Ok(()), |why| Err(anyhow!("no node can be launched: {why}")))?;
-                ensure!(SystemClock.now() < late, "no node was launched; does the running gridtide have this pool?");
+                ensure!(
+                    SystemClock.now() < late,
+                    "the running gridtide launched no node; if pool {} is new in the configuration, reload the daemon",
+                    self.pool.name
+                );
                 continue;
             };
             self.reach(TrialStage::Launched);
@@ -128,10 +137,12 @@ impl Test<'_> {
         let Wiring { config, head } = self.wiring;
         let (mut scheduler, probe) =
             (scheduler::connect(config, head)?, Probe::new(config, &**head, self.pool, host, args.user.as_deref()));
-        let (_, mut cursor) = scheduler.exits(None).context("the job's end could not be seen")?;
+        let (_, mut cursor) = scheduler.exits(None).context(
+            "the scheduler's record of finished jobs cannot be read, and the test needs it to see the job end",
+        )?;
         let job = probe
             .submit(&args.command, args.user.as_deref())
-            .context("the job was refused; --user names who submits it")?;
+            .context("the scheduler refused the test job; --user submits it as another user")?;
         self.report.job = Some(job);
         let late = SystemClock.now() + args.timeout;
         let mut follow = || loop {
@@ -143,9 +154,9 @@ impl Test<'_> {
                 Some(_) => bail!("job {job} failed on the node"),
                 None => ensure!(cause != Some((&Block::Error).into()), "job {job} is in error state"),
             }
-            ensure!(node.is_some(), "the node ended under job {job}");
-            let waits = cause.map(|cause| format!("; it waits: {cause}")).unwrap_or_default();
-            ensure!(SystemClock.now() < late, "job {job} has not ended within {}{waits}", args.timeout);
+            ensure!(node.is_some(), "the instance ended before job {job} had finished");
+            let waits = cause.map(|cause| format!("; it is still waiting: {cause}")).unwrap_or_default();
+            ensure!(SystemClock.now() < late, "job {job} has not ended within {} (--timeout){waits}", args.timeout);
         };
         match follow() {
             Ok(()) => self.reach(TrialStage::JobSucceeded),
@@ -164,7 +175,8 @@ impl Test<'_> {
         let (drain, late) = (OperatorAction::Drain { instance }, self.in_a_while(Span::ZERO));
         let mut drained = false;
         while let Some(node) = self.look()?.node {
-            let hold = node.reasons.first().context("the cluster's view is in doubt")?;
+            let hold =
+                node.reasons.first().context("gridtide is removing no nodes at present; `gridtide status` says why")?;
             match hold {
                 Reason::RemovalsPaused { .. }
                 | Reason::Pinned { .. }
@@ -188,7 +200,7 @@ impl Test<'_> {
 
     fn look(&mut self) -> Result<View> {
         let request = self.daemon.next(self.wiring.config.interval.min(LONGEST_INTERVAL));
-        ensure!(request != Request::Stop, "it was interrupted");
+        ensure!(request != Request::Stop, "the command was interrupted");
         if let Ok(_lock) = self.wiring.lock("launch --test") {
             let mut controller = self.wiring.controller(Mode::Act)?;
             controller.aim_for(Goal::Trial);

@@ -10,14 +10,15 @@ use clap_mangen::roff::{Roff, roman};
 use super::Cli;
 use super::output::write;
 use crate::config::{Config, SchedulerKind};
+use crate::scheduler::dialect;
 
 const UNIT: &str = include_str!("../../deploy/gridtide.service");
 const PACKAGED_BINARY: &str = "/usr/bin/gridtide";
 const FILES: &str = "\
-/etc/gridtide/config.yaml   the configuration, or GRIDTIDE_CONFIG
+/etc/gridtide/config.yaml   the configuration, unless -c or GRIDTIDE_CONFIG names another
 /etc/gridtide/environment   the environment of gridtide.service
 /var/lib/gridtide           the state, the lock and the journal
-/usr/share/doc/gridtide     the manual, if it came as a package";
+/usr/share/doc/gridtide     the manual, if gridtide was installed from a package";
 
 /// Print a file that comes with gridtide
 #[derive(Debug, clap::Args)]
@@ -32,11 +33,11 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum File {
-    /// The template of the script by which a node joins
+    /// The user data template: the script that joins a new node to the scheduler
     UserData { scheduler: SchedulerKind },
-    /// The least IAM policy, with REGION, ACCOUNT, CLUSTER and NODE_ROLE to fill in
+    /// The minimal IAM policy; fill in REGION, ACCOUNT, CLUSTER and NODE_ROLE
     IamPolicy,
-    /// The systemd unit, for this very binary
+    /// The systemd unit, with the path of this binary in it
     SystemdUnit,
     /// The JSON Schema of the configuration file
     Schema,
@@ -47,7 +48,7 @@ enum File {
 impl Args {
     pub fn execute(self) -> Result<()> {
         write(&match self.file {
-            File::UserData { scheduler } => user_data(scheduler).into(),
+            File::UserData { scheduler } => dialect(scheduler).user_data().into(),
             File::IamPolicy => include_str!("../../deploy/iam-policy.json").into(),
             File::SystemdUnit => {
                 let binary = std::env::current_exe()?.to_string_lossy().replace('%', "%%");
@@ -56,14 +57,6 @@ impl Args {
             File::Schema => serde_json::to_string_pretty(&Config::schema())? + "\n",
             File::Man => String::from_utf8(man_page()?)?,
         })
-    }
-}
-
-pub fn user_data(scheduler: SchedulerKind) -> &'static str {
-    match scheduler {
-        SchedulerKind::Gridengine => include_str!("../../deploy/user-data/gridengine.sh"),
-        SchedulerKind::Slurm => include_str!("../../deploy/user-data/slurm.sh"),
-        SchedulerKind::Torque => include_str!("../../deploy/user-data/torque.sh"),
     }
 }
 
@@ -82,7 +75,7 @@ fn man_page() -> io::Result<Vec<u8>> {
         roff.control(control, [title]).control("nf", []).text([roman(text.trim_end())]).control("fi", []);
     };
     verbatim("SH", "OVERVIEW", examples(&cli));
-    verbatim("SH", "COMMANDS", "Each also takes the options above.".into());
+    verbatim("SH", "COMMANDS", "Each command also takes the options above.".into());
     for command in cli.get_subcommands() {
         let name = format!("gridtide {}", command.get_name());
         let help = command.clone().bin_name(&name).disable_help_subcommand(true).disable_help_flag(true);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{gridengine, ping, slurm, torque};
-use crate::config::{Config, SchedulerKind};
+use super::dialect;
+use crate::config::Config;
 use crate::head::{Head, Probe};
 use crate::model::{Findings, Shape};
 
@@ -14,7 +14,8 @@ use crate::model::{Findings, Shape};
 pub(super) const RIGHTS: &str = "gridtide may add, close and delete hosts";
 pub(super) const PACKING: &str = "jobs fill one node before the next, so that nodes fall idle";
 pub(super) const ACCOUNTING: &str = "finished jobs can be read, to find black holes";
-pub(super) const NO_SHAPES: &str = "it takes the instance types' sizes, which come from the cloud";
+pub(super) const NO_SHAPES: &str =
+    "this test needs the sizes of the instance types, and AWS could not be asked for them";
 
 pub(super) fn accepts_jobs(pool: &str, queue: &str) -> String {
     format!("pool {pool}: {queue} accepts jobs at zero nodes")
@@ -22,27 +23,23 @@ pub(super) fn accepts_jobs(pool: &str, queue: &str) -> String {
 
 /// `shapes` is empty if the cloud could not say what they are.
 pub fn check(config: &Arc<Config>, head: &Arc<dyn Head>, shapes: &[Shape]) -> Findings {
-    let (mut findings, kind) = (Findings::default(), config.scheduler.kind);
+    let (mut findings, dialect) = (Findings::default(), dialect(config.scheduler.kind));
     let probe = Probe { head: &**head, timeout: config.scheduler.timeout };
-    let (programs, check): (&[_], fn(_, _, _, &mut Findings) -> Result<()>) = match kind {
-        SchedulerKind::Gridengine => (&["qconf", "qhost", "qstat", "qrstat", "qmod", "qdel"], gridengine::check),
-        SchedulerKind::Slurm => (&["scontrol", "squeue"], slurm::check),
-        SchedulerKind::Torque => (&["qmgr", "qstat", "pbsnodes", "qrerun", "qalter", "qdel"], torque::check),
-    };
     let environment = match config.scheduler.ssh {
         Some(_) => "in scheduler.ssh.env",
         None => "in this shell, and for the service in /etc/gridtide/environment",
     };
     let fix = format!("set PATH {environment}, or correct scheduler.kind");
-    if findings.test("its commands are installed", installed(probe, programs), &fix).is_none() {
+    if findings.test("the scheduler's commands are installed", installed(probe, dialect.programs()), &fix).is_none() {
         return findings;
     }
-    let fix = format!("start it, or set the variables by which its commands find it {environment}");
-    if findings.test("it answers", ping(kind, probe.head, probe.timeout), &fix).is_some()
-        && let Err(error) = check(config, head, shapes, &mut findings)
+    let variables = dialect.variables().join(", ");
+    let fix = format!("start the scheduler, or set the variables that its commands need {environment}: {variables}");
+    if findings.test("the scheduler answers", dialect.ping(probe.timeout).text(probe.head), &fix).is_some()
+        && let Err(error) = dialect.check(config, head, shapes, &mut findings)
     {
-        let fix = "mend what the message names, and check again for the tests that follow";
-        findings.require("its settings can be read, and suit the pools", Some(format!("{error:#}")), fix);
+        let fix = "fix this and run `gridtide check` again, because the scheduler's other tests were skipped";
+        findings.require("the scheduler's settings can be read, and suit the pools", Some(format!("{error:#}")), fix);
     }
     findings
 }
@@ -50,6 +47,6 @@ pub fn check(config: &Arc<Config>, head: &Arc<dyn Head>, shapes: &[Shape]) -> Fi
 pub(super) fn installed(probe: Probe<'_>, programs: &[&str]) -> Result<()> {
     let found: Vec<_> = programs.iter().map(|program| probe.find_program(program)).try_collect()?;
     let missing = programs.iter().zip(found).filter(|(_, path)| path.is_none()).map(|(program, _)| program).join(", ");
-    anyhow::ensure!(missing.is_empty(), "not on PATH: {missing}");
+    anyhow::ensure!(missing.is_empty(), "these commands are not on PATH: {missing}");
     Ok(())
 }

@@ -1,8 +1,10 @@
-//! The site's scheduler. Each dialect ends in its adapter.
+//! The site's scheduler. Each kind has a folder, which implements [`Scheduler`] for the tick and
+//! [`Dialect`](dialect::Dialect) for the other commands.
 
 mod check;
 #[cfg(test)]
 pub mod contract;
+mod dialect;
 pub mod gridengine;
 mod membership;
 mod probe;
@@ -18,12 +20,13 @@ use anyhow::Result;
 
 pub use self::probe::Probe;
 pub use check::check;
+pub use dialect::{ReadAverages, dialect};
 pub use membership::read_membership;
-pub use survey::{Survey, ping, setup_advice, survey};
+pub use survey::Survey;
 
-use crate::config::{Config, SchedulerKind};
-use crate::head::{Command, Head};
-use crate::model::{Cluster, Exit, Installation, InstanceId, JobId, Name, Owner, Shape, Span};
+use crate::config::Config;
+use crate::head::Head;
+use crate::model::{Cluster, Exit, Installation, InstanceId, JobId, Name, Owner, Shape};
 
 /// A node as the scheduler is to know it.
 #[derive(Debug, Clone, Copy)]
@@ -36,7 +39,7 @@ pub struct Registration<'a> {
 /// Every change can be repeated, and one that was cut short at any instant is completed by
 /// repeating it. A read that fails, times out or ends early is an error, never an empty answer.
 pub trait Scheduler {
-    /// Reads everything and changes nothing. `shapes` are answered, in order, in `prospects`.
+    /// Reads everything and changes nothing. `shapes` are answered, in order, in `shape_offers`.
     fn observe(&mut self, shapes: &[Shape]) -> Result<Cluster>;
 
     /// The second read before a removal, past every cache. It holds at least those of `hosts` that
@@ -97,17 +100,7 @@ pub trait Scheduler {
     }
 }
 
-/// A command that means the local cluster, whatever the caller's environment says.
-fn command(kind: SchedulerKind, program: &str, timeout: Span) -> Command {
-    let command = Command::new(program, timeout);
-    if kind == SchedulerKind::Slurm { slurm::without_meddling(command) } else { command }
-}
-
 /// The adapter for the configured scheduler. Nothing is run until it is used.
 pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
-    match config.scheduler.kind {
-        SchedulerKind::Gridengine => gridengine::connect(config, head),
-        SchedulerKind::Slurm => slurm::connect(config, head),
-        SchedulerKind::Torque => torque::connect(config, head),
-    }
+    dialect(config.scheduler.kind).connect(config, head)
 }

@@ -93,3 +93,19 @@ fn a_phase_of_the_planner_uses_only_earlier_ones() {
     imports.retain(|it| !it.to.contains('/') && place(&it.to) > place(&it.from));
     assert_eq!(imports, BTreeSet::new());
 }
+
+/// The configuration lies below `scheduler/`, so its validation cannot ask a dialect which keys it takes.
+#[test]
+fn schedulers_are_told_apart_in_one_place() {
+    let names_a_variant = |rest: &str| rest.starts_with(|next: char| next.is_uppercase() || "*{".contains(next));
+    let mut places = Vec::new();
+    for (path, text) in files("src/**/*.rs") {
+        let path = path.strip_prefix(ROOT).unwrap();
+        let is_test = path.iter().any(|part| part == "tests" || part == "tests.rs");
+        let product = text.split("\nmod tests {").next().unwrap();
+        if !is_test && product.split("SchedulerKind::").skip(1).any(names_a_variant) {
+            places.push(path.display().to_string());
+        }
+    }
+    assert_eq!(places, ["src/config/validate.rs", "src/scheduler/dialect.rs"]);
+}

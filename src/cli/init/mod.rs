@@ -7,43 +7,29 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde::Serialize;
 
 use self::draft::Draft;
+use super::Global;
 use super::output::say;
-use super::{Global, print};
 use crate::config::{Config, ConfigError, SchedulerKind, SshSettings};
 use crate::head::{self, Head, Local, Probe};
 use crate::model::{Name, Span};
-use crate::scheduler::{self, Survey};
+use crate::scheduler::{self, Survey, dialect};
 
 const USER_DATA: &str = "user-data.sh";
 const ENVIRONMENT: &str = "environment";
-/// How the schedulers' commands and AWS's settings are found. No secret is among these.
-const VARIABLES: [&str; 14] = [
-    "PATH",
-    "LD_LIBRARY_PATH",
-    "SGE_ROOT",
-    "SGE_CELL",
-    "SGE_QMASTER_PORT",
-    "SGE_EXECD_PORT",
-    "SLURM_CONF",
-    "SLURM_CONF_SERVER",
-    "PBS_HOME",
-    "PBS_DEFAULT",
-    "MOABHOMEDIR",
-    "AWS_PROFILE",
-    "AWS_CONFIG_FILE",
-    "AWS_SHARED_CREDENTIALS_FILE",
-];
+/// How programs and AWS's settings are found. No secret is among these.
+const PATH_VARIABLES: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
+const AWS_VARIABLES: [&str; 3] = ["AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"];
 const PATIENCE: Span = Span::seconds(30);
 
 /// Read the scheduler, and write a commented configuration for it
 ///
 /// It writes the file that -c names and, beside it, the nodes' user data and the environment for the
-/// systemd service. What no flag gives is marked FILL_IN. The scheduler is only read, and AWS is not
-/// called.
+/// systemd service. A required value that you give no flag for is written as FILL_IN. It changes
+/// nothing in the scheduler, and does not call AWS.
 #[derive(Debug, clap::Args, Serialize)]
 #[command(after_help = "Examples:
   gridtide init
@@ -51,25 +37,25 @@ const PATIENCE: Span = Span::seconds(30);
       --instance-type m7i.xlarge=0.2016 --instance-type r7i.4xlarge=1.0584
   gridtide init -c gridtide.yaml --ssh gridtide@head.example.org")]
 pub struct Args {
-    /// Left out, the one that answers
+    /// The kind of scheduler [default: the one that answers]
     #[arg(long, value_name = "KIND")]
     scheduler: Option<SchedulerKind>,
     /// Reach the head node by ssh
     #[arg(long, value_name = "[USER@]HOST")]
     ssh: Option<String>,
-    /// The name in the instances' tags [default: the scheduler's]
+    /// The cluster's name in the instances' tags [default: the scheduler's name for it]
     #[arg(long, value_name = "NAME")]
     cluster: Option<Name>,
-    /// A queue or partition to buy nodes for; repeatable [default: the scheduler's default]
+    /// A queue or partition to launch nodes for; repeatable [default: the scheduler's default]
     #[arg(long = "queue", value_name = "NAME", value_delimiter = ',')]
     queues: Vec<Name>,
-    /// The most nodes to rent at once
+    /// The most nodes that may run at once
     #[arg(long, value_name = "N", default_value_t = 10)]
     max_nodes: u32,
     /// Where the state is kept, on the head node [default: /var/lib/gridtide]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// Replace files that exist
+    /// Overwrite existing files
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -78,27 +64,27 @@ pub struct Args {
 }
 
 #[derive(Debug, clap::Args, Serialize)]
-#[command(next_help_heading = "The cloud's details")]
+#[command(next_help_heading = "AWS settings")]
 struct CloudArgs {
     /// The AWS region [default: AWS_REGION or AWS_DEFAULT_REGION]
     #[arg(long)]
     region: Option<Name>,
-    /// The nodes' image
+    /// The nodes' machine image
     #[arg(long, value_name = "AMI")]
     image: Option<String>,
-    /// A subnet from which nodes reach the head; repeatable
+    /// A subnet from which nodes can reach the head node; repeatable
     #[arg(long = "subnet", value_name = "ID", value_delimiter = ',')]
     subnets: Vec<String>,
     /// A security group for the nodes; repeatable
     #[arg(long = "security-group", value_name = "ID", value_delimiter = ',')]
     security_groups: Vec<String>,
-    /// A type to rent, and its price for an hour; repeatable
+    /// An instance type to launch, and its price per hour; repeatable
     #[arg(long = "instance-type", value_name = "TYPE[=PRICE]", default_value = "m7i.xlarge", value_parser = priced)]
     instance_types: Vec<(String, Option<f64>)>,
-    /// The nodes' instance profile
+    /// The nodes' IAM instance profile
     #[arg(long, value_name = "NAME")]
     instance_profile: Option<String>,
-    /// The nodes' key pair
+    /// The nodes' EC2 key pair
     #[arg(long, value_name = "NAME")]
     key_name: Option<String>,
 }
@@ -116,17 +102,23 @@ impl Args {
         let head = head::reach(ssh.as_ref(), PATIENCE)?;
         let draft = self.draft(&head, ssh)?;
         let config = Arc::new(draft.validate(&path)?);
-        let advice = scheduler::setup_advice(&config, &head).context("cannot read the scheduler")?;
+        let advice = dialect(draft.kind).setup_advice(&config, &head).context("cannot read the scheduler")?;
 
-        let mut files = vec![(path.with_file_name(USER_DATA), print::user_data(draft.kind).to_owned())];
+        let mut files = vec![(path.with_file_name(USER_DATA), dialect(draft.kind).user_data().to_owned())];
         files.extend(self.ssh.is_none().then(|| (path.with_file_name(ENVIRONMENT), service_environment())));
         files.push((path.clone(), draft.render()?));
         for (path, text) in files.iter().rev().filter(|_| !self.force) {
             let differs = std::fs::read(path).is_ok_and(|old| old != text.as_bytes());
-            ensure!(!differs, "{} exists; name a file in another directory with -c, or add --force", path.display());
+            ensure!(
+                !differs,
+                "{} exists; add --force to overwrite it, or name a file in another directory with -c",
+                path.display()
+            );
         }
         for (path, text) in &files {
-            Local.replace(path, text.as_bytes()).context("run it as root, or name another file with -c")?;
+            Local
+                .replace(path, text.as_bytes())
+                .context("a file could not be written; run `gridtide init` as root, or name another file with -c")?;
         }
         say(next_steps(&draft, &files.iter().rev().map(|(path, _)| path.as_path()).collect_vec(), advice, global))
     }
@@ -134,7 +126,7 @@ impl Args {
     fn draft(&self, head: &Arc<dyn Head>, ssh: Option<SshSettings>) -> Result<Draft<'_>> {
         let kind = self.scheduler.map_or_else(|| detect(&**head), Ok)?;
         let mut bare = Config::bare(kind)?;
-        let survey = scheduler::survey(&Arc::new(bare.clone()), head).context("cannot read the scheduler")?;
+        let survey = dialect(kind).survey(&Arc::new(bare.clone()), head).context("cannot read the scheduler")?;
         bare.scheduler.policy_engine = survey.policy_engine;
         let mut scheduler = scheduler::connect(&Arc::new(bare.clone()), head)?;
         let reading = scheduler.observe(&[]).context("cannot read the scheduler")?;
@@ -163,8 +155,7 @@ impl Args {
 
     fn queues(&self, kind: SchedulerKind, survey: &Survey, running_jobs: &[Name]) -> Result<Vec<Name>> {
         let mut known = [running_jobs, &survey.routing_queues].concat();
-        // Grid Engine is installed without a queue. The advice that follows makes them.
-        if known.is_empty() && kind == SchedulerKind::Gridengine {
+        if known.is_empty() && dialect(kind).starts_without_queues() {
             known.extend(survey.default_queue.iter().chain(&self.queues).cloned());
         }
         if let Some(unknown) = self.queues.iter().find(|name| !known.contains(name)) {
@@ -177,22 +168,29 @@ impl Args {
 }
 
 fn detect(head: &dyn Head) -> Result<SchedulerKind> {
-    let ask = |&kind: &SchedulerKind| match scheduler::ping(kind, head, PATIENCE) {
-        Ok(()) => Ok(kind),
+    let ask = |&kind: &SchedulerKind| match dialect(kind).ping(PATIENCE).text(head) {
+        Ok(_) => Ok(kind),
         Err(error) => Err(format!("  {kind}: {error}")),
     };
     let (found, silent): (Vec<_>, Vec<_>) = SchedulerKind::value_variants().iter().map(ask).partition_result();
     match found[..] {
         [kind] => Ok(kind),
-        [] => bail!("no scheduler answers; run this where your own scheduler commands work\n{}", silent.join("\n")),
-        _ => bail!(ConfigError(format!("{} answer; choose one with --scheduler", found.iter().join(" and ")))),
+        [] => bail!(
+            "no scheduler answers; run this in a shell where the scheduler's commands work, or name the head node with --ssh\n{}",
+            silent.join("\n")
+        ),
+        _ => bail!(ConfigError(format!(
+            "more than one scheduler answers ({}); choose one with --scheduler",
+            found.iter().join(" and ")
+        ))),
     }
 }
 
 /// A service starts without the login shell's variables.
 fn service_environment() -> String {
     let line = |name: &&str| Some(format!("{name}={}\n", shlex::try_quote(&std::env::var(name).ok()?).ok()?));
-    let lines = VARIABLES.iter().filter_map(line).join("");
+    let of_schedulers = SchedulerKind::value_variants().iter().flat_map(|&kind| dialect(kind).variables());
+    let lines = chain!(&PATH_VARIABLES, of_schedulers, &AWS_VARIABLES).filter_map(line).join("");
     format!("# The environment of gridtide.service, taken from the shell that ran `gridtide init`.\n{lines}")
 }
 
@@ -202,9 +200,10 @@ fn next_steps(draft: &Draft<'_>, files: &[&Path], advice: Option<String>, global
         none if none.is_empty() => none,
         gaps => format!("  replace FILL_IN in {}: {gaps}\n", files[0].display()),
     };
+    let nodes = if draft.flags.max_nodes == 1 { "node" } else { "nodes" };
     let advice = advice.map(|advice| format!("First {advice}\n\n")).unwrap_or_default();
     format!(
-        "Found {}, and wrote {}.\nThe pool serves {}, with at most {} nodes.\n\n{advice}Next:\n{gaps}  gridtide{option} check\n  gridtide{option} plan\n  gridtide{option} run",
+        "Found {}, and wrote {}.\nThe pool serves {}, with at most {} {nodes}.\n\n{advice}Next:\n{gaps}  gridtide{option} check\n  gridtide{option} plan\n  gridtide{option} run",
         draft.survey.product,
         files.iter().map(|path| path.display()).join(", "),
         draft.queues.join(", "),

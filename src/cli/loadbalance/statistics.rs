@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::cli::Wiring;
-use crate::config::{Config, ConfigError, SchedulerKind};
+use crate::config::{Config, ConfigError};
 use crate::head::{Head, Local};
 use crate::model::{Plan, Span};
 use crate::report::StatisticsRow;
-use crate::scheduler::gridengine;
+use crate::scheduler::{ReadAverages, dialect};
 
 /// The end of the CSV that is plotted: about two weeks of rows a minute apart.
 const PLOTTED_BYTES: u64 = 1 << 20;
@@ -39,6 +39,7 @@ pub struct Statistics {
     csv: PathBuf,
     plots: Option<PathBuf>,
     lookback: Span,
+    averages: ReadAverages,
 }
 
 impl Args {
@@ -49,7 +50,7 @@ impl Args {
             return Ok(None);
         }
         let only = "StarCluster's statistics are Grid Engine's; for this scheduler set `listen` or `metrics_file`";
-        ensure!(config.scheduler.kind == SchedulerKind::Gridengine, ConfigError(only.into()));
+        let averages = dialect(config.scheduler.kind).averages().ok_or_else(|| ConfigError(only.into()))?;
         let usual = || {
             let home = std::env::home_dir().context("there is no home directory; name the files with -D and -P");
             home.map(|home| home.join(".starcluster/sge").join(&config.cluster))
@@ -58,6 +59,7 @@ impl Args {
             csv: self.dump_stats_file.clone().map_or_else(|| usual().map(|it| it.join("sge-stats.csv")), Ok)?,
             plots: plotted.then(|| self.plot_output_dir.clone().map_or_else(usual, Ok)).transpose()?,
             lookback: Span::hours(self.lookback_window),
+            averages,
         };
         statistics.append(&[])?;
         Ok(Some(statistics))
@@ -66,7 +68,7 @@ impl Args {
 
 impl Statistics {
     pub fn record(&self, wiring: &Wiring, plan: &Plan) -> Result<()> {
-        let averages = gridengine::averages(&wiring.config, &wiring.head, plan.at - self.lookback)?;
+        let averages = (self.averages)(&wiring.config, &wiring.head, plan.at - self.lookback)?;
         self.append(&StatisticsRow::new(plan, averages).csv()?)
     }
 

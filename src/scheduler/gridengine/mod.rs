@@ -11,6 +11,7 @@ mod changes;
 mod client;
 mod complexes;
 mod details;
+mod dialect;
 mod inspect;
 mod jobs;
 mod layout;
@@ -48,6 +49,7 @@ pub use inspect::{check, refuses_jobs_of, setup_advice, survey};
 use self::cell::CellSettings;
 use self::client::Client;
 use self::details::DetailCache;
+pub(super) use self::dialect::GridEngineDialect;
 use self::layout::Layout;
 use self::marks::CellMark;
 use self::observe::Scope;
@@ -55,7 +57,6 @@ use self::placeholders::Placeholders;
 use self::qhost::{ListedHost, Listing};
 use self::settings::compares_full_names;
 use self::setup_changes::Cell;
-use super::probe::{self, Dialect};
 use super::{Registration, Scheduler, tail};
 use crate::config::{Config, Pool};
 use crate::head::Head;
@@ -71,17 +72,6 @@ struct GridEngine {
 
 pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
     Ok(Box::new(GridEngine::new(config, head)))
-}
-
-pub(super) fn probe(pool: &Pool, host: &Name, user: Option<&str>) -> Dialect {
-    let queues = pool.queues.iter().map(|queue| format!("{queue}@{host}")).join(",");
-    let plain = ["qsub", "-terse", "-N", probe::NAME, "-S", "/bin/sh", "-o", "/dev/null", "-j", "y", "-q", &queues];
-    let project = pool.projects.first().map(|project| ["-P".into(), project.to_string()]);
-    let resource = pool.requires.as_ref().map(|resource| ["-l".into(), format!("{resource}=1")]);
-    // A job starts in its owner's home directory, and this one has none.
-    let directory = (user == Some(probe::STAND_IN)).then(|| ["-wd".into(), "/".into()]);
-    let options = [project, resource, directory].into_iter().flatten().flatten();
-    Dialect { submit: plain.map(String::from).into_iter().chain(options).collect(), cancel: "qdel" }
 }
 
 impl GridEngine {

@@ -12,6 +12,7 @@ mod constraint;
 mod declared;
 mod deletion;
 mod details;
+mod dialect;
 mod exits;
 mod figures;
 mod inspect;
@@ -45,15 +46,14 @@ use itertools::Itertools;
 pub use self::accounting::{CompletionLog, Finished, NoJob, Table};
 use self::backfill::Backfill;
 use self::client::Client;
-pub(super) use self::client::without_meddling;
+pub(super) use self::dialect::SlurmDialect;
 pub use self::inspect::{check, setup_advice, survey};
 use self::marks::{CLOSED, RECORD_FEATURE, RECORD_NODE, REOPENED, Role};
 use self::node::Node;
 use self::observe::Purpose;
 use self::placeholders::{Changes, Wanted};
-use super::probe::{self, Dialect};
 use super::{Registration, Scheduler};
-use crate::config::{Config, Pool};
+use crate::config::Config;
 use crate::head::Head;
 use crate::model::{Cluster, Exit, Gate, Installation, JobId, Name, Owner, Shape};
 
@@ -65,30 +65,6 @@ struct Slurm {
 
 pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
     Ok(Box::new(Slurm::new(config, head)))
-}
-
-pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
-    let plain = [
-        "sbatch",
-        "--parsable",
-        "-J",
-        probe::NAME,
-        "-o",
-        "/dev/null",
-        "-D",
-        "/tmp",
-        "-w",
-        host,
-        "-p",
-        &pool.queues.join(","),
-    ]
-    .map(String::from);
-    let account = pool.projects.first().map(|account| format!("--account={account}"));
-    let resource = pool.requires.as_ref().map(|name| match name.strip_prefix("gres/") {
-        Some(gres) => format!("--gres={gres}:1"),
-        None => format!("--constraint={name}"),
-    });
-    Dialect { submit: plain.into_iter().chain(account).chain(resource).collect(), cancel: "scancel" }
 }
 
 impl Slurm {

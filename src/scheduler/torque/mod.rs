@@ -2,6 +2,7 @@
 
 mod accounting;
 mod client;
+mod dialect;
 mod engine;
 mod inspect;
 mod jobs;
@@ -29,6 +30,7 @@ pub use accounting::EndedJob;
 pub use inspect::{check, survey};
 
 use self::client::{Client, quoted, word};
+pub(super) use self::dialect::TorqueDialect;
 use self::engine::Engine;
 use self::listing::{Field, Record};
 use self::marks::{Closure, NodeMark, remarked};
@@ -36,7 +38,6 @@ use self::nodes::Node;
 use self::server::Server;
 use self::setup::Setup;
 use self::values::{TaskId, exec_hosts, is_true};
-use super::probe::{self, Dialect};
 use super::{Registration, Scheduler};
 use crate::config::{Config, Pool};
 use crate::head::Head;
@@ -44,12 +45,6 @@ use crate::model::{Cluster, Exit, Installation, JobId, Name, Owner, Shape};
 
 pub fn connect(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Box<dyn Scheduler>> {
     Ok(Box::new(Torque::new(config, head)))
-}
-
-pub(super) fn probe(pool: &Pool, host: &Name) -> Dialect {
-    let (queue, nodes) = (pool.queues.first().map_or("", Name::as_str), format!("nodes={host}"));
-    let submit = ["qsub", "-N", probe::NAME, "-o", "/dev/null", "-j", "oe", "-q", queue, "-l", &nodes];
-    Dialect { submit: submit.map(String::from).into(), cancel: "qdel" }
 }
 
 struct Torque {

@@ -3,7 +3,7 @@
 use super::stand_in::StandIn;
 use super::*;
 use crate::config::PolicyEngine;
-use crate::scheduler::{Probe, check, survey};
+use crate::scheduler::{Probe, check, torque};
 
 /// Laid out as Maui's source prints it, with its defaults.
 const DEFAULTS: &str = "# Maui version 3.3.2 (PID: 7)
@@ -75,14 +75,14 @@ fn each_flaw_is_found_and_its_fix_ends_it() {
     assert_eq!(flaws(&config, &fixed), [""; 0]);
 
     stand_in.world().server_down = true;
-    assert_eq!(flaws(&config, &fixed), ["it answers"]);
+    assert_eq!(flaws(&config, &fixed), ["the scheduler answers"]);
 }
 
 #[test]
 fn the_survey_finds_the_engine_the_default_queue_and_the_paths() {
     let stand_in = StandIn::new();
     stand_in.world().change("set server default_queue = batch");
-    let found = survey(&config(""), &head(&stand_in, DEFAULTS, "6.1.3")).unwrap();
+    let found = torque::survey(&config(""), &head(&stand_in, DEFAULTS, "6.1.3")).unwrap();
     assert_eq!((&*found.product, found.policy_engine), ("Torque 6.1.3", Some(PolicyEngine::Maui)));
     assert_eq!((found.name.as_deref(), found.default_queue.as_deref()), (Some("head"), Some("batch")));
     assert_eq!(found.vars, [("prefix", "/opt/torque".into()), ("server", "head".into())].into());
@@ -94,6 +94,6 @@ fn root_is_told_before_a_test_launch_that_torque_would_refuse_its_job() {
         let head: Arc<dyn Head> = Arc::new(Scripted(move |_: &Command| Ok(Answer::ok(uid))));
         Probe::submitter(&config(""), &head, user)
     };
-    assert!(verdict("0\n", None).unwrap_err().to_string().contains("name a user with --user"));
+    assert!(verdict("0\n", None).unwrap_err().to_string().contains("name an ordinary user with --user"));
     assert!(verdict("1000\n", None).is_ok() && verdict("0\n", Some("root")).is_ok());
 }
