@@ -11,6 +11,8 @@ mod preview;
 mod save_error;
 mod saved;
 mod site;
+#[cfg(test)]
+mod upgrade_tests;
 mod versioned;
 
 use std::collections::BTreeMap;
