@@ -16,7 +16,7 @@ use crate::model::{
 use crate::sim::JobSpec;
 
 const STORM: Span = Span::minutes(30);
-/// The longest rest after a refusal is an hour, and it may follow a quarantine and a boot time-out.
+/// The longest back-off after a refusal is an hour, and it may follow a quarantine and a boot time-out.
 const LONGEST_CALM: Span = Span::hours(6);
 /// The default `cloud.listing_lag` less the time that a request may be on its way.
 const WORST_LAG: Span = Span::minutes(4);
@@ -287,9 +287,15 @@ impl Scenario {
 
     /// The error is the first promise to be broken.
     pub fn run(&mut self) -> Result<(), String> {
+        self.run_watched(|_| ())
+    }
+
+    /// `watch` is called after each tick, and the wait that follows it.
+    pub fn run_watched(&mut self, mut watch: impl FnMut(&Rig)) -> Result<(), String> {
         let calm = self.rig.stage().now() + STORM;
         while self.rig.stage().now() < calm {
             self.rig.step()?;
+            watch(&self.rig);
         }
         self.rig.interval = Span::minutes(2);
         let mut stage = self.rig.stage();
@@ -306,6 +312,7 @@ impl Scenario {
         loop {
             self.rig.last = None;
             self.rig.step()?;
+            watch(&self.rig);
             let restless = self.rig.last.as_ref().is_none_or(|tick| !tick.outcomes.is_empty());
             let now = self.rig.stage().now();
             let unfinished = promises::unfinished(&self.rig.stage());

@@ -1,7 +1,7 @@
 //! The cost policy, each rule on a workload that shows its cause.
 
 use super::driver::drive;
-use super::tests::{arrival, mixed, stage};
+use super::tests::{arrival, mixed, seeds, stage};
 use super::*;
 use crate::model::{Reason, Span};
 
@@ -118,18 +118,30 @@ fn a_stream_of_jobs_gets_spare_nodes_unless_an_idle_time_is_set() {
     assert_eq!((story.waits, story.lives), (vec![180; 60], vec![180 + HOUR + 70; 60]));
 }
 
+/// On one workload, 1 and 3 lie so close that about three seeds in a hundred have them the other way round.
 #[test]
-fn more_haste_costs_more_and_waits_less() {
-    let jobs = mixed(3, 400);
-    let scores =
-        ["haste=1", "haste=3", "haste=5"].map(|it| stage(256, &[it]).run(RuleName::Gridtide, &jobs, || ()).unwrap());
-    assert!(scores.is_sorted_by(|a, b| a.bill < b.bill && a.mean_wait_s > b.mean_wait_s));
+fn more_haste_costs_more_and_waits_less_over_several_workloads_and_the_most_haste_on_each() {
+    let is_hastier = |(bill, wait): (f64, f64), (other_bill, other_wait)| bill > other_bill && wait < other_wait;
+    let mut sums = [(0.0, 0.0); 3];
+    for seed in seeds(0..3) {
+        let scores = ["haste=1", "haste=3", "haste=5"].map(|haste| {
+            let score = stage(256, &[haste]).run(RuleName::Gridtide, &mixed(seed, 400), || ()).unwrap();
+            (score.bill_over_work, score.mean_wait_s)
+        });
+        assert!(is_hastier(scores[2], scores[0]) && is_hastier(scores[2], scores[1]), "seed {seed}: {scores:?}");
+        for (sum, (bill, wait)) in sums.iter_mut().zip(scores) {
+            *sum = (sum.0 + bill, sum.1 + wait);
+        }
+    }
+    assert!(is_hastier(sums[1], sums[0]), "{sums:?}");
 }
 
 #[test]
 fn on_a_mixed_workload_the_default_wastes_less_than_every_peer() {
-    let (stage, jobs) = (stage(256, &[]), mixed(5, 400));
-    let bill = |&rule| stage.run(rule, &jobs, || ()).unwrap().bill_over_work;
-    let bills: Vec<f64> = <RuleName as strum::VariantArray>::VARIANTS.iter().map(bill).collect();
-    assert!(bills[1..].iter().all(|&peer| bills[0] < peer), "{bills:?}");
+    for seed in seeds(0..2) {
+        let (stage, jobs) = (stage(256, &[]), mixed(seed, 400));
+        let bill = |&rule| stage.run(rule, &jobs, || ()).unwrap().bill_over_work;
+        let bills: Vec<f64> = <RuleName as strum::VariantArray>::VARIANTS.iter().map(bill).collect();
+        assert!(bills[1..].iter().all(|&peer| bills[0] < peer), "seed {seed}: {bills:?}");
+    }
 }

@@ -1,9 +1,10 @@
+use std::ops::Range;
 use std::path::Path;
 
 use super::driver::drive;
 use super::*;
 use crate::control::Controller;
-use crate::model::{Span, Time};
+use crate::model::{Cause, Reason, Span, Step, Time};
 use crate::sim::JobSpec;
 use crate::sim::trace::{Trace, Unusable};
 
@@ -37,50 +38,100 @@ pub fn mixed(seed: u64, count: usize) -> Vec<Arrival> {
     jobs
 }
 
-/// It skips no tick until then.
-struct Sleepless(Controller, Time);
+/// `GRIDTIDE_SEEDS=100..200` tries others.
+pub fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("GRIDTIDE_SEEDS") else { return usual };
+    let (first, end) = text.split_once("..").unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// It skips no tick before `until`.
+struct Sleepless {
+    controller: Controller,
+    until: Time,
+    moments: Vec<Moment>,
+}
+
+struct Moment {
+    /// How many jobs have arrived, run and have ended, how many machines are up, and how many actions were taken.
+    world: [usize; 5],
+    /// Tasks that wait for a brief job's slot.
+    followers: u64,
+}
 
 impl Rule for Sleepless {
     fn interval(&self) -> Span {
-        self.0.interval()
+        self.controller.interval()
     }
 
     fn act(&mut self, sim: &Sim) -> Result<Option<Time>> {
-        self.0.act(sim).map(|wake| if sim.world().now() < self.1 { Some(START) } else { wake })
+        let world = {
+            let it = sim.world();
+            let up = it.machines.iter().filter(|machine| machine.is_up).count();
+            [it.records.len(), it.running.len(), it.accounting.len(), up, it.disk.journal.len()]
+        };
+        let tick = self.controller.tick()?;
+        assert!(!tick.failed(), "{:?}", tick.outcomes);
+        let following = tick.plan.waiting.iter().filter(|group| group.cause == Cause::FollowsBriefJob);
+        self.moments.push(Moment { world, followers: following.map(|group| group.tasks).sum() });
+        Ok(if tick.plan.at < self.until { Some(START) } else { tick.plan.wake_at })
     }
+}
+
+/// Fails unless a replay that skips ticks takes the same steps as one that skips none. Returns the
+/// steps, and the ticks of the second.
+fn compare_with_every_tick(seed: u64, changes: &[&str]) -> (Vec<(Time, Step)>, Vec<Moment>) {
+    let (stage, jobs) = (stage(96, changes), mixed(seed, 80));
+    let journal = |sim: &Sim, rule: &mut dyn Rule| {
+        sim.world().disk.discards = false;
+        drive(sim, &stage, rule, &jobs, || ()).unwrap();
+        let journal = std::mem::take(&mut sim.world().disk.journal);
+        journal.into_iter().map(|(at, outcome)| (at, outcome.step)).collect::<Vec<_>>()
+    };
+    let sim = stage.sim(&jobs);
+    let skipping = journal(&sim, &mut sim.controller());
+    // A job that can never run is waited for through a month.
+    let (sim, until) = (stage.sim(&jobs), skipping.last().unwrap().0 + Span::hours(6));
+    let mut sleepless = Sleepless { controller: sim.controller(), until, moments: Vec::new() };
+    let ticking = journal(&sim, &mut sleepless);
+    assert_eq!(skipping.iter().zip(&ticking).find(|(a, b)| a != b), None, "seed {seed}, {changes:?}");
+    assert_eq!(skipping.len(), ticking.len(), "seed {seed}, {changes:?}");
+    (skipping, sleepless.moments)
 }
 
 #[test]
 fn skipping_to_the_next_wake_up_changes_no_action() {
-    let settings: [(u64, &[&str]); 8] = [
-        (0, &[]),
-        (1, &["haste=5"]),
-        (2, &["haste=2", "budget.max_cores=48"]),
-        (3, &["scale_down.idle_after=7m", "scale_up.min_wait=45s", "pools[0].max_nodes=6"]),
-        (4, &["pools[0].billing=hourly", "pools[0].min_nodes=1", "pools[0].max_age=1h"]),
-        (6, &["pools[0].min_nodes=3"]),
-        // Room is made for a starving job.
-        (5, &["haste=4", "budget.max_cores=32"]),
-        // Time alone lets a task follow a brief one.
-        (33, &["haste=4"]),
+    let settings: [&[&str]; 7] = [
+        &[],
+        &["haste=5"],
+        &["haste=2", "budget.max_cores=48"],
+        &["scale_down.idle_after=7m", "scale_up.min_wait=45s", "pools[0].max_nodes=6"],
+        &["pools[0].billing=hourly", "pools[0].min_nodes=1", "pools[0].max_age=1h"],
+        &["haste=4", "budget.max_cores=32"],
+        &["pools[0].min_nodes=3"],
     ];
-    for (seed, changes) in settings {
-        let (stage, jobs) = (stage(96, changes), mixed(seed, 80));
-        let journal = |rule: &dyn Fn(Controller) -> Box<dyn Rule>| {
-            let sim = stage.sim(&jobs);
-            sim.world().disk.discards = false;
-            drive(&sim, &stage, &mut *rule(sim.controller()), &jobs, || ()).unwrap();
-            let journal = std::mem::take(&mut sim.world().disk.journal);
-            journal.into_iter().map(|(at, outcome)| (at, outcome.step)).collect::<Vec<_>>()
-        };
-        let skipping = journal(&|it| Box::new(it));
-        // A job that can never run is waited for through a month.
-        let until = skipping.last().unwrap().0 + Span::hours(6);
-        let ticking = journal(&|it| Box::new(Sleepless(it, until)));
-        assert!(skipping.len() > 30, "{changes:?}");
-        assert_eq!(skipping.iter().zip(&ticking).find(|(a, b)| a != b), None, "{changes:?}");
-        assert_eq!(skipping.len(), ticking.len(), "{changes:?}");
+    for seed in seeds(0..settings.len() as u64) {
+        let (steps, _) = compare_with_every_tick(seed, settings[seed as usize % settings.len()]);
+        assert!(steps.len() > 30, "seed {seed}");
     }
+}
+
+#[test]
+fn skipping_changes_no_action_when_room_is_made_for_a_starving_job() {
+    let makes_room = |seed| {
+        let (steps, _) = compare_with_every_tick(seed, &["haste=4", "budget.max_cores=32"]);
+        steps.iter().any(|(_, step)| matches!(step.reason, Reason::MakingRoom { .. }))
+    };
+    assert!(seeds(5..6).any(makes_room), "the seed no longer reaches this case");
+}
+
+#[test]
+fn skipping_changes_no_action_when_time_alone_lets_a_task_follow_a_brief_one() {
+    let follows_by_time_alone = |seed| {
+        let (_, moments) = compare_with_every_tick(seed, &["haste=4"]);
+        moments.windows(2).any(|pair| pair[0].world == pair[1].world && pair[0].followers < pair[1].followers)
+    };
+    assert!(seeds(33..34).any(follows_by_time_alone), "the seed no longer reaches this case");
 }
 
 #[test]
@@ -101,11 +152,11 @@ fn an_hourly_node_is_paid_by_the_hour_and_kept_for_it() {
 
 #[test]
 fn every_rule_runs_every_job_within_the_limit() {
-    let (stage, jobs) = (stage(64, &[]), mixed(7, 100));
-    for &rule in <RuleName as strum::VariantArray>::VARIANTS {
-        let score = stage.run(rule, &jobs, || ()).unwrap();
-        assert_eq!((score.jobs_lost, score.jobs_never_started), (0, 0), "{rule}");
-        assert!(score.peak_cores <= 64 && score.bill_over_work > 1.0, "{rule}: {score:?}");
+    let stage = stage(64, &[]);
+    for (seed, &rule) in itertools::iproduct!(seeds(0..2), <RuleName as strum::VariantArray>::VARIANTS) {
+        let score = stage.run(rule, &mixed(seed, 100), || ()).unwrap();
+        assert_eq!((score.jobs_lost, score.jobs_never_started), (0, 0), "seed {seed}, {rule}");
+        assert!(score.peak_cores <= 64 && score.bill_over_work > 1.0, "seed {seed}, {rule}: {score:?}");
     }
 }
 

@@ -5,6 +5,8 @@ use itertools::Itertools;
 use super::*;
 use crate::harness::{each, short_name};
 
+const LICENCES: usize = 2;
+
 /// Buys in waves until no task is left that has or is getting a place, and returns why the rest wait.
 ///
 /// Launches pause while a wave boots, so that the order in which its nodes join decides nothing.
@@ -37,16 +39,27 @@ fn any_job(rng: &mut Rng) -> (&'static str, String) {
     (pick(rng, &["alice", "bob"]), options.join(" "))
 }
 
+/// Where unlike jobs compete for the licences, Grid Engine may give one to another job than the first,
+/// for which gridtide bought. The nodes of that one task then stay empty.
+fn most_nodes_left_empty(jobs: &[(&str, String)]) -> usize {
+    let rivals = jobs.iter().map(|(_, options)| options).filter(|it| it.contains("lic=1")).unique().collect_vec();
+    // A node holds at least two of the six slots.
+    let nodes_of_a_task = if rivals.iter().any(|options| options.contains("-pe mpi 6")) { 3 } else { 1 };
+    if rivals.len() > 1 { LICENCES * nodes_of_a_task } else { 0 }
+}
+
 #[test]
 #[ignore = "needs the lab: run tests/run"]
-fn every_node_that_is_bought_receives_a_job() {
+fn every_node_that_is_bought_receives_a_job_unless_another_job_takes_its_licence() {
     for seed in seeds(0..1) {
         let lab = Lab::gridengine();
         administer(
             &lab,
-            "complexes 'h_vmem h_vmem MEMORY <= YES YES 1G 0' 'lic lic INT <= YES JOB 0 0'
-            qconf -mattr exechost complex_values lic=2 global
-            derive -sq all.q -Aq 's/^qname.*/qname mixed.q/'",
+            &format!(
+                "complexes 'h_vmem h_vmem MEMORY <= YES YES 1G 0' 'lic lic INT <= YES JOB 0 0'
+                qconf -mattr exechost complex_values lic={LICENCES} global
+                derive -sq all.q -Aq 's/^qname.*/qname mixed.q/'"
+            ),
         );
         lab.install(
             "scale_down: {idle_after: 1h}
@@ -67,11 +80,10 @@ pools:
         let without_help = ["array_throttle", "dependency", "held", "no_shape_fits", "shared_resource", "start_time"];
         assert!(causes.iter().all(|code| without_help.contains(&code.as_str())), "seed {seed}: {causes:?}");
         let bought = lab.instances();
-        assert_eq!(
-            bought.iter().map(|it| it.host.clone()).sorted().collect_vec(),
-            hosts_with_jobs(&lab),
-            "seed {seed}: {jobs:#?}"
-        );
+        let busy = hosts_with_jobs(&lab);
+        let empty = bought.iter().map(|it| &it.host).filter(|host| !busy.contains(host)).collect_vec();
+        assert_eq!(busy.len() + empty.len(), bought.len(), "seed {seed}: {busy:?}");
+        assert!(empty.len() <= most_nodes_left_empty(&jobs), "seed {seed}: {empty:?} stay empty under {jobs:#?}");
         let mixed = bought.iter().filter(|it| it.tags["gridtide:pool"] == "mixed").map(|it| &it.instance_type);
         assert_eq!(mixed.sorted().collect_vec(), ["m7i.2xlarge", "m7i.xlarge"]);
     }

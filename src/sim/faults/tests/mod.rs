@@ -1,4 +1,4 @@
-//! `seeds` checks the promises at large. The other files each show some rules, one test a rule.
+//! `seeds` and `rare_storms` check the promises at large. The other files each show some rules, one test a rule.
 
 mod black_holes;
 mod budgets;
@@ -8,6 +8,7 @@ mod halts;
 mod launches;
 mod lost_nodes;
 mod operator_requests;
+mod rare_storms;
 mod seeds;
 
 use super::Rig;

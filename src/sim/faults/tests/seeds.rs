@@ -55,18 +55,6 @@ fn tell(seed: u64) {
 }
 
 #[test]
-fn the_promises_hold_in_rare_storms() {
-    for (seed, what) in [
-        (2093, "the month's budget stops a pool that is on trial below its minimum"),
-        (16330, "two multi-host jobs wait at max_nodes while listings lag"),
-        (50318, "the same, with names that are reused"),
-        (589, "a job goes to a dead host, while a namesake that joins by itself waits for the name"),
-    ] {
-        assert_eq!(Scenario::new(seed).run(), Ok(()), "{what}");
-    }
-}
-
-#[test]
 fn a_seed_always_tells_the_same_story() {
     assert_eq!(story(7), story(7));
     assert_ne!(story(7).0, story(8).0);
