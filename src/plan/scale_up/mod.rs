@@ -86,10 +86,8 @@ pub fn buy(
     memory: &mut ScaleUpMemory,
 ) -> (Outcome, Decisions) {
     let (tick, Extras { tests, spares, need_successor }) = (offerings.tick, extras);
-    let is_wanted = !(demand.wants.is_empty() && demand.multi_host_jobs.is_empty())
-        || !(tests.is_empty() && spares.is_empty() && need_successor.is_empty())
-        || top_up::is_due(tick, fleet, memory);
-    let result = if is_wanted {
+    let wanted = demand.wants.len() + demand.multi_host_jobs.len() + tests.len() + spares.len() + need_successor.len();
+    let result = if wanted > 0 || top_up::is_due(tick, fleet, memory) {
         let mut buyer = Buyer::new(fleet, demand, offerings, waits, memory);
         buyer.launch_for_tests(tests);
         buyer.count_on_booting_nodes();

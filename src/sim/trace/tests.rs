@@ -167,7 +167,7 @@ const TITLES: [&str; 13] = [
     "WorkDir",
 ];
 
-fn sacct_row<'a>([name, constraints, command, directory]: [&'a str; 4]) -> [&'a str; 13] {
+fn sacct_row([name, constraints, command, directory]: [&str; 4]) -> [&str; 13] {
     let [submit, start, end] = ["2026-01-01T00:00:00", "2026-01-01T00:01:00", "2026-01-01T00:03:00"];
     ["7", name, "bob", "batch", submit, start, constraints, end, "2", "cpu=2,mem=1G", command, "00:10:00", directory]
 }
