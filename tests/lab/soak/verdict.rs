@@ -160,11 +160,19 @@ fn tasks_without_success(records: &Records) -> Vec<String> {
     let killed_nearby = |span: RangeInclusive<f64>| {
         [*span.start(), *span.end(), span.start() - 2.0 * IN_FLIGHT].into_iter().any(|at| records.forgotten(at))
     };
+    // A killed qmaster loses the accounting that it has not flushed, and may hear of an end only after an outage.
+    let unrecorded = |attempt: &Attempt| {
+        let mut kills = records.incidents(Trouble::KillMaster);
+        attempt.end.is_some_and(|end| kills.any(|kill| (end..end + 60.0).contains(&kill.from)))
+    };
     let mut found = Vec::new();
     for (submitted, job) in records.jobs.values() {
         for task in (1..=job.tasks).map(|index| format!("{}.{index}", job.name)) {
             let endings = records.endings.iter().filter(|it| it.task == task);
             let attempts = records.attempts.iter().filter(|it| it.task == task);
+            if attempts.clone().any(unrecorded) {
+                continue;
+            }
             let mut stays = (attempts.map(|it| (&it.hosts, planned_span(records, it))))
                 .chain(endings.clone().map(|it| (&it.hosts, it.at..=it.at)));
             let excused = stays.any(|(hosts, span)| {
