@@ -70,5 +70,6 @@ impl Draw for Rng {
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn grid_engine_starts_what_is_bought_for_and_nothing_is_bought_in_vain() {
-    judge(0..3, GridEngine::draw);
+    // About half of these jobs can run. Seeds 0..3 draw cells that take almost none.
+    judge(1004..1007, GridEngine::draw);
 }
