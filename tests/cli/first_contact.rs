@@ -71,7 +71,9 @@ fn check_goes_on_after_a_failure_and_has_no_colour_in_a_pipe() {
     assert_eq!(output.status.code(), Some(1));
     assert!(text.contains("not on PATH: qconf, qhost") && text.contains("fix: set PATH"), "{text}");
     assert!(
-        text.contains("expected: AWS ") && text.contains("FAILED    not on PATH") && !text.contains('\x1b'),
+        text.contains("expected: AWS ")
+            && text.contains("FAILED    these commands are not on PATH")
+            && !text.contains('\x1b'),
         "{text}"
     );
     assert!(!sandbox.path("state").exists());

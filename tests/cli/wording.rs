@@ -18,8 +18,9 @@ fn faults(text: &str) -> Vec<&str> {
 
 #[track_caller]
 fn assert_plain(text: &str) {
-    // The one meaning of "pins" that users know.
-    assert_eq!(faults(&text.replace("pins, pauses", "")), [""; 0], "in: {text}");
+    // The one meaning of "pins" that users know, and the argument parser's own line about `help`.
+    let ours = text.replace("pins, pauses", "").replace("the help of the given subcommand(s)", "");
+    assert_eq!(faults(&ours), [""; 0], "in: {text}");
 }
 
 #[test]

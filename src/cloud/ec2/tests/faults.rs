@@ -141,7 +141,7 @@ fn a_listing_is_whole_or_an_error() {
     assert_eq!((whole[0].state, whole[0].instance_type.as_str()), (InstanceState::Alive, "zz9.huge"));
     for (second, told) in [
         (error(400, "InvalidPaginationToken", "stale"), "DescribeInstances: InvalidPaginationToken: stale"),
-        (page("i-2", "", "more"), "circle"),
+        (page("i-2", "", "more"), "it had returned before"),
         (ok("DescribeInstances", ""), "no list"),
         (Reply::With(200, "<html>sign in</html>".into()), "HTTP 200"),
     ] {

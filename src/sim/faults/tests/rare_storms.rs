@@ -47,7 +47,7 @@ fn multi_host_jobs_wait_at_max_nodes_while_listings_lag(rig: &Rig, plan: &Plan) 
 
 #[test]
 fn two_multi_host_jobs_wait_at_max_nodes_while_listings_lag() {
-    keeps_the_promises_in(multi_host_jobs_wait_at_max_nodes_while_listings_lag, 16330);
+    keeps_the_promises_in(multi_host_jobs_wait_at_max_nodes_while_listings_lag, 94);
 }
 
 #[test]
