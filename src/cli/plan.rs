@@ -54,7 +54,7 @@ impl Args {
     }
 }
 
-/// With a census if it can be had, so that `capacity` can work from the file too.
+/// With the groups' members if it can be had, so that `capacity` can work from the file too.
 fn read_and_save(global: &Global, path: &Path) -> Result<Preview> {
     let wiring = global.wiring()?;
     let groups: Vec<Name> = wiring.config.capacity.group_names().cloned().collect();

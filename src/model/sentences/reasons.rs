@@ -46,7 +46,7 @@ impl Display for Reason {
                 f.write_str("it is kept for large jobs, so that a small job does not keep this large node running")
             }
             Self::Consolidating => f.write_str(
-                "it is at most half full, so it takes no new jobs until it is empty or they need its room \
+                "it is at most half full, so it is closed to let it empty and be removed, unless a waiting job needs it \
                  (scale_down.consolidate)",
             ),
             Self::Emptying => f.write_str("the cluster is being drained to zero nodes"),

@@ -74,7 +74,7 @@ fn a_pool_that_the_scheduler_does_not_guard_buys_nothing_and_takes_no_new_work()
     let mut world = World::new("pools: [{ users: [alice] }]");
     let node = world.add_node("m7i.xlarge");
     world.run(job(), &node);
-    world.cluster().unenforced.insert("general".into(), "the mend".into());
+    world.cluster().unenforced.insert("general".into(), "the fix".into());
     let id = world.submit(job());
     let plan = world.plan();
     assert_eq!(

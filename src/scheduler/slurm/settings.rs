@@ -24,7 +24,7 @@ pub struct Settings {
     /// `SlurmdParameters=config_overrides`
     pub believes_sizes: bool,
     pub backfills: bool,
-    pub crashes_with_multi_host: bool,
+    pub crashes_with_gang: bool,
     /// From a change to the backfill pass that sees it.
     pub longest_backfill_gap: Span,
     pub topology: Topology,
@@ -61,13 +61,13 @@ impl Settings {
             Release::parse(get("SLURM_VERSION")).context("`scontrol show config` does not give Slurm's version")?;
         let version = (release.0, release.1);
         let topology = Topology::of(text, version);
-        let crashes_with_multi_host = version < (23, 2) && has("PreemptMode", "gang");
+        let crashes_with_gang = version < (23, 2) && has("PreemptMode", "gang");
 
         let obstacle = if version < (22, 5) {
             Some(format!("Slurm {} has no dynamic nodes; upgrade to 22.05 or later", get("SLURM_VERSION")))
         } else if !has("SelectType", "cons_tres") {
             Some("dynamic nodes need SelectType=select/cons_tres in slurm.conf".into())
-        } else if crashes_with_multi_host {
+        } else if crashes_with_gang {
             Some("with PreemptMode=gang, dynamic nodes crash slurmctld 22.05; remove it or upgrade Slurm".into())
         } else {
             topology.obstacle(release)
@@ -88,7 +88,7 @@ impl Settings {
             believes_sizes: has("SlurmdParameters", "config_overrides"),
             backfills: has("SchedulerType", "backfill"),
             longest_backfill_gap: Span::from_seconds(2.0 * interval + if put_off { 600.0 } else { 20.0 }),
-            crashes_with_multi_host,
+            crashes_with_gang,
             topology,
             max_nodes: get("MaxNodeCount").parse().unwrap_or(usize::MAX),
             allocation: allocation(get("SelectTypeParameters")).unwrap_or_default(),

@@ -198,7 +198,7 @@ fn placeholders_follow_the_configuration_and_changes_survive_being_cut_short_on_
     let mut scheduler = connect(&cell.config, &cell.lab.head()).unwrap();
     let await_state = |state| {
         let read = || connect(&cell.config, &cell.lab.head()).unwrap().recheck(std::slice::from_ref(&host), false);
-        contract::until(read, "the seat's state changes", |cluster| {
+        contract::until(read, "the queue instance's state changes", |cluster| {
             cluster.hosts[0].offer.queue_instances[0].state == state
         })
     };

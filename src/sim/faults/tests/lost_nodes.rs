@@ -152,7 +152,9 @@ fn rig_with_borrower() -> (Rig, JobId) {
     let job = rig.submit(1, 2, LONG)[0];
     rig.stage().vanish(0);
     rig.stage().vitals[0].versions.pop();
-    rig.until("a namesake has taken the job", |rig| rig.launched() > 1 && rig.stage().world().waiting.is_empty());
+    rig.until("a node of the same name has taken the job", |rig| {
+        rig.launched() > 1 && rig.stage().world().waiting.is_empty()
+    });
     assert_eq!(rig.host(1), rig.host(0));
     rig.stage().publish(0);
     (rig, job)
