@@ -123,10 +123,7 @@ impl<'a> Review<'a> {
         add(self.tree_is_too_narrow(), format!("TreeWidth={WIDEST_TREE}"));
         let gres = self.missing_gres_types().join(",");
         add(!gres.is_empty(), with("GresTypes", &gres));
-        add(
-            settings.crashes_with_multi_host,
-            "PreemptMode=REQUEUE  # or CANCEL: this release crashes with GANG".into(),
-        );
+        add(settings.crashes_with_gang, "PreemptMode=REQUEUE  # or CANCEL: this release crashes with GANG".into());
         add(settings.topology == Topology::FixedBlocks, "TopologyPlugin=topology/default".into());
         if matches!(settings.topology, Topology::FixedTree | Topology::FixedRoutes) {
             let others = get("TopologyParam").split(',').filter(|word| !word.is_empty());

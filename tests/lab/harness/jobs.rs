@@ -40,6 +40,11 @@ impl Lab {
         }
     }
 
+    /// The same for a script that runs as root, whose jobs a stock Grid Engine refuses.
+    pub fn submit_command_for_alice(&self) -> String {
+        format!("setpriv --reuid alice --regid alice --clear-groups {}", self.submit_command())
+    }
+
     /// The job's state in the scheduler's own letters, such as `qw` or `PD`; empty once it has left.
     pub fn job_state(&self, id: &str) -> String {
         self.run(&self.scheduler.state_of(id))

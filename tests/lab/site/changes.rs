@@ -79,7 +79,7 @@ fn bad_user_data_leaves_the_old_node_serving_and_fails_its_test() {
     let failed = lab.try_gridtide("launch general --test --format json");
     assert_eq!(failed.status.code(), Some(1), "{failed:?}");
     let report: Value = serde_json::from_slice(&failed.stdout).unwrap();
-    assert_eq!(report["failure"], "it did not join within 10s");
+    assert_eq!(report["failure"], "it did not join within 10s (boot_timeout)");
     assert!(report["console"].as_str().unwrap().contains("not ready after"), "{report}");
     assert_eq!((lab.instances().len(), lab.running_hosts()), (2, old.clone()));
     lab.finish(&too_many);

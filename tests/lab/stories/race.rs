@@ -37,11 +37,12 @@ const AMBUSH: &str = "cd $LAB_DIR; echo >>asked; [[ -e stop ]] || (($(wc -l <ask
 pub fn loses_no_job(lab: &Lab) {
     let submit = format!(
         "set -e; read -r name </proc/sys/kernel/random/uuid; echo $name >>submitted\n{} -o /dev/null job $name",
-        lab.submit_command()
+        lab.submit_command_for_alice()
     );
     for (name, script) in [("job", JOB), ("submit", &submit), ("stream", STREAM), ("ambush", AMBUSH)] {
         lab.write_script(name, script);
     }
+    lab.run("install -m 666 /dev/null started; install -m 666 /dev/null finished");
     lab.install(SETTINGS);
     let _daemon = lab.daemon("run");
     let mut stream = lab.spawn("stream", "root", "$LAB_DIR/stream");

@@ -28,9 +28,9 @@ pub fn calls_a_node_back(lab: &Lab) {
     lab.run(&scheduler.resume(&job.id));
     lab.finish(&job);
 
-    let (submit, held, on_it) = (lab.submit_command(), scheduler.held(), scheduler.on(&host));
+    let (submit, held, on_it) = (lab.submit_command_for_alice(), scheduler.held(), scheduler.on(&host));
     is_stopped_by("named_by_job", &format!("{submit} {held} {on_it} meanwhile"));
-    lab.run(&scheduler.delete_jobs_of("root"));
+    lab.run(&scheduler.delete_jobs_of("alice"));
 
     let reserve = scheduler.reserve_in_2037("future", &host);
     match scheduler {
