@@ -77,10 +77,10 @@ fn soak(name: &str, lab: &Lab) {
     run.records.collect(lab);
     run.offer_each_size();
 
-    let Run { records, mut unenforced, .. } = run;
-    unenforced.extend(verdict::judge(&records));
+    let Run { records, mut breaches, .. } = run;
+    breaches.extend(verdict::judge(&records));
     let title = format!("{name}-{seed}");
-    println!("{title}: {}", summary(&records, unenforced.len()));
+    println!("{title}: {}", summary(&records, breaches.len()));
     if let Ok(folder) = env::var("SOAK_KEEP") {
         lab.run(&format!(
             "mkdir -p '{folder}/{title}'; cp -r log state ledger calls exits '{folder}/{title}'
@@ -88,9 +88,9 @@ fn soak(name: &str, lab: &Lab) {
         ));
     }
     assert!(
-        unenforced.is_empty(),
+        breaches.is_empty(),
         "{title}:\n{}",
-        unenforced.iter().map(|(promise, text)| format!("{promise:?}: {text}")).join("\n")
+        breaches.iter().map(|(promise, text)| format!("{promise:?}: {text}")).join("\n")
     );
     let kinds = records.incidents.iter().map(|incident| incident.kind).sorted().dedup().count();
     assert!(length < 180.0 || kinds + 3 >= Trouble::VARIANTS.len(), "only {kinds} kinds of trouble happened");
@@ -142,11 +142,11 @@ fn prepare(lab: &Lab, stock_timers: bool) -> f64 {
     f64::from(interval)
 }
 
-fn summary(records: &Records, unenforced: usize) -> String {
+fn summary(records: &Records, breaches: usize) -> String {
     let tasks: u32 = records.jobs.values().map(|(_, job)| job.tasks).sum();
     let succeeded = records.endings.iter().filter(|it| it.succeeded).unique_by(|it| &it.task).count();
     format!(
-        "{unenforced} breaches in {} incidents; {succeeded} of {tasks} tasks succeeded; {} nodes, of which {} ran nothing; \
+        "{breaches} breaches in {} incidents; {succeeded} of {tasks} tasks succeeded; {} nodes, of which {} ran nothing; \
          the bill is {:.2} times the work; at most {:.0} s without a tick",
         records.incidents.len(),
         records.instances.len(),

@@ -25,7 +25,7 @@ pub struct Run<'lab> {
     lab: &'lab Lab,
     pub records: Records,
     /// Those that show only at the time.
-    pub unenforced: Vec<Breach>,
+    pub breaches: Vec<Breach>,
     /// Each with its place in the records' incidents, whose `to` is when it is due.
     standing: Vec<(usize, Change)>,
     /// When, and the command. A killed master may need them again.
@@ -34,7 +34,7 @@ pub struct Run<'lab> {
 
 impl<'lab> Run<'lab> {
     pub fn new(lab: &'lab Lab, records: Records) -> Self {
-        Self { lab, records, unenforced: Vec::new(), standing: Vec::new(), undone: Vec::new() }
+        Self { lab, records, breaches: Vec::new(), standing: Vec::new(), undone: Vec::new() }
     }
 
     /// Trouble that finds no node or job to strike is tried again, until the week is over.
@@ -98,7 +98,7 @@ impl<'lab> Run<'lab> {
     }
 
     fn breach(&mut self, promise: Promise, text: String) {
-        self.unenforced.push((promise, format!("at {:.0}: {text}", now())));
+        self.breaches.push((promise, format!("at {:.0}: {text}", now())));
     }
 
     fn wait_until(&mut self, holds: impl Fn(&Lab) -> bool, patience: f64) -> bool {

@@ -70,7 +70,7 @@ fn each_planted_fault_breaks_its_promise() {
     for (number, (promise, plant)) in faults.into_iter().enumerate() {
         let mut week = quiet_week();
         plant(&mut week);
-        let unenforced = judge(&week);
-        assert!(unenforced.iter().any(|breach| breach.0 == promise), "fault {number}: {unenforced:?}");
+        let breaches = judge(&week);
+        assert!(breaches.iter().any(|breach| breach.0 == promise), "fault {number}: {breaches:?}");
     }
 }
