@@ -106,6 +106,8 @@ impl Bench for Cell {
     }
 
     fn kill(&mut self, host: &Name) {
+        // A job still in transfer has not begun, and would be requeued whether it may run again or not.
+        self.lab.sh("while qstat -u '*' | awk 'NR > 2 { print $5 }' | grep -q t; do sleep 0.1; done");
         self.lab.sh(&format!("$LAB kill-node {host}"));
     }
 
