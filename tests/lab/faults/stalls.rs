@@ -11,7 +11,7 @@ fn a_job_that_no_new_node_takes_costs_one_node_and_shows_in_check() {
     lab.tick_until("a node is bought", || !lab.instances().is_empty());
     // It is in load alarm from its first report, which nothing could have foretold.
     let host = lab.running_hosts().remove(0);
-    wait_until("the node has booted", || lab.path(&format!("nodes/{host}/loadavg")).exists());
+    wait_until("the node has booted", || lab.path(format!("nodes/{host}/loadavg")).exists());
     lab.control(&format!("set-load {host} 99"));
     let daemon = lab.daemon("run");
     daemon.wait_for_log("job_stalled");
