@@ -168,9 +168,10 @@ impl Reader<'_> {
     fn gres(&self, resources: &mut Resources, asks: &mut Asks) -> Result<Option<Ask>, Unreadable> {
         let figures = self.figures;
         let mut all: SmallVec<[_; 2]> = figures.gres().collect();
-        if let Some(tasks) = self.tasks_per_gpu().filter(|_| all.iter().all(|(gres, _)| !gres.name.starts_with("gpu")))
-        {
-            all.push((Gres { name: "gpu", count: figures.tasks.div_ceil(tasks).into() }, Per::Job));
+        // Slurm rounds down, so a job with too few tasks for one GPU gets none.
+        let implied = self.tasks_per_gpu().map_or(0, |tasks| figures.tasks / tasks);
+        if implied > 0 && all.iter().all(|(gres, _)| !gres.name.starts_with("gpu")) {
+            all.push((Gres { name: "gpu", count: implied.into() }, Per::Job));
         }
         let mut gpu = None;
         for (gres, per) in all {

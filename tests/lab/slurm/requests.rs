@@ -36,7 +36,7 @@ const UNLIKE_TYPES: &str = "pools: [{max_nodes: 6, instance_types: [
     {name: r7a.2xlarge, price: 0.6},
     {name: g4dn.12xlarge, price: 3.9}]}]";
 
-const FINER_FORMS: [(&str, &str); 20] = [
+const FINER_FORMS: [(&str, &str); 21] = [
     ("--gres=gpu:0", "1 c7i.xlarge"),
     ("-c3 -n5", "5 c7i.xlarge"),
     ("-n20", "5 c7i.xlarge"),
@@ -57,6 +57,7 @@ const FINER_FORMS: [(&str, &str); 20] = [
     ("-c4 --hint=nomultithread", "1 r7a.2xlarge"),
     ("--tmp=10G", "1 m6id.xlarge"),
     ("-n4 --ntasks-per-gpu=2", "1 g4dn.12xlarge"),
+    ("-n1 --ntasks-per-gpu=2", "1 c7i.xlarge"),
 ];
 
 /// What a tick would launch, as in `2 m7i.xlarge`.
