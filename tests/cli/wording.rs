@@ -36,7 +36,8 @@ fn the_help_of_every_command_is_plain() {
     let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
     let commands: Vec<&str> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
     assert!(commands.contains(&"explain"), "{help}");
-    for command in commands.iter().filter(|command| !command.is_empty()) {
+    // The help of `help` is the argument parser's own.
+    for command in commands.iter().filter(|command| !["", "help"].contains(command)) {
         assert_plain(&sandbox.succeeds(&format!("help {command}")));
     }
 }
