@@ -28,7 +28,7 @@ pub struct Bin<'a> {
     reservations: &'a [(&'a Reservation, u32)],
     used_slots: u32,
     /// The jobs of which it has been given a part.
-    parts_of: Vec<JobId>,
+    pub(super) parts_of: Vec<JobId>,
     /// On a node that is closed to jobs which would keep it running.
     guard: Option<Rc<dyn Guard + 'a>>,
 }

@@ -117,6 +117,25 @@ fn a_part_gets_no_shape_that_would_leave_another_without_nodes() {
 }
 
 #[test]
+fn no_more_is_bought_for_a_job_in_parts_whichever_of_its_nodes_joins_first() {
+    let (any, large, two_large) = (job, || job().slots(4), || job().spread(8, Spread::PerHost(4)));
+    for specs in [[any(), large()], [large(), any()], [any(), two_large()], [two_large(), any()]] {
+        let mut world = World::with_types("{ name: m7i.large }, { name: m7i.xlarge }");
+        specs.into_iter().for_each(|spec| _ = world.submit(part(spec)));
+        let bought = world.plan_and_launch().bought();
+        assert!(bought.starts_with("1 m7i.large, "), "{bought}");
+        let nodes = world.snapshot.instances.len();
+        for order in itertools::Itertools::permutations(0..nodes, nodes) {
+            let mut world = world.clone();
+            for &node in &order {
+                world.join(node);
+                assert_eq!(world.plan().bought(), "nothing", "{bought} joining as {order:?}, after {node}");
+            }
+        }
+    }
+}
+
+#[test]
 fn the_parts_of_a_job_stall_together() {
     let mut world = World::new("");
     let id = world.submit(part(job()));

@@ -122,7 +122,8 @@ pub fn assess<'a>(
     let parts = matcher.parts(|job| queue.refusal(job));
     let mut unplaced = Vec::new();
     let mut numbers = FxHashMap::default();
-    for (index, job) in tick.cluster().waiting.iter().enumerate() {
+    for index in (0..tick.cluster().waiting.len()).map(|place| parts.in_turn(place)) {
+        let job = &tick.cluster().waiting[index];
         let refusal = queue.refusal(job).or_else(|| {
             let whole =
                 (!parts.obstacles.is_empty()).then(|| tick.cluster().terms_of(job.request).part_of).flatten()?;
@@ -190,6 +191,8 @@ struct Matcher<'a> {
     positions: FxHashMap<(usize, usize, OwnerId), SearchPosition<'a>>,
     /// Tasks of throttled arrays that run or are about to.
     under_way: FxHashMap<JobId, u32>,
+    /// By a part's place in the queue, the bins that are kept for it.
+    held: FxHashMap<usize, Vec<usize>>,
     deferred: Vec<JobId>,
     wanting: Wanting<'a>,
     verdicts: Verdicts,
@@ -221,6 +224,7 @@ impl<'a> Matcher<'a> {
             kinds: Vec::new(),
             positions: FxHashMap::default(),
             under_way,
+            held: FxHashMap::default(),
             deferred: Vec::new(),
             wanting: Wanting::default(),
             verdicts: Verdicts::default(),

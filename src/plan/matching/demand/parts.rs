@@ -14,9 +14,17 @@ pub struct Parts {
     pub obstacles: FxHashMap<JobId, Cause>,
     /// By a part's request, the shapes that it should not get.
     unsuitable: FxHashMap<RequestId, Vec<usize>>,
+    /// By a part's place in the queue, the part that takes its turn there.
+    turns: FxHashMap<usize, usize>,
 }
 
 impl Parts {
+    /// The parts that suit the fewest shapes choose their hosts first. Otherwise one that runs anywhere
+    /// takes the first node to join, and the part for which that was bought gets another.
+    pub fn in_turn(&self, place: usize) -> usize {
+        self.turns.get(&place).copied().unwrap_or(place)
+    }
+
     pub fn narrow(&self, request: RequestId, kind: &mut Kind<'_>) {
         if let Some(unsuitable) = self.unsuitable.get(&request) {
             kind.ways.iter_mut().for_each(|way| way.placements.retain(|(shape, _)| !unsuitable.contains(shape)));
@@ -31,22 +39,34 @@ impl<'a> Matcher<'a> {
         if cluster.tables.terms.iter().all(|terms| terms.part_of.is_none()) {
             return found;
         }
-        let parts = cluster.waiting.iter().filter_map(|job| Some((cluster.terms_of(job.request).part_of?, job)));
-        for (whole, mut parts) in parts.into_group_map() {
+        let whole_at = |place: usize| cluster.terms_of(cluster.waiting[place].request).part_of;
+        let places = (0..cluster.waiting.len()).filter_map(|place| Some((whole_at(place)?, place)));
+        for (whole, places) in places.into_group_map() {
+            let mut parts = places.iter().map(|&place| &cluster.waiting[place]).collect_vec();
             parts.sort_by_key(|part| part.id);
             let stall = parts.iter().filter(|part| part.block().is_none()).find_map(|part| stall(part));
-            if let Some(cause) = stall.or_else(|| self.review(&parts, &mut found.unsuitable).err()) {
-                found.obstacles.insert(whole, cause);
+            match stall.map_or_else(|| self.review(&parts, &mut found.unsuitable), Err) {
+                Ok(fitting) => {
+                    let shapes = |place: &usize| fitting.get(&cluster.waiting[*place].request);
+                    found.turns.extend(places.iter().copied().zip(places.iter().copied().sorted_by_key(shapes)));
+                }
+                Err(cause) => _ = found.obstacles.insert(whole, cause),
             }
         }
         found
     }
 
-    fn review(&self, parts: &[&Job], unsuitable: &mut FxHashMap<RequestId, Vec<usize>>) -> Result<(), Cause> {
+    /// Returns how many shapes each part's request fits.
+    fn review(
+        &self,
+        parts: &[&Job],
+        unsuitable: &mut FxHashMap<RequestId, Vec<usize>>,
+    ) -> Result<FxHashMap<RequestId, usize>, Cause> {
         let Self { snapshot, config, fleet, shape_offers, fitter, .. } = self;
+        let mut fitting = FxHashMap::default();
         if let Some(block) = parts.iter().find_map(|part| part.block()) {
             // Tasks of one array may differ in this, and do not wait for each other.
-            return if parts.iter().map(|part| part.id).all_equal() { Ok(()) } else { Err(block.into()) };
+            return if parts.iter().map(|part| part.id).all_equal() { Ok(fitting) } else { Err(block.into()) };
         }
         let mut kinds = Vec::new();
         for part in parts {
@@ -66,6 +86,7 @@ impl<'a> Matcher<'a> {
         for (part, (fewest, kind)) in parts.iter().zip(&kinds) {
             let choices = kind.ways.iter().flat_map(|way| choices(way, &snapshot.shapes));
             let (mut suitable, mut others): (Vec<_>, Vec<_>) = choices.partition(|it| it.nodes <= fewest + spare);
+            fitting.insert(part.request, suitable.iter().chain(&others).unique_by(|it| it.shape).count());
             let may_have_gpus = spreads_on_gpus || suitable.iter().all(|it| it.has_gpus);
             if suitable.iter().any(|it| (may_have_gpus || !it.has_gpus) && !stealable.contains(&it.shape)) {
                 others.extend(suitable.extract_if(.., |it| stealable.contains(&it.shape)));
@@ -83,7 +104,7 @@ impl<'a> Matcher<'a> {
             others.retain(|other| suitable.iter().all(|it| it.shape != other.shape));
             unsuitable.entry(part.request).or_insert_with(|| others.iter().map(|it| it.shape).collect());
         }
-        Ok(())
+        Ok(fitting)
     }
 }
 

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::ways::Kind;
+use super::ways::{Kind, Way};
 use super::{Matcher, MultiHostJob};
-use crate::model::{Cause, Job};
+use crate::model::{Cause, Job, Spread};
 use crate::plan::matching::fit::Need;
 use crate::plan::matching::limits::Allowance;
 use crate::plan::matching::outcome::Claim;
@@ -33,11 +33,29 @@ impl Matcher<'_> {
         for way in 0..self.kinds[kind].ways.len() {
             left -= self.place_one_way(job, kind, way, left);
         }
+        if left > 0 {
+            self.hold_hosts_for_part(index, kind);
+        }
         self.verdicts.record(index, eligible - left, &Cause::FitsNow);
         if left < eligible && job.extra.as_ref().is_some_and(|extra| extra.deferred) {
             self.deferred.push(job.id);
         }
         left
+    }
+
+    /// A part that has only some of its hosts keeps them from its job's other parts, though from no other job.
+    fn hold_hosts_for_part(&mut self, index: usize, kind: usize) {
+        let (job, kind) = (&self.snapshot.cluster.waiting[index], &self.kinds[kind]);
+        let Some(whole) = kind.terms.part_of else { return };
+        let is_fixed = |way: &&Way<'_>| matches!(way.layout.spread, Spread::PerHost(_)) && !way.placements.is_empty();
+        let Some(way) = kind.ways.iter().find(is_fixed) else { return };
+        let (need, usage) = (kind.need(way), way.usage(job.owner, &kind.asks));
+        let mut search =
+            Search { fitter: &self.fitter, ledger: &mut self.ledger, job: job.id, need, usage, barred: None };
+        for piece in search.gather(&self.supply, &mut 0) {
+            self.supply.bins[piece.bin].parts_of.push(whole);
+            self.held.entry(index).or_default().push(piece.bin);
+        }
     }
 
     fn place_one_way(&mut self, job: &Job, kind: usize, way_index: usize, tasks: u32) -> u32 {
@@ -88,6 +106,9 @@ impl Matcher<'_> {
         let mut multi_host_jobs = Vec::new();
         for (mut multi_host, at) in whole {
             let (job, kind) = (&self.snapshot.cluster.waiting[multi_host.job], &self.kinds[at.0]);
+            for bin in self.held.remove(&multi_host.job).into_iter().flatten() {
+                self.supply.bins[bin].parts_of.retain(|whole| Some(*whole) != kind.terms.part_of);
+            }
             let way = &kind.ways[at.1];
             let (need, usage) = (kind.need(way), way.usage(job.owner, &kind.asks));
             let mut search =
