@@ -70,7 +70,8 @@ fn soak(name: &str, lab: &Lab) {
 
     let mut service = lab.spawn("gridtide", "root", "$LAB_DIR/service");
     run.live_through(week::draw(&mut chance, length), length);
-    run.settle(if stock_timers { 900.0 } else { 360.0 });
+    // A qmaster that was killed while sending a job takes over four minutes to send it again.
+    run.settle(if stock_timers { 900.0 } else { 600.0 });
     service.signal("KILL");
     service.wait();
     lab.try_run("kill -KILL $(<daemon.pid)");
