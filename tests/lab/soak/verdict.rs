@@ -102,7 +102,14 @@ fn removals_under_jobs(records: &Records) -> Vec<String> {
 }
 
 fn attempts_cut_short(records: &Records) -> Vec<String> {
-    let unexplained = records.attempts.iter().filter(|it| it.end.is_none() && !met_trouble(records, it));
+    // A rebooted host reports the attempt that it once had, and qmaster then kills the present one.
+    let is_mistaken_for_earlier = |it: &Attempt| {
+        let mut earlier = records.attempts.iter().filter(|other| other.task == it.task && other.start < it.start);
+        let span = planned_span(records, it);
+        earlier.any(|other| other.end.is_none() && struck(records, Trouble::Reboot, &other.hosts, span.clone()))
+    };
+    let cut_short = records.attempts.iter().filter(|it| it.end.is_none());
+    let unexplained = cut_short.filter(|it| !met_trouble(records, it) && !is_mistaken_for_earlier(it));
     unexplained.map(|it| format!("{} began at {:.0} on {:?}, and was cut short", it.task, it.start, it.hosts)).collect()
 }
 
