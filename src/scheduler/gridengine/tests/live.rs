@@ -273,7 +273,7 @@ fn a_job_that_was_sent_to_a_dead_host_waits_again_although_it_is_not_rerunnable_
     let job = cell.submit(false, None);
     cell.act(job, Action::Release);
     contract::until(|| scheduler.observe(&[]), "it is sent", |cluster| !cluster.running.is_empty());
-    cell.kill(&host);
+    cell.lab.sh(&format!("$LAB kill-node {host}"));
     scheduler.evict(&host, false).unwrap();
     let waiting = scheduler.observe(&[]).unwrap().waiting;
     assert!(matches!(&waiting[..], [only] if only.id == job && only.block().is_none()), "{waiting:?}");
