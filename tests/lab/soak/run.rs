@@ -214,8 +214,10 @@ impl<'lab> Run<'lab> {
     }
 
     fn outage(&mut self, kind: Trouble, lasts: f64) {
+        let asked = now();
         assert!(self.administer(if kind == Trouble::KillMaster { "$LAB master kill" } else { "$LAB master stop" }));
-        let from = now();
+        // A stopping qmaster falls silent within seconds, and may take over a minute more to end.
+        let from = now().min(asked + 10.0);
         sleep(Duration::from_secs_f64(lasts));
         self.records.incidents.push(Incident { kind, target: String::new(), from, to: now() });
         assert!(self.administer("$LAB master start"), "the master does not start again");
