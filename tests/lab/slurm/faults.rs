@@ -54,6 +54,7 @@ fn a_lost_nodes_jobs_are_requeued_or_ended_and_its_name_is_used_again() {
     lab.control(&format!("cloud end {}", lab.node(&host).instance));
     wait_for_state(&lab, &once, "NODE_FAIL");
     wait_for_state(&lab, &rerun, "PENDING");
+    wait_until("the tick has ended and written the journal", || !lab.journal("evict").is_empty());
     assert_eq!(each(&lab.journal("evict").into(), "/host")[0], host, "it did not wait for Slurm to notice");
     // Slurm would make it wait for two minutes.
     lab.run(&format!("scontrol update JobId={} StartTime=now", rerun.id));
