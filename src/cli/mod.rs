@@ -54,7 +54,7 @@ A pool is a group of nodes that boot alike and serve the same queues.
 AWS credentials and AWS_ENDPOINT_URL work as in every AWS tool.
 Exit status: 0 done, 1 failed, 2 wrong usage or configuration.";
 
-/// Grows and shrinks a Grid Engine, Slurm or Torque cluster on EC2.
+/// Grows and shrinks a Slurm, Grid Engine or Torque cluster on EC2.
 #[derive(Debug, Parser)]
 #[command(name = "gridtide", version, max_term_width = 100, after_help = OVERVIEW)]
 struct Cli {

@@ -31,15 +31,15 @@ const LARGEST_SHAPE: u64 = 16;
 /// asks AWS for the types and prices that the file leaves open. Without -c it uses instance types of 1 to 16 cores, priced by the core.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  gridtide replay /var/lib/gridengine/default/common/accounting --max-cores 512
   gridtide replay jobs.swf.gz -c /etc/gridtide/config.yaml --html replay.html
+  gridtide replay /var/lib/gridengine/default/common/accounting --max-cores 512
   gridtide replay jobs.swf.gz --rule gridtide --set scale_down.idle_after=10m
   gridtide replay jobs.swf.gz --set pools[0].standby=auto
   gridtide replay jobs.swf.gz --launch-limits --volumes --boot-spread 1m --memory --dependencies
   gridtide replay --pipelines snakemake
   gridtide replay jobs.swf.gz --spot --set pools[0].on_demand_over=24h")]
 pub struct Args {
-    /// A Standard Workload Format file, or an accounting log of Grid Engine, Slurm or Torque; plain or gzip
+    /// A Standard Workload Format file, or an accounting log of Slurm, Grid Engine or Torque; plain or gzip
     #[arg(required_unless_present = "pipelines", value_name = "TRACE")]
     traces: Vec<PathBuf>,
     /// In place of a trace, draw 100 runs of this workflow engine, in which each step follows the one before

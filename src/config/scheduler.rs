@@ -81,8 +81,8 @@ fn default_timeout() -> Span {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum SchedulerKind {
-    Gridengine,
     Slurm,
+    Gridengine,
     Torque,
 }
 
