@@ -1,5 +1,6 @@
 //! All who are told of a tick: the log, the page and the metrics, and the recipients of events.
 
+use std::cell::LazyCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -21,6 +22,7 @@ pub struct Watch {
     mode: Mode,
     log: TickLog,
     board: SharedBoard,
+    serves_board: bool,
     head: Arc<dyn Head>,
     /// For ordinary users, if it answers them.
     pub answers: Option<Answers>,
@@ -38,7 +40,8 @@ impl Watch {
             tracing::info!("the status page is at http://{}/", board.serve(address, REFRESH)?);
         }
 
-        Ok(Self { mode, log: TickLog::default(), board, head: wiring.head.clone(), answers: None, unwritable: None })
+        let (log, head) = (TickLog::default(), wiring.head.clone());
+        Ok(Self { mode, log, board, serves_board: listen.is_some(), head, answers: None, unwritable: None })
     }
 
     /// One tick of a daemon, which logs a failure and goes on.
@@ -50,20 +53,27 @@ impl Watch {
         let (config, started) = (controller.config().clone(), Instant::now());
         let result = controller.tick();
         let took = started.elapsed();
+        // A dry run may stand beside the real one, with the same configuration.
+        let acts = self.mode == Mode::Act;
+        let metrics_file = config.metrics_file.as_ref().filter(|_| acts);
+        let board = (self.serves_board || metrics_file.is_some()).then_some(&self.board);
         match &result {
             Ok(tick) => {
                 self.log.tick(tick);
-                let kept = LastTick::new(controller, tick);
-                self.answers.iter().for_each(|answers| answers.update(kept.clone()));
-                self.board.lock().tick(tick, kept, took);
+                // It copies the memory and the plan, so it is made only for a reader.
+                let kept = LazyCell::new(|| LastTick::new(controller, tick));
+                self.answers.iter().for_each(|answers| answers.update(Arc::clone(&kept)));
+                if let Some(board) = board {
+                    let kept = Arc::clone(&kept);
+                    board.lock().tick(tick, kept, took);
+                }
             }
-            Err(error) => self.board.lock().failure(controller, SystemClock.now(), error, took),
+            Err(error) => board.iter().for_each(|it| it.lock().failure(controller, SystemClock.now(), error, took)),
         }
-        // A dry run may stand beside the real one, with the same configuration.
-        if self.mode == Mode::Act {
-            if let Some(path) = &config.metrics_file {
-                self.write_metrics(path.clone());
-            }
+        if let Some(path) = metrics_file {
+            self.write_metrics(path.clone());
+        }
+        if acts {
             for recipient in Recipient::all_of(&config) {
                 controller.tell_of_events(recipient, &result, |alert| {
                     let event = Event::of(&config.cluster, alert, SystemClock.now());
