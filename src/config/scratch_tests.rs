@@ -87,3 +87,14 @@ fn a_standby_deletes_what_earlier_jobs_left_on_its_own_disks_and_nothing_else() 
         assert!(left_at_the_next_boot(scheduler, "", "ext2/ext3").contains("scratch/job/deep/file"));
     }
 }
+
+/// Each script is shipped as it stands and must work alone, so they cannot share a file.
+#[test]
+fn the_scripts_have_the_same_lines_for_reboots_and_the_scratch() {
+    let [slurm, others @ ..] = ["slurm", "gridengine", "torque"].map(|scheduler| {
+        let script = rendered(scheduler, "");
+        let (start, last) = (script.find("\nsay() {").unwrap(), script.find("\nclear_scratch() {").unwrap());
+        script[start..last + script[last..].find("\n}\n").unwrap()].to_owned()
+    });
+    others.iter().for_each(|other| assert_eq!(*other, slurm));
+}
