@@ -61,7 +61,7 @@ fn soak(name: &str, lab: &Lab) {
     let mut chance = Rng::with_seed(seed);
     let interval = prepare(lab, stock_timers);
     let mut run =
-        Run::new(lab, Records { master_forgets: lab.scheduler == Scheduler::Slurm, interval, ..<_>::default() });
+        Run::new(lab, Records { is_grid_engine: lab.scheduler == Scheduler::GridEngine, interval, ..<_>::default() });
     // A cluster whose last node goes is another case than one that always has a node.
     if seed.is_multiple_of(2) {
         lab.control("add-node static1 -s 2");

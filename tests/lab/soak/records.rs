@@ -59,12 +59,17 @@ pub struct Incident {
     pub to: f64,
 }
 
+/// A kill of `slurmctld`, which saves its state every five seconds and loses the rest.
+#[derive(Debug)]
+pub struct StateLoss {
+    pub jobs_saved: f64,
+    pub outage: Range<f64>,
+}
+
 #[derive(Debug, Default)]
 pub struct Records {
-    /// Slurm saves its state every five seconds, and a kill loses the rest.
-    pub master_forgets: bool,
-    /// From its last save of the jobs to each kill. On a busy disk that is longer.
-    pub unsaved: Vec<Range<f64>>,
+    pub is_grid_engine: bool,
+    pub state_losses: Vec<StateLoss>,
     pub interval: f64,
     pub jobs: BTreeMap<String, (f64, Job)>,
     pub incidents: Vec<Incident>,
@@ -118,13 +123,15 @@ impl Records {
         self.incidents(Trouble::RestartMaster).chain(self.incidents(Trouble::KillMaster))
     }
 
-    /// Whether the master may have forgotten what happened then. The margin is for a busy machine.
-    pub fn forgotten(&self, at: f64) -> bool {
-        self.master_forgets && self.incidents(Trouble::KillMaster).any(|kill| (kill.from - 8.0..kill.to).contains(&at))
+    /// Whether the master may have forgotten anything that happened then, such as a node's arrival. The margin is
+    /// for a busy machine.
+    pub fn maybe_forgotten(&self, at: f64) -> bool {
+        self.state_losses.iter().any(|loss| (loss.outage.start - 8.0..loss.outage.end).contains(&at))
     }
 
-    pub fn start_was_forgotten(&self, attempt: &Attempt) -> bool {
-        self.unsaved.iter().any(|unsaved| unsaved.contains(&attempt.start))
+    /// It began after the last save of the jobs, which on a busy disk can be longer ago than that margin.
+    pub fn start_was_lost(&self, attempt: &Attempt) -> bool {
+        self.state_losses.iter().any(|loss| (loss.jobs_saved..loss.outage.start).contains(&attempt.start))
     }
 }
 

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use serde_json::Value;
 
 use super::commands::Change;
-use super::records::{Incident, Records};
+use super::records::{Incident, Records, StateLoss};
 use super::verdict::{Breach, Promise};
 use super::week::{Event, Job, Size, Trouble};
 use crate::harness::{Lab, Node, stdout_of};
@@ -219,13 +219,16 @@ impl<'lab> Run<'lab> {
         assert!(self.administer(if kind == Trouble::KillMaster { "$LAB master kill" } else { "$LAB master stop" }));
         // A stopping qmaster falls silent within seconds, and may take over a minute more to end.
         let from = now().min(asked + 10.0);
-        if kind == Trouble::KillMaster && self.records.master_forgets {
-            self.records.unsaved.push(self.lab.run("stat -c %Y slurm/state/job_state").parse().unwrap()..from);
-        }
         sleep(Duration::from_secs_f64(lasts));
-        self.records.incidents.push(Incident { kind, target: String::new(), from, to: now() });
+        let to = now();
+        self.records.incidents.push(Incident { kind, target: String::new(), from, to });
+        if kind == Trouble::KillMaster && !self.records.is_grid_engine {
+            let jobs_saved = self.lab.run("stat -c %Y slurm/state/job_state").parse().unwrap();
+            self.records.state_losses.push(StateLoss { jobs_saved, outage: from..to });
+        }
         assert!(self.administer("$LAB master start"), "the master does not start again");
-        for (_, command) in self.undone.iter().filter(|(at, _)| *at > from - 10.0 && self.records.forgotten(*at)) {
+        for (_, command) in self.undone.iter().filter(|(at, _)| *at > from - 10.0 && self.records.maybe_forgotten(*at))
+        {
             self.administer(command);
         }
     }
@@ -243,7 +246,7 @@ impl<'lab> Run<'lab> {
         self.records.incidents[index].to = now();
         let Incident { target, from, .. } = &self.records.incidents[index];
         let vanished = self.records.incidents(Trouble::Vanish).any(|it| it.target == *target);
-        if !(self.administer(&change.stands) || vanished || self.records.forgotten(*from)) {
+        if !(self.administer(&change.stands) || vanished || self.records.maybe_forgotten(*from)) {
             self.breach(Promise::OnlyItsOwn, format!("this was taken back: {}", change.make));
         }
         self.administer(&change.undo);

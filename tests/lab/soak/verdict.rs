@@ -10,7 +10,7 @@ use crate::harness::Instance;
 pub const MAX_NODES: usize = 6;
 pub const MAX_CORES: u32 = 40;
 /// Slot-seconds bought, for each that a job has used.
-pub const DEAREST_BILL: f64 = 5.0;
+const DEAREST_BILL: f64 = 5.0;
 const LONGEST_WITHOUT_A_TICK: f64 = 60.0;
 /// For how long a scheduler may go on sending jobs to a node that has died.
 const UNNOTICED: f64 = 90.0;
@@ -84,8 +84,8 @@ fn was_requeued(records: &Records, attempt: &Attempt) -> bool {
 fn met_trouble(records: &Records, attempt: &Attempt) -> bool {
     let lost_a_host = |kind| struck(records, kind, &attempt.hosts, planned_span(records, attempt));
     was_requeued(records, attempt)
-        || records.forgotten(attempt.start)
-        || records.start_was_forgotten(attempt)
+        || records.maybe_forgotten(attempt.start)
+        || records.start_was_lost(attempt)
         || lost_a_host(Trouble::Vanish)
         || lost_a_host(Trouble::Reboot)
 }
@@ -101,7 +101,7 @@ fn removals_under_jobs(records: &Records) -> Vec<String> {
             found.push(format!("{host} was terminated at {:.0}, under {task}", call.at));
         }
         let deleted = records.calls.iter().rfind(|it| it.action == "CreateTags" && it.at < call.at);
-        if call.names(host) && !deleted.is_some_and(|it| records.forgotten(it.at)) {
+        if call.names(host) && !deleted.is_some_and(|it| records.maybe_forgotten(it.at)) {
             found.push(format!("{host} was terminated at {:.0}, while the scheduler still had it", call.at));
         }
     }
@@ -120,7 +120,8 @@ fn attempts_cut_short(records: &Records) -> Vec<String> {
         })
     };
     let cut_short = records.attempts.iter().filter(|it| it.end.is_none());
-    let unexplained = cut_short.filter(|it| !met_trouble(records, it) && !is_mistaken_for_earlier(it));
+    let unexplained =
+        cut_short.filter(|it| !met_trouble(records, it) && !(records.is_grid_engine && is_mistaken_for_earlier(it)));
     unexplained.map(|it| format!("{} began at {:.0} on {:?}, and was cut short", it.task, it.start, it.hosts)).collect()
 }
 
@@ -174,7 +175,7 @@ fn calls_without_reason(records: &Records) -> Vec<String> {
 fn tasks_without_success(records: &Records) -> Vec<String> {
     // Just after a kill, Slurm gives a forgotten job's id to the next, and may end that in place of the first.
     let killed_nearby = |span: RangeInclusive<f64>| {
-        [*span.start(), *span.end(), span.start() - 2.0 * IN_FLIGHT].into_iter().any(|at| records.forgotten(at))
+        [*span.start(), *span.end(), span.start() - 2.0 * IN_FLIGHT].into_iter().any(|at| records.maybe_forgotten(at))
     };
     // A killed qmaster loses the accounting that it has not flushed, and may hear of an end only after an outage.
     let unrecorded = |attempt: &Attempt| {
@@ -187,7 +188,7 @@ fn tasks_without_success(records: &Records) -> Vec<String> {
             let endings = records.endings.iter().filter(|it| it.task == task);
             let attempts = records.attempts.iter().filter(|it| it.task == task);
             // Slurm starts a job again whose start it has forgotten, and that fails where the first attempt still runs.
-            if attempts.clone().any(|it| unrecorded(it) || records.start_was_forgotten(it)) {
+            if attempts.clone().any(|it| unrecorded(it) || records.start_was_lost(it)) {
                 continue;
             }
             let mut stays = (attempts.map(|it| (&it.hosts, planned_span(records, it))))
@@ -197,7 +198,7 @@ fn tasks_without_success(records: &Records) -> Vec<String> {
                     || !job.rerunnable && struck(records, Trouble::Vanish, hosts, span.clone())
                     || !job.rerunnable && killed_nearby(span)
             });
-            if !(endings.clone().any(|it| it.succeeded) || excused || records.forgotten(*submitted)) {
+            if !(endings.clone().any(|it| it.succeeded) || excused || records.maybe_forgotten(*submitted)) {
                 found.push(format!("{task} never succeeded: {job:?}, {:?}", endings.collect::<Vec<_>>()));
             }
         }
@@ -230,7 +231,8 @@ fn waste(records: &Records) -> Vec<String> {
     // gridtide reads a queue's settings again after three intervals.
     let noticed = 4.0 * records.interval + IN_FLIGHT;
     let in_a_window = |it: &&Instance| {
-        let mut windows = records.incidents(Trouble::MaintenanceNow).filter(|window| !records.forgotten(window.from));
+        let mut windows =
+            records.incidents(Trouble::MaintenanceNow).filter(|window| !records.maybe_forgotten(window.from));
         windows.any(|window| (window.from + noticed..window.to).contains(&it.launched))
     };
     let in_vain = records.instances.iter().filter(in_a_window);

@@ -76,12 +76,13 @@ fn each_planted_fault_breaks_its_promise() {
 }
 
 #[test]
-fn a_second_attempt_may_be_cut_short_only_if_the_requeued_first_one_ends_meanwhile() {
-    let breaches = |requeued: bool, start: f64| {
-        let mut week = quiet_week();
+fn a_second_attempt_may_be_cut_short_only_by_a_qmaster_that_hears_of_the_requeued_first_ones_end() {
+    let breaches = |is_grid_engine: bool, requeued: bool, start: f64| {
+        let mut week = Records { is_grid_engine, ..quiet_week() };
         week.incidents.extend(requeued.then(|| incident(Trouble::Requeue, "j0", 11.0, 11.0)));
         week.attempts.push(Attempt { task: "j0.1".into(), hosts: vec!["host-c".into()], start, end: None });
         judge(&week).len()
     };
-    assert_eq!([breaches(true, 20.0), breaches(false, 20.0), breaches(true, 41.0)], [0, 1, 1]);
+    assert_eq!([breaches(true, true, 20.0), breaches(true, false, 20.0), breaches(true, true, 41.0)], [0, 1, 1]);
+    assert_eq!(breaches(false, true, 20.0), 1);
 }
