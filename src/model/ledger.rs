@@ -66,6 +66,9 @@ pub struct NodeRecord {
     pub period: Period,
     /// When its boot ended, if it has.
     pub joined: Option<Time>,
+    /// When it ended, if it was paid for beyond that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Time>,
     pub cores: u32,
     /// For an hour.
     pub price: Option<f64>,

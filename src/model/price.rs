@@ -59,7 +59,7 @@ pub struct Money(pub f64, pub Option<Currency>);
 
 impl fmt::Display for Money {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let figure = f.precision().map_or(self.0.to_string(), |digits| format!("{:.digits$}", self.0));
+        let figure = f.precision().map_or_else(|| self.0.to_string(), |digits| format!("{:.digits$}", self.0));
         match self.1 {
             Some(Currency::USD) => write!(f, "${figure}"),
             Some(currency) => write!(f, "{figure} {currency}"),

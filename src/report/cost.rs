@@ -1,5 +1,7 @@
 //! Who spent what, as a table and as CSV. They are written as streams, since there may be a million rows.
 
+use std::borrow::Cow;
+use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use chrono_tz::Tz;
@@ -48,10 +50,14 @@ impl CostReport<'_> {
             "CORE-HOURS"
         )?;
         let all = Amount { cost: *total, core_hours: *core_hours };
+        // Padding is written a space at a time, which a string takes faster than a stream.
+        let mut line = String::new();
         for (name, amount) in rows.iter().map(|row| (row.name.as_str(), row.amount)).chain([("Total", all)]) {
             let share = if all.cost > 0.0 { amount.cost / all.cost } else { amount.core_hours / all.core_hours };
-            let (name, cost) = (printable(&name.replace('\n', " ")), self.money(amount.cost));
-            writeln!(out, "{name:width$}  {cost:>12}  {:>5.1}%  {:>12.2}", share * 100.0, amount.core_hours)?;
+            let (name, cost) = (on_one_line(name), self.money(amount.cost));
+            line.clear();
+            _ = writeln!(line, "{name:width$}  {cost:>12}  {:>5.1}%  {:>12.2}", share * 100.0, amount.core_hours);
+            out.write_all(line.as_bytes())?;
         }
         writeln!(out, "\n{}", with_times_in(&self.remarks().join("\n"), zone))
     }
@@ -121,10 +127,14 @@ impl CostReport<'_> {
         writer.write_record(["name", "cost", "currency", "core_hours"])?;
         for row in &self.0.rows {
             // A spreadsheet would take these for the start of a formula.
-            let quote = if row.name.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+            let quoted = row.name.trim_start().starts_with(['=', '+', '-', '@']).then(|| format!("'{}", row.name));
             let cost = Some(row.amount.cost).filter(|_| self.is_priced());
-            writer.serialize((format!("{quote}{}", row.name), cost, &currency, row.amount.core_hours))?;
+            writer.serialize((quoted.as_deref().unwrap_or(&row.name), cost, &currency, row.amount.core_hours))?;
         }
         writer.flush()
     }
+}
+
+fn on_one_line(name: &str) -> Cow<'_, str> {
+    if name.contains(char::is_control) { printable(&name.replace('\n', " ")).into() } else { name.into() }
 }

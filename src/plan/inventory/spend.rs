@@ -1,6 +1,6 @@
 //! Adding up what the nodes cost.
 
-use chrono::{Datelike, Timelike};
+use chrono::Datelike;
 
 use super::fleet::{Fleet, Node, Rate};
 use crate::config::{Billing, Config};
@@ -96,9 +96,8 @@ pub fn remembered_spend(config: &Config, memory: &Memory, now: Time) -> Option<S
 
 /// What the nodes have cost since each was last billed.
 fn bill_nodes(tick: &Tick<'_>, fleet: &Fleet<'_>, memory: &mut SpendMemory) -> Spend {
-    let date = tick.now().utc();
-    // What a node cost in earlier months, while nobody counted, is not this month's.
-    let most_hours = f64::from(date.day0() * 24 + date.hour() + 1);
+    let month = tick.now().start_of_month();
+    let most_hours = (tick.now() - month).as_hours();
     let gap = if tick.clock == Movement::Steady { tick.gap } else { Span::ZERO };
     let mut added = Spend::default();
     for node in fleet.nodes.iter().filter(|node| !node.unknown) {
@@ -108,6 +107,8 @@ fn bill_nodes(tick: &Tick<'_>, fleet: &Fleet<'_>, memory: &mut SpendMemory) -> S
         if had_ended && !node.is_alive() {
             continue;
         }
+        // What a node cost in earlier months, since the last tick there, is not this month's.
+        let in_this_month = |life: Span| life.less(month - node.instance.launched);
         let (new, priced_late) = memory.nodes.update(node.id(), |bill| {
             // A stopped instance that is started again has a new launch time.
             if had_ended && age < bill.billed {
@@ -120,16 +121,17 @@ fn bill_nodes(tick: &Tick<'_>, fleet: &Fleet<'_>, memory: &mut SpendMemory) -> S
                 age.max(bill.lived + gap)
             };
             let billed = billing(node).billed(bill.lived).max(bill.billed);
-            let new = billed.less(std::mem::replace(&mut bill.billed, billed));
+            let earlier = in_this_month(std::mem::replace(&mut bill.billed, billed));
+            let new = in_this_month(billed).less(earlier);
             if node.rate.price.is_some() {
-                return (new, std::mem::take(&mut bill.unpriced));
+                return (new, std::mem::take(&mut bill.unpriced).min(earlier));
             }
             bill.unpriced = bill.unpriced + new;
             (new, Span::ZERO)
         });
-        charge(&mut added, node.rate, new.as_hours().min(most_hours));
+        charge(&mut added, node.rate, new.as_hours());
         if priced_late > Span::ZERO {
-            let hours = priced_late.as_hours().min(most_hours);
+            let hours = priced_late.as_hours();
             charge(&mut added, Rate { price: None, volume_price: None, ..node.rate }, -hours);
             charge(&mut added, node.rate, hours);
         }

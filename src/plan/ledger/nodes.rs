@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::budgets::Meter;
 use crate::config::Billing;
-use crate::model::{Currency, InstanceId, NodeRecord, Period, Spender};
+use crate::model::{Currency, InstanceId, NodeRecord, Period, Spender, Time};
 use crate::plan::inventory::{Fleet, Node};
 use crate::plan::tick::Tick;
 
@@ -44,6 +44,8 @@ pub fn follow(
         // A record for each day keeps small what a lost state takes with it.
         let is_due = record.price != node.rate.price || record.period.from < now.start_of_day();
         if !node.is_alive() {
+            // In whole seconds, as is the launch time of a node that this tick buys in its place.
+            record.ended = Some(Time::from_unix((launched + node.age(now)).unix())).filter(|at| *at < paid_until);
             complete.extend(open.remove(node.id()));
         } else if is_due {
             let next =
@@ -64,6 +66,7 @@ fn new_record(tick: &Tick<'_>, node: &Node<'_>, currency: Option<Currency>, peri
         market: node.instance.market,
         period,
         joined: None,
+        ended: None,
         cores: node.rate.cores,
         price: node.rate.price,
         on_demand_price: node.shape.and_then(|shape| tick.snapshot.shapes[shape].price),

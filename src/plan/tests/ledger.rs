@@ -206,6 +206,40 @@ fn the_turn_of_a_month_renews_the_budgets_and_splits_the_cost() {
 }
 
 #[test]
+fn the_new_month_gets_only_its_own_part_of_the_time_between_two_ticks() {
+    let mut world = world("");
+    let midnight = world.snapshot.now.end_of_month();
+    world.snapshot.now = midnight - Span::minutes(8);
+    world.plan();
+    (0..2).for_each(|_| _ = world.add_node("m7i.xlarge"));
+    pass(&mut world, 4);
+    let last_month = &mut world.snapshot.instances[1];
+    (last_month.state, last_month.ended) = (InstanceState::Gone, Some(midnight - Span::minutes(1)));
+    world.wait("7m");
+    let spend = world.plan().spend;
+    let ledger = answer(&world, &[], Question { since: Some(midnight), ..question(By::Pool) });
+    assert_eq!([spend.this_month, ledger.total].map(f64::round), [3.0, 3.0]);
+    assert!((spend.core_hours_this_month - ledger.core_hours).abs() < 1e-9, "{spend:?}");
+}
+
+#[test]
+fn a_node_that_is_paid_for_beyond_its_end_is_no_part_of_the_peak_then() {
+    for (billing, life, total) in [("per_second", "20s", 4.0), ("hourly", "5m", 240.0)] {
+        let types = "instance_types: [{ name: m7i.xlarge, price: 60 }]";
+        let mut world = World::new(&format!("pools: [{{ max_nodes: 2, billing: {billing}, {types} }}]"));
+        for _ in 0..2 {
+            (0..2).for_each(|_| _ = world.add_node("m7i.xlarge"));
+            world.plan();
+            world.wait(life);
+            world.remove_all();
+            world.plan();
+        }
+        let cost = answer(&world, &[], question(By::Pool));
+        assert_eq!((cost.fixed_cluster.unwrap().nodes, cost.total.round()), (2, total), "{billing}");
+    }
+}
+
+#[test]
 fn an_outage_is_a_gap_and_a_lost_state_books_nothing_twice() {
     let mut world = world("");
     world.add_node("m7i.xlarge");

@@ -342,10 +342,15 @@ impl Tally {
 
 /// Days in their order, and otherwise the dearest first.
 fn sort(rows: &mut [Row], by: By) {
-    let size = |row: &Row| (by != By::Day).then_some((row.amount.cost, row.amount.core_hours));
-    rows.sort_unstable_by(|a, b| {
-        size(b).partial_cmp(&size(a)).unwrap_or(std::cmp::Ordering::Equal).then_with(|| a.name.cmp(&b.name))
-    });
+    let dearer = |Row { amount: a, .. }: &Row, Row { amount: b, .. }: &Row| {
+        b.cost.total_cmp(&a.cost).then(b.core_hours.total_cmp(&a.core_hours))
+    };
+    match by {
+        By::Day => rows.sort_unstable_by(|a, b| a.name.cmp(&b.name)),
+        // Thousands may cost the same. They stay in the ledger's order, since comparing their numbers as text is slow.
+        By::Job => rows.sort_by(dearer),
+        _ => rows.sort_unstable_by(|a, b| dearer(a, b).then_with(|| a.name.cmp(&b.name))),
+    }
 }
 
 /// The first moment of a date, which a change to summer time may put after midnight.
@@ -368,7 +373,11 @@ fn fixed_cluster(nodes: &[NodeRecord], period: Period, compared_with: f64) -> Op
     let mut changes = Vec::new();
     for node in nodes {
         let price = node.on_demand_price.or(node.price)?;
-        changes.extend([(node.period.from, 1, price), (node.period.to, -1, -price)]);
+        let Period { from, to: paid_until } = node.period;
+        let to = node.ended.map_or(paid_until, |ended| ended.min(paid_until));
+        if from < to {
+            changes.extend([(from, 1, price), (to, -1, -price)]);
+        }
     }
     changes.sort_by_key(|&(at, step, _)| (at, step));
     let sizes = changes.into_iter().scan((0, 0.0), |size: &mut (i32, f64), (_, step, price)| {
