@@ -6,6 +6,7 @@ use super::output::say;
 use super::{Global, Wiring};
 use crate::control::Store;
 use crate::model::{Name, OperatorAction};
+use crate::report::clause;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -46,7 +47,7 @@ impl Args {
             if self.pool.is_none() || self.pool == *pool {
                 store.withdraw(&request.kind)?;
             } else if pool.is_none() {
-                left.push(request.signature());
+                left.push(clause(request.signature()));
             }
         }
         if self.launches || !self.removals {

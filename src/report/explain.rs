@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::plan::step;
-use super::text::{count, section, some_of};
+use super::text::{clause, count, section, some_of};
 use crate::model::{Misfit, Stage};
 use crate::plan::capacity::Turn;
 use crate::plan::{Explanation, HostExplanation, JobExplanation, JobInterruption, NearMiss, Verdict};
@@ -33,13 +33,15 @@ fn job(f: &mut Formatter<'_>, job: &JobExplanation) -> fmt::Result {
     let subject = format!("Job {} of {}", job.job, job.user);
     match &job.waiting[..] {
         [] => writeln!(f, "{subject} runs on {}.", some_of(&job.running_on))?,
-        [only] if only.tasks == 1 && job.running_tasks == 0 => match only.cause.to_string().strip_prefix("it waits ") {
+        [only] if only.tasks == 1 && job.running_tasks == 0 => match clause(&only.cause).strip_prefix("it waits ") {
             Some(for_what) => writeln!(f, "{subject} waits {for_what}.")?,
-            None => writeln!(f, "{subject} waits: {}.", only.cause)?,
+            None => writeln!(f, "{subject} waits: {}.", clause(&only.cause))?,
         },
         parts => {
             writeln!(f, "{subject} has {} running.", count(job.running_tasks, "task"))?;
-            parts.iter().try_for_each(|part| writeln!(f, "{} waiting: {}.", count(part.tasks, "task"), part.cause))?;
+            for part in parts {
+                writeln!(f, "{} waiting: {}.", count(part.tasks, "task"), clause(&part.cause))?;
+            }
         }
     }
     writeln!(f, "It asks for {}.", job.request.join(", "))?;
@@ -74,6 +76,9 @@ fn job(f: &mut Formatter<'_>, job: &JobExplanation) -> fmt::Result {
             writeln!(f, ".")
         }
         _ if job.waiting.is_empty() => Ok(()),
+        _ if job.launches_fail => {
+            writeln!(f, "\nThe last tries to get a node for it have failed, so gridtide cannot say when it will start.")
+        }
         _ => writeln!(f, "\nNo node is being launched for it, so gridtide cannot say when it will start."),
     }
 }

@@ -43,7 +43,7 @@ pub use spot_replay::{SpotReplayReport, SpotRow};
 pub use statistics::StatisticsRow;
 pub use status::StatusReport;
 pub use teardown::TeardownQuestion;
-pub use text::printable;
+pub use text::{clause, printable};
 pub use trial::{Milestone, TrialReport, TrialStage};
 pub use types::TypesReport;
 pub use zone::{set_zone, with_local_times, with_times_in};

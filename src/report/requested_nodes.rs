@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::Serialize;
 
+use super::text::clause;
 use crate::model::{Name, Time, count};
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -35,10 +36,10 @@ impl Display for RequestedNodesReport {
         };
         writeln!(f, "Pool {pool} keeps {} until {until}, and has {} ready.", count(nodes, "node"), ready.len())?;
         if let Some(by) = replaces {
-            writeln!(f, "This replaces the request by {by}.")?;
+            writeln!(f, "This replaces the request by {}.", clause(by))?;
         }
         if let Some(why) = &self.obstacle {
-            writeln!(f, "For now no more can be launched: {why}.")?;
+            writeln!(f, "For now no more can be launched: {}.", clause(why))?;
         }
         if self.lacks_controller {
             writeln!(f, "No gridtide has ticked lately, and nothing is launched until `gridtide run` does.")?;

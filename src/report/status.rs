@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::plan::{self, age};
-use super::text::{count, section, table};
+use super::text::{clause, count, section, table};
 use crate::config::{Budget, Config};
 use crate::model::{Money, Name, OperatorAction, OperatorRequest, Plan, Privacy, Span, Time, told};
 use crate::plan::{CostSwitch, Planned};
@@ -63,7 +63,7 @@ impl<'a> StatusReport<'a> {
             operator_requests: &snapshot.operator_requests,
             cost_rules_off: rules_off(config),
             plan,
-            why_unpriced: snapshot.catalogue.prices.why_unpriced(),
+            why_unpriced: clause(snapshot.catalogue.prices.why_unpriced()),
             longest_silence: config.longest_silence(),
             hidden: None,
         }

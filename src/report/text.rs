@@ -12,6 +12,11 @@ pub fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && letter != '\n', "\u{fffd}")
 }
 
+/// Without the full stop that EC2, a scheduler or a person may have ended it with, so that a sentence can add its own.
+pub fn clause(text: impl Display) -> String {
+    text.to_string().trim_end().trim_end_matches('.').into()
+}
+
 /// Columns under a header, after an empty line. Without rows, nothing.
 pub fn table<const N: usize>(
     f: &mut Formatter<'_>,

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use serde::Serialize;
 
 use super::check::{describe, label};
-use super::text::{section, table};
+use super::text::{clause, section, table};
 use crate::model::{Findings, InstanceId, JobId, Name};
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -55,7 +55,7 @@ impl Display for TrialReport {
         write!(f, "The test of {} in pool {}{}", self.instance_type, self.pool, node.unwrap_or_default())?;
         match &self.failure {
             None => writeln!(f, " passed.")?,
-            Some(failure) => writeln!(f, " failed: {failure}.")?,
+            Some(failure) => writeln!(f, " failed: {}.", clause(failure))?,
         }
         let starts = [0.0].into_iter().chain(self.stages.iter().map(|reached| reached.after_s));
         let rows = self.stages.iter().zip(starts).map(|(Milestone { stage, after_s }, start)| {
@@ -77,6 +77,7 @@ impl Display for TrialReport {
         }
         self.stays
             .as_ref()
+            .map(clause)
             .map_or(Ok(()), |why| writeln!(f, "\nThe node stays for now, and `gridtide run` removes it later: {why}."))
     }
 }

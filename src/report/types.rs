@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::text::{count, section, table};
+use super::text::{clause, count, section, table};
 use crate::config::{Config, LeftOut, Pool};
 use crate::model::{Catalogue, Currency, Money, Name, Quantity, Shape, Time, Unit, told};
 
@@ -74,7 +74,7 @@ impl<'a> TypesReport<'a> {
             currency: catalogue.prices.currency,
             prices_from: catalogue.prices.usable_list().map(|list| list.fetched),
             pools: pools.iter().map(of_pool).collect(),
-            why_unpriced: catalogue.prices.why_unpriced(),
+            why_unpriced: clause(catalogue.prices.why_unpriced()),
             tells_every_reason,
         }
     }

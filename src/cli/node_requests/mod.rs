@@ -12,6 +12,7 @@ use super::output::say;
 use super::{Global, Wiring};
 use crate::cloud;
 use crate::model::{InstanceId, Name, OperatorAction, OperatorRequest, Reason, Tag};
+use crate::report::clause;
 
 #[derive(Debug, clap::Args)]
 pub struct Signed {
@@ -109,7 +110,7 @@ impl Signed {
             .request(targets.instances()?.into_iter().map(|instance| OperatorAction::Drain { instance }), self.why)?;
         targets.say_of_each(|target| {
             let kept = reasons(target).find(|it| matches!(it, Reason::Pinned { .. } | Reason::RemovalsPaused { .. }));
-            let kept = kept.map(|reason| format!(" For now it stays, because {reason}.")).unwrap_or_default();
+            let kept = kept.map(|reason| format!(" For now it stays, because {}.", clause(reason))).unwrap_or_default();
             format!("{} will be closed to new jobs at the next tick, and removed once it is empty.{kept}", target.host)
         })
     }

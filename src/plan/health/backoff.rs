@@ -68,6 +68,13 @@ pub fn backing_off<'m>(tick: &Tick<'_>, memory: &'m HealthMemory, order: &Order)
     memory.backoffs.iter().find(|it| reaches(it, order, &tick.snapshot.catalogue) && !tick.timers.passed(until(it)))
 }
 
+/// When the cloud last refused such an order, even if that back-off is over. Brief throttling does not count.
+pub fn last_refused(memory: &HealthMemory, order: &Order, catalogue: &Catalogue) -> Option<Time> {
+    let lasting =
+        memory.backoffs.iter().filter(|it| it.refusal != Refusal::Throttled || it.strikes >= LASTING_THROTTLE);
+    lasting.filter(|it| reaches(it, order, catalogue)).map(|it| it.since).max()
+}
+
 fn together(order: &Order) -> u32 {
     if order.job.is_some() { order.count } else { 1 }
 }

@@ -1,5 +1,6 @@
 //! Why one job waits, or one host stays, with the arithmetic.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Planned;
@@ -7,9 +8,9 @@ use super::capacity::Turn;
 pub use super::near_miss::NearMiss;
 use crate::model::{
     Action, Block, Cause, Charge, Cluster, Gate, Host, InstanceId, Interruption, Job, JobId, Misfit, Name, NodeReport,
-    Reason, RequestId, Shape, Spread, Stage, Start, Step, Time, all_told, count, names_agree, told,
+    Order, Reason, RequestId, Shape, Spread, Stage, Start, Step, Time, all_told, count, names_agree, told,
 };
-use crate::plan::health::pools;
+use crate::plan::health::{backoff, pools};
 use crate::plan::inventory::HostUse;
 use crate::plan::matching::eligibility;
 use crate::plan::matching::fit::{Candidate, Fitter, Need, Placement, nearest};
@@ -42,6 +43,9 @@ pub struct JobExplanation {
     /// What the next tick does for it.
     pub actions: Vec<Step>,
     pub expected_start: Option<Time>,
+    /// It needs a new node, and the last tries to get one have failed. So no start is expected.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub launches_fail: bool,
     /// If no node is launched for it, and it waits for others to end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,
@@ -188,7 +192,10 @@ impl Planned<'_> {
             (Action::Warn { host } | Action::Requeue { host }, _) => running_on.contains(host),
             _ => false,
         });
-        let actions = actions.cloned().collect();
+        let actions: Vec<Step> = actions.cloned().collect();
+        let start = waiting.first().and_then(|part| self.expected_start(&part.cause, &shapes));
+        let starts_standby = actions.iter().any(|step| matches!(step.action, Action::Start(_)));
+        let launches_fail = start.is_some() && !starts_standby && self.launches_fail(&waiting[0].cause, &shapes);
         let hosts = readable.map(|job| self.on_hosts(job)).unwrap_or_default();
         let fitting = hosts.iter().filter(|group| group.fits_when_empty).flat_map(|group| &group.names);
         let turn = readable.zip(waiting.first()).and_then(|(job, part)| self.turn(job, &part.cause, fitting));
@@ -206,7 +213,8 @@ impl Planned<'_> {
             turn,
             near_miss: self.near_miss(owner, request).filter(|_| job.is_none() || readable.is_some()),
             actions,
-            expected_start: waiting.first().and_then(|part| self.expected_start(&part.cause, &shapes)),
+            expected_start: start.filter(|_| !launches_fail),
+            launches_fail,
             shapes,
             waiting,
         })
@@ -266,10 +274,38 @@ impl Planned<'_> {
         self.snapshot.shapes.iter().zip(shape_offers.iter()).map(verdict).collect()
     }
 
+    fn fitting(&self, shapes: &[Verdict]) -> impl Iterator<Item = &Shape> {
+        self.snapshot.shapes.iter().zip(shapes).filter(|(_, verdict)| verdict.room > 0).map(|(shape, _)| shape)
+    }
+
+    fn launches_fail(self, cause: &Cause, shapes: &[Verdict]) -> bool {
+        let health = &self.memory.health;
+        match cause {
+            Cause::FitsNow | Cause::FollowsBriefJob | Cause::NodeBooting => false,
+            // Only `loadbalance` backs off without a failure.
+            Cause::BackingOff { why, .. } => {
+                health.backoffs.iter().any(|it| it.said == *why)
+                    || self.fitting(shapes).any(|shape| health.trouble(&shape.pool).is_some())
+            }
+            _ => self.fitting(shapes).map(|shape| self.is_refused(shape)).min() == Some(true),
+        }
+    }
+
+    /// In each of its pool's markets and subnets, and no node of the pool has been launched since.
+    fn is_refused(self, shape: &Shape) -> bool {
+        let Some(pool) = self.config.pool(&shape.pool) else { return false };
+        let own = || self.plan.nodes.iter().filter(|node| node.pool == pool.name);
+        let subnets = pool.subnets.iter().cloned().map(Some).chain(pool.subnets.is_empty().then_some(None));
+        subnets.cartesian_product(pool.market.markets()).all(|(subnet, &market)| {
+            let (pool, instance_type) = (shape.pool.clone(), shape.instance_type.clone());
+            let order = Order { pool, instance_type, subnet, market, count: 1, job: None };
+            let refused = backoff::last_refused(&self.memory.health, &order, &self.snapshot.catalogue);
+            refused.is_some_and(|at| own().all(|node| node.launched <= at))
+        })
+    }
+
     fn expected_start(self, cause: &Cause, shapes: &[Verdict]) -> Option<Time> {
-        let now = self.snapshot.now;
-        let fitting =
-            || self.snapshot.shapes.iter().zip(shapes).filter(|(_, verdict)| verdict.room > 0).map(|(shape, _)| shape);
+        let (now, fitting) = (self.snapshot.now, || self.fitting(shapes));
         let boot_time = |pool| pools::boot_time(&self.memory.health, pool);
         let boot = fitting().map(|shape| boot_time(&shape.pool)).min();
         let start_time = |pool| pools::start_time(&self.memory.health, pool);

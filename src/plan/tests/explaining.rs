@@ -6,6 +6,7 @@ use strum::VariantNames;
 
 use super::*;
 use crate::plan::{Explanation, JobExplanation, Planned};
+use crate::report::ExplainReport;
 
 fn explain(world: &World, subject: &str) -> Option<Explanation> {
     let mut world = world.clone();
@@ -87,6 +88,50 @@ fn a_start_is_expected_when_the_booting_node_should_join() {
     let launched = world.plan_and_launch().at;
     world.wait("1m");
     assert_eq!(explain_job(&world, id).expected_start, Some(launched + Span::minutes(3)));
+}
+
+/// In every subnet, with a full stop as in EC2's own messages.
+fn refuse(world: &mut World, refusal: Refusal) {
+    for subnet in ["subnet-a", "subnet-b"] {
+        let (pool, instance_type, subnet) = ("general".into(), "m7i.xlarge".into(), Some(subnet.into()));
+        let order = Order { pool, instance_type, subnet, market: Market::OnDemand, count: 1, job: None };
+        let Snapshot { catalogue, now, .. } = &world.snapshot;
+        crate::plan::note_refusal(&mut world.memory.health, catalogue, &order, refusal, "You may not.", *now);
+    }
+}
+
+#[test]
+fn no_start_is_expected_from_a_refusal_until_a_launch_has_worked() {
+    for refusal in [Refusal::Configuration, Refusal::Account, Refusal::Quota, Refusal::Capacity] {
+        let mut world = World::new("");
+        let id = world.submit(job());
+        let outlook = |world: &World| {
+            let job = explain_job(world, id);
+            (job.waiting[0].cause.code(), job.expected_start.is_some(), job.launches_fail)
+        };
+        refuse(&mut world, refusal);
+        assert_eq!(outlook(&world), ("backing_off", false, true), "{refusal:?}");
+        let text = ExplainReport(&Explanation::Job(explain_job(&world, id))).to_string();
+        assert!(text.contains("because You may not.\n") && text.contains("\nThe last tries to get a node"), "{text}");
+
+        world.wait("11m");
+        assert_eq!(outlook(&world), ("node_launching", false, true), "{refusal:?}");
+        world.plan_and_launch();
+        assert_eq!(outlook(&world), ("node_booting", true, false), "{refusal:?}");
+        let next = world.submit(job().slots(4));
+        assert!(explain_job(&world, next).expected_start.is_some(), "{refusal:?}");
+    }
+}
+
+#[test]
+fn a_job_whose_own_wait_ends_is_not_expected_to_start_then_if_launches_are_refused() {
+    let mut world = World::new("");
+    let at = world.snapshot.now + Span::hours(2);
+    let id = world.submit(job().blocked(Block::StartTime(Some(at))));
+    refuse(&mut world, Refusal::Throttled);
+    assert_eq!(explain_job(&world, id).expected_start, Some(at));
+    refuse(&mut world, Refusal::Configuration);
+    assert_eq!(explain_job(&world, id).expected_start, None);
 }
 
 #[test]

@@ -208,6 +208,7 @@ impl View<'_> {
             waiting => list(waiting),
             waiting_since => job.waiting_since.map(|since| words.moment(since)),
             expected_start => job.expected_start.or(job.turn.map(|turn| turn.expected)).map(|at| words.moment(at)),
+            launches_fail => job.launches_fail,
             turn => job.turn.map(|turn| context! { latest => turn.latest.map(|at| words.moment(at)) }),
             runs => list(runs.iter().take(RUNS_SHOWN).map(run)),
             tasks => runs.len(),
