@@ -9,10 +9,11 @@ use super::output::Output;
 use super::{DEFAULT_CONFIG, Global, Wiring, environment};
 use crate::cloud::{Lists, Upkeep};
 use crate::config::{Config, ConfigError};
-use crate::control::{
-    Clock, SystemClock, check_alerts, check_events, check_head, check_metrics_file, check_names, check_pools,
-    check_spot_pools, check_types_and_prices,
+use crate::control::check::{
+    check_alerts, check_events, check_head, check_metrics_file, check_names, check_spot_pools, check_types_and_prices,
+    check_user_data,
 };
+use crate::control::{Clock, SystemClock};
 use crate::head::{self, Probe};
 use crate::model::{Findings, count};
 use crate::report::CheckReport;
@@ -41,7 +42,7 @@ impl Args {
         let fix = "correct the file; `gridtide init` writes one to start from";
         let config = file.test(&format!("{} is valid", path.display()), Config::load(&path), fix);
         if let Some(config) = &config {
-            check_pools(config, &mut file);
+            check_user_data(config, &mut file);
             check_metrics_file(config, &mut file);
             let environment = environment::file_beside(&path);
             if environment.exists() || (path == Path::new(DEFAULT_CONFIG) && sd_notify::booted().unwrap_or(false)) {

@@ -1,22 +1,21 @@
 //! `gridtide cost`
 
 use std::io::{self, Write};
-use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use chrono::NaiveDate;
 use chrono_tz::Tz;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::output::stream;
+use super::when::When;
 use super::{Global, users, zone};
 use crate::config::{Config, ConfigError};
 use crate::control::{Clock, FileStore, Store, SystemClock};
 use crate::head::{Accounts, Head};
-use crate::model::{JobId, LedgerMemory, Name, Span, Time};
-use crate::plan::cost::{By, Cost, Question, Tally, start_of};
+use crate::model::{JobId, LedgerMemory, Name, Time};
+use crate::plan::cost::{By, Cost, Question, Tally};
 use crate::report::{Answer, CostReport, Provenance, with_times_in};
 use crate::scheduler::dialect;
 
@@ -57,42 +56,6 @@ enum Format {
     Text,
     Json,
     Csv,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub enum When {
-    Ago(Span),
-    Date(NaiveDate),
-    At(Time),
-}
-
-impl FromStr for When {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let when = text
-            .parse()
-            .map(Self::Date)
-            .or_else(|_| text.parse().map(Self::At))
-            .or_else(|_| text.parse().map(Self::Ago));
-        when.map_err(
-            |_| "write a date such as 2026-03-01, a time such as 2026-03-01T09:00:00Z, or a duration such as 7d",
-        )
-    }
-}
-
-impl When {
-    pub fn start(self, now: Time, zone: Tz) -> Option<Time> {
-        match self {
-            Self::Ago(span) => Some(now - span).map(|at| at.max(Time::default())),
-            Self::Date(date) => start_of(date, zone),
-            Self::At(at) => Some(at),
-        }
-    }
-
-    fn end(self, now: Time, zone: Tz) -> Option<Time> {
-        if let Self::Date(date) = self { start_of(date.succ_opt()?, zone) } else { self.start(now, zone) }
-    }
 }
 
 /// An array's task, as in `12_3` or `12.3`, stands for the array.

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::cost::When;
 use super::output::Output;
+use super::when::When;
 use super::{Global, zone};
 use crate::control::{Clock, SystemClock};
 use crate::report::{HistoryReport, story};

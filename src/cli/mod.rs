@@ -28,6 +28,7 @@ mod teardown;
 mod types;
 mod users;
 mod watch;
+mod when;
 mod wiring;
 mod zone;
 

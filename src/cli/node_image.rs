@@ -80,8 +80,11 @@ impl Image<'_> {
         let heads = heads.iter().map(|(name, address)| Ok((self.address(address.as_ref().unwrap_or(name))?, name)));
         let heads = heads.collect::<Result<Vec<_>>>()?;
         let (first, _) = heads.first().context("the scheduler does not name its head")?;
-        let (users, groups) =
-            accounts(&self.read("/etc/passwd")?, &self.read("/etc/group")?, self.needs.user.as_deref());
+        let (users, groups) = accounts(
+            &self.probe.head.read_text("/etc/passwd")?,
+            &self.probe.head.read_text("/etc/group")?,
+            self.needs.user.as_deref(),
+        );
         let text = |path: &PathBuf| path.display().to_string();
         let words = [
             ("SCHEDULER", self.kind.to_string()),
@@ -111,10 +114,6 @@ impl Image<'_> {
             values += &format!("{name}=(\n{})\n", lines.collect::<Result<String, _>>()?);
         }
         Ok(values)
-    }
-
-    fn read(&self, path: &str) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.probe.head.read(Path::new(path))?.unwrap_or_default()).into_owned())
     }
 
     /// Debian and Ubuntu give a machine's own name a loopback address, which is of no use to a node.
@@ -172,7 +171,7 @@ impl Image<'_> {
                  heartbeat_file to a path on a file system that the nodes mount"
             );
         }
-        let sources = self.read("/etc/nsswitch.conf")?;
+        let sources = self.probe.head.read_text("/etc/nsswitch.conf")?;
         let mut sources = sources.lines().filter(|line| line.starts_with("passwd:")).flat_map(str::split_whitespace);
         if let Some(directory) = sources.find(|source| ["sss", "ldap", "nis", "winbind"].contains(source)) {
             tracing::warn!(

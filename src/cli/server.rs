@@ -51,7 +51,7 @@ impl SharedBoard {
         let address = socket.local_addr()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(socket) })?;
-        let routes = routes(Site { board: self.clone(), refresh, turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)) });
+        let routes = routes(Shared { board: self.clone(), refresh, turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)) });
         let server = axum::serve(listener.tap_io(hang_up_on_the_oldest()), routes);
         std::thread::spawn(move || runtime.block_on(server.into_future()));
         Ok(address)
@@ -59,16 +59,16 @@ impl SharedBoard {
 }
 
 #[derive(Clone)]
-struct Site {
+struct Shared {
     board: SharedBoard,
     refresh: Span,
     turns: Arc<Semaphore>,
 }
 
-fn routes(site: Site) -> Router {
-    let plain = |route: Route| get(move |State(site), RawQuery(query)| page(site, route, query));
+fn routes(shared: Shared) -> Router {
+    let plain = |route: Route| get(move |State(shared), RawQuery(query)| page(shared, route, query));
     let named = |route: fn(String) -> Route| {
-        get(move |State(site), Path(name), RawQuery(query)| page(site, route(name), query))
+        get(move |State(shared), Path(name), RawQuery(query)| page(shared, route(name), query))
     };
     Router::new()
         .route("/", plain(Route::Overview))
@@ -83,7 +83,7 @@ fn routes(site: Site) -> Router {
         .route("/metrics", get(metrics))
         .route("/healthz", get(health))
         .fallback(async || (StatusCode::NOT_FOUND, "gridtide serves its status page at /, and /metrics and /healthz\n"))
-        .with_state(site)
+        .with_state(shared)
 }
 
 /// Clients that never hang up must not use up the descriptors that a tick needs.
@@ -98,7 +98,7 @@ fn hang_up_on_the_oldest() -> impl FnMut(&mut tokio::net::TcpStream) {
 }
 
 /// It is made on another thread, so that the metrics and the health check are answered meanwhile.
-async fn page(Site { board, refresh, turns }: Site, route: Route, query: Option<String>) -> Response {
+async fn page(Shared { board, refresh, turns }: Shared, route: Route, query: Option<String>) -> Response {
     let turn = turns.acquire_owned().await;
     let make = move || {
         let _turn = turn;
@@ -112,12 +112,12 @@ async fn page(Site { board, refresh, turns }: Site, route: Route, query: Option<
     }
 }
 
-async fn metrics(State(site): State<Site>) -> Response {
-    answer(StatusCode::OK, Board::METRICS_TYPE, site.board.copy().metrics())
+async fn metrics(State(shared): State<Shared>) -> Response {
+    answer(StatusCode::OK, Board::METRICS_TYPE, shared.board.copy().metrics())
 }
 
-async fn health(State(site): State<Site>) -> Response {
-    match site.board.copy().ailment() {
+async fn health(State(shared): State<Shared>) -> Response {
+    match shared.board.copy().why_unhealthy() {
         None => answer(StatusCode::OK, PLAIN, Ok("ok\n".into())),
         Some(why) => answer(StatusCode::SERVICE_UNAVAILABLE, PLAIN, Ok(why + "\n")),
     }

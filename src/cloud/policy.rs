@@ -5,7 +5,7 @@ use itertools::{Itertools, chain};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::config::{Config, IMAGE_PARAMETER, MarketChoice, Pool};
+use crate::config::{Config, IMAGE_PARAMETER, Pool};
 
 pub const TEMPLATE: &str = include_str!("../../deploy/iam-policy.json");
 
@@ -61,7 +61,7 @@ fn allow(sid: &str, actions: &[&str], resources: Vec<String>, condition: Option<
     })
 }
 
-struct Site<'a> {
+struct Scope<'a> {
     config: &'a Config,
     details: &'a Details,
     partition: &'static str,
@@ -71,17 +71,17 @@ struct Site<'a> {
 pub fn finished(config: &Config, details: &Details) -> Result<String> {
     let region = &config.cloud.region;
     let partition = PARTITIONS.iter().find(|(start, _)| region.starts_with(start)).map_or("aws", |(_, name)| name);
-    let site = Site { config, details, partition, account: details.account.as_deref().unwrap_or("*") };
+    let scope = Scope { config, details, partition, account: details.account.as_deref().unwrap_or("*") };
     // The cluster's name is last, because it may hold one of the other words.
     let filled = TEMPLATE
         .replace("arn:aws:", &format!("arn:{partition}:"))
-        .replace("ACCOUNT", site.account)
+        .replace("ACCOUNT", scope.account)
         .replace("REGION", region)
         .replace("\"CLUSTER\"", &json!(config.cluster).to_string());
     let mut policy: Policy = serde_json::from_str(&filled)?;
     policy.statement.retain(|statement| statement.action != ["iam:PassRole"]);
     policy.statement.retain(|statement| config.uses_standbys() || !statement.sid.ends_with("Standbys"));
-    policy.statement.extend(chain!(site.roles(), site.spot(), site.parameters(), site.keys()));
+    policy.statement.extend(chain!(scope.roles(), scope.spot(), scope.parameters(), scope.keys()));
     Ok(serde_json::to_string_pretty(&policy)? + "\n")
 }
 
@@ -121,7 +121,7 @@ fn boots_from_template(pool: &Pool) -> bool {
     pool.entries().any(|entry| pool.image_of(entry).is_none())
 }
 
-impl Site<'_> {
+impl Scope<'_> {
     fn roles(&self) -> Option<Statement> {
         let Self { partition, account, .. } = self;
         let mut roles = self.details.node_roles.iter().map(String::as_str).collect_vec();
@@ -142,7 +142,7 @@ impl Site<'_> {
 
     /// An account's first spot launch makes the role that EC2 manages spot instances with.
     fn spot(&self) -> Option<Statement> {
-        self.config.pools.iter().find(|pool| pool.market != MarketChoice::OnDemand)?;
+        self.config.uses_spot().then_some(())?;
         let role = format!("arn:{}:iam::{}:role/aws-service-role/spot.amazonaws.com/*", self.partition, self.account);
         let condition = json!({ "StringEquals": { "iam:AWSServiceName": "spot.amazonaws.com" } });
         allow("LetEC2ManageSpot", &["iam:CreateServiceLinkedRole"], vec![role], Some(condition))

@@ -1,8 +1,8 @@
 //! The tick: observe, plan, apply. It reports what it did, and renders nothing.
 
 mod apply;
-mod check;
-mod check_prices;
+pub mod check;
+mod clock;
 mod daemon;
 mod early_ticks;
 mod event_delivery;
@@ -31,17 +31,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
-pub use check::{check_alerts, check_events, check_head, check_metrics_file, check_names, check_pools};
-pub use check_prices::check_types_and_prices;
+pub use clock::SystemClock;
 pub use daemon::{Daemon, Request};
 pub use early_ticks::EarlyTicks;
 pub use event_delivery::{Event, Recipient};
 pub use files::{Entry, FileStore};
 pub use last_tick::LastTick;
 pub use lock_guard::LockGuarded;
-pub use markets::check_spot_pools;
 pub use preview::Preview;
-pub use site::{HeadHooks, SystemClock};
+pub use site::HeadHooks;
 
 use self::shapes::Shapes;
 use crate::cloud::Cloud;

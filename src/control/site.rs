@@ -1,19 +1,19 @@
-//! The real head node and the real clock.
+//! The real head node's names, and the site's own commands.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Clock, SiteHooks};
+use super::SiteHooks;
 use crate::config::SiteCommand;
 use crate::head::{self, Command, Head, TimedOut};
-use crate::model::{HookNode, Span, Time};
+use crate::model::{HookNode, Span};
 
 /// sshd allows a connection ten sessions by default.
 const LOOKUPS_AT_ONCE: usize = 8;
@@ -106,24 +106,6 @@ impl HeadHooks {
         let output = command.output(&*self.head)?;
         ensure!(output.status == 0, "{command} exited with status {}: {}", output.status, output.message());
         Ok(())
-    }
-}
-
-pub struct SystemClock;
-
-impl Clock for SystemClock {
-    fn now(&self) -> Time {
-        chrono::Utc::now().into()
-    }
-
-    fn steady_time(&self) -> Time {
-        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-        Time::default() + Span::from_seconds(START.elapsed().as_secs_f64())
-    }
-
-    fn random(&mut self) -> u64 {
-        // Seeded by the operating system, so that two installations started together differ.
-        std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), self.now())
     }
 }
 

@@ -113,6 +113,11 @@ impl dyn Head + '_ {
         Ok(self.read_part(path, 0, u64::MAX)?.map(|excerpt| excerpt.bytes))
     }
 
+    /// Empty if there is no such file.
+    pub fn read_text(&self, path: impl AsRef<Path>) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.read(path.as_ref())?.unwrap_or_default()).into_owned())
+    }
+
     /// Fails for a larger file.
     pub fn read_up_to(&self, path: &Path, mebibytes: u64) -> Result<Option<Vec<u8>>> {
         let bytes = self.read_part(path, 0, (mebibytes << 20) + 1)?.map(|excerpt| excerpt.bytes);
@@ -129,8 +134,8 @@ impl dyn Head + '_ {
 }
 
 fn lock_is_held(head: &dyn Head, path: &Path) -> anyhow::Error {
-    let holder = head.read(path).unwrap_or_default().unwrap_or_default();
-    anyhow!("another gridtide holds the lock {}: {}", path.display(), String::from_utf8_lossy(&holder).trim())
+    let holder = head.read_text(path).unwrap_or_default();
+    anyhow!("another gridtide holds the lock {}: {}", path.display(), holder.trim())
 }
 
 pub fn connect(config: &Config) -> Result<Arc<dyn Head>> {

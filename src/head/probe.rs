@@ -56,8 +56,7 @@ impl Probe<'_> {
 
     /// Whether short names are tried in the domain of EC2's private names, as they are in a VPC.
     pub fn searches_ec2_names(self) -> Result<bool> {
-        let settings = self.head.read(Path::new("/etc/resolv.conf"))?.unwrap_or_default();
-        let settings = String::from_utf8_lossy(&settings);
+        let settings = self.head.read_text("/etc/resolv.conf")?;
         let lists = settings.lines().filter(|line| line.starts_with("search") || line.starts_with("domain"));
         let mut domains = lists.flat_map(str::split_whitespace).map(|domain| domain.trim_end_matches('.'));
         Ok(domains.any(|domain| domain == "ec2.internal" || domain.ends_with(".compute.internal")))

@@ -1,6 +1,6 @@
 //! The file systems that the head shares with its nodes: those that it exports, and those that it mounts from others.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -30,10 +30,7 @@ impl Share {
 impl Probe<'_> {
     /// Each comes after those above it.
     pub fn shares(self) -> Result<Vec<Share>> {
-        let read = |path| -> Result<String> {
-            Ok(String::from_utf8_lossy(&self.head.read(Path::new(path))?.unwrap_or_default()).into_owned())
-        };
-        Ok(parse(&read("/etc/fstab")?, &read("/var/lib/nfs/etab")?))
+        Ok(parse(&self.head.read_text("/etc/fstab")?, &self.head.read_text("/var/lib/nfs/etab")?))
     }
 
     /// A place for `heartbeat_file`, best in /home. It has the head's name, because clusters can share a file system.

@@ -207,7 +207,6 @@ impl ReplayReport {
             let group = |(name, tone): (&str, Tone)| Group {
                 name: name.into(),
                 tone,
-                joined: false,
                 dots: rows().filter(|row| kind(row).1 == tone).map(dot).collect(),
             };
             html::figure(&Scatter {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::gridengine::Averages;
-use super::probe::{JobCommands, Submitter};
+use super::test_job::{JobCommands, Submitter};
 use super::{NodeNeeds, Scheduler, Survey, gridengine, slurm, torque};
 use crate::config::{Config, Pool, SchedulerKind};
 use crate::head::{Command, Head};

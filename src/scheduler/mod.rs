@@ -5,16 +5,16 @@ mod batch;
 mod check;
 #[cfg(test)]
 pub mod contract;
-#[cfg(test)]
-mod crowd;
 mod dialect;
 pub mod gridengine;
+#[cfg(test)]
+mod many_hosts;
 mod membership;
 mod node_needs;
-mod probe;
 pub mod slurm;
 mod survey;
 mod tail;
+mod test_job;
 pub mod torque;
 mod xml;
 
@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use self::probe::Probe;
+pub use self::test_job::TestJob;
 pub use check::check;
 pub use dialect::{ReadAverages, dialect};
 pub use membership::read_membership;

@@ -1,6 +1,6 @@
 //! `gridtide launch`
 
-mod cloud_proofs;
+mod cloud_checks;
 mod nodes;
 mod test_node;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 
-use super::{cloud_proofs, no_such_type};
+use super::{cloud_checks, no_such_type};
 use crate::cli::Wiring;
 use crate::cli::output::Output;
 use crate::cloud;
@@ -18,7 +18,7 @@ use crate::model::{
 };
 use crate::plan::{Explanation, Planned};
 use crate::report::{CheckReport, HistoryReport, Milestone, TickLog, TrialReport, TrialStage, bug_report};
-use crate::scheduler::{self, Probe};
+use crate::scheduler::{self, TestJob};
 
 const LONGEST_INTERVAL: Span = Span::seconds(5);
 /// For the daemon to take up a request, or a node to be removed, beyond a few of its ticks.
@@ -87,7 +87,7 @@ impl Args {
         let own = shapes.iter().filter(|it| it.pool == pool.name && !it.left_out && is_wanted(&it.instance_type));
         let cheapest = own.min_by_key(|shape| (shape.price.map(f64::to_bits), shape.hardware.vcpus));
         report.instance_type = cheapest.ok_or_else(|| no_such_type(pool))?.instance_type.clone();
-        self.user = Probe::submitter(&wiring.config, &wiring.head, self.user.as_deref())?.map(String::from);
+        self.user = TestJob::submitter(&wiring.config, &wiring.head, self.user.as_deref())?.map(String::from);
         let trial = OperatorAction::Trial { pool: pool.name.clone(), instance_type: report.instance_type.clone() };
         let (request, daemon, log) = (wiring.sign(trial, None), Daemon::start()?, TickLog::default());
         let mut test = Test { wiring, pool, request, daemon, log, report, saw_outdated_nodes: false };
@@ -95,7 +95,7 @@ impl Args {
         let outcome = test.boot().and_then(|host| test.run_job(&host, self));
         test.report.failure = outcome.err().map(|error| format!("{error:#}"));
         if let Some(id) = test.report.instance.clone() {
-            cloud_proofs::while_it_runs(wiring, &id, &mut test.report.findings);
+            cloud_checks::while_it_runs(wiring, &id, &mut test.report.findings);
             // Some permissions can be tested only while a node runs.
             *check = self.report.is_some().then(|| check_cloud(wiring));
             let has_passed = test.report.failure.is_none() && !test.report.findings.any_failed();
@@ -104,7 +104,7 @@ impl Args {
                 test.report.stays = test.remove(&id).err().map(|error| format!("{error:#}"));
             }
             let stays = test.report.takes_over || test.report.stays.is_some();
-            cloud_proofs::after_its_removal(wiring, &id, stays, &mut test.report.findings);
+            cloud_checks::after_its_removal(wiring, &id, stays, &mut test.report.findings);
         }
         if test.report.findings.any_failed() {
             test.report.failure.get_or_insert("EC2 did not do all that gridtide relies on".into());
@@ -175,12 +175,12 @@ impl Test<'_> {
 
     fn run_job(&mut self, host: &Name, args: &Args) -> Result<()> {
         let Wiring { config, head, .. } = self.wiring;
-        let (mut scheduler, probe) =
-            (scheduler::connect(config, head)?, Probe::new(config, &**head, self.pool, host, args.user.as_deref()));
+        let (mut scheduler, test_job) =
+            (scheduler::connect(config, head)?, TestJob::new(config, &**head, self.pool, host, args.user.as_deref()));
         let (_, mut cursor) = scheduler.exits(None).context(
             "the scheduler's record of finished jobs cannot be read, and the test needs it to see the job end",
         )?;
-        let job = probe
+        let job = test_job
             .submit(&args.command, args.user.as_deref())
             .context("the scheduler refused the test job; --user submits it as another user")?;
         self.report.job = Some(job);
@@ -202,7 +202,7 @@ impl Test<'_> {
             Ok(()) => self.reach(TrialStage::JobSucceeded),
             Err(error) => {
                 // Left waiting for its host, the job would keep the node. One that has ended cannot be cancelled.
-                _ = probe.cancel(job);
+                _ = test_job.cancel(job);
                 return Err(self.with_console(error));
             }
         }

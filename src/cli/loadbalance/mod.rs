@@ -68,7 +68,7 @@ impl Args {
         let statistics = self.statistics.open(&wiring.config)?;
         let listen = wiring.config.listen;
         let mut service = Service::start(daemon, wiring, &global.config_path(), Mode::Act, listen)?;
-        let (mut ending, mut unrecorded) = (Ending::default(), false);
+        let (mut kill_cluster, mut unrecorded) = (KillCluster::default(), false);
         while let Some(tick) = service.next_tick(|wiring| adapt(wiring.reload(&global.config_path())?))? {
             match statistics.as_ref().map(|statistics| statistics.record(&service.wiring, &tick.plan)) {
                 Some(Err(error)) if !unrecorded => {
@@ -78,7 +78,7 @@ impl Args {
                 Some(Ok(())) => unrecorded = false,
                 _ => {}
             }
-            if self.kill_cluster && ending.has_come(&mut service.controller, &tick) {
+            if self.kill_cluster && kill_cluster.is_done(&mut service.controller, &tick) {
                 return say(format_args!("Cluster {} has no work and no node left.", service.wiring.config.cluster));
             }
         }
@@ -117,13 +117,13 @@ impl Args {
 
 /// `--kill-cluster`: drains while there is no work, and serves again if some comes.
 #[derive(Default)]
-struct Ending {
+struct KillCluster {
     draining: bool,
 }
 
-impl Ending {
+impl KillCluster {
     /// It takes two ticks without work, because a job is released a moment after its predecessor has ended.
-    fn has_come(&mut self, controller: &mut Controller, tick: &Tick) -> bool {
+    fn is_done(&mut self, controller: &mut Controller, tick: &Tick) -> bool {
         use Cause::{Dependency, Held, JobError, NoPool, NoShapeFits, TooWide};
         let never_starts = |cause: &Cause| {
             matches!(cause, Held | Dependency(_) | JobError | NoPool | NoShapeFits { .. } | TooWide { .. })

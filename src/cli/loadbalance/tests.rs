@@ -28,7 +28,7 @@ fn balance(flags: &str, jobs: &[(u32, u32)]) -> Story {
     let (args, sim): (_, Sim) = (parse(flags), sim(&[4], ""));
     let config = args.lay_over(&sim.world().config).unwrap();
     sim.world().config = config.into();
-    let (mut controller, mut ending, start) = (sim.controller(), Ending::default(), sim.world().now());
+    let (mut controller, mut kill_cluster, start) = (sim.controller(), KillCluster::default(), sim.world().now());
     let exit = (0..180).find(|&minute| {
         sim.world().advance_to(start + Span::minutes(minute));
         for (_, minutes) in jobs.iter().filter(|(submitted, _)| *submitted == minute) {
@@ -36,7 +36,7 @@ fn balance(flags: &str, jobs: &[(u32, u32)]) -> Story {
         }
         sim.world().dispatch();
         let tick = controller.tick().unwrap();
-        args.kill_cluster && ending.has_come(&mut controller, &tick)
+        args.kill_cluster && kill_cluster.is_done(&mut controller, &tick)
     });
     let (world, minute) = (sim.world(), |at: Time| (at - start).duration().as_secs() / 60);
     assert_eq!((world.jobs_lost(), world.waiting.len()), (0, 0));

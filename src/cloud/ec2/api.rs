@@ -34,7 +34,7 @@ pub struct Api {
     pub ssm: aws_sdk_ssm::Client,
     pub pace: Pace,
     pub sts: aws_sdk_sts::Client,
-    pub launch_left: Departure,
+    pub launch_sent: SentFlag,
     runtime: Runtime,
 }
 
@@ -67,18 +67,18 @@ impl Api {
             .retry_config(sdk.retry_config().cloned().unwrap_or_else(RetryConfig::standard))
             .timeout_config(timeouts(whole / 2))
             .build();
-        let launch_left = Departure::default();
+        let launch_sent = SentFlag::default();
         let once = aws_sdk_ec2::config::Builder::from(&sdk)
             .retry_config(RetryConfig::disabled())
             .timeout_config(timeouts(whole));
         Ok(Self {
             ec2: Client::new(&sdk),
-            launcher: Client::from_conf(once.clone().interceptor(launch_left.clone()).build()),
+            launcher: Client::from_conf(once.clone().interceptor(launch_sent.clone()).build()),
             one_attempt: Client::from_conf(once.build()),
             ssm: aws_sdk_ssm::Client::new(&sdk),
             pace: Pace::new(),
             sts: aws_sdk_sts::Client::new(&sdk),
-            launch_left,
+            launch_sent,
             runtime: runtime()?,
         })
     }
@@ -129,18 +129,18 @@ pub fn filter<T: ToString>(name: &str, values: impl IntoIterator<Item = T>) -> F
 
 /// Notes that a request went out, which the SDK's errors do not tell: lack of credentials looks like a lost reply.
 #[derive(Debug, Clone, Default)]
-pub struct Departure(Arc<AtomicBool>);
+pub struct SentFlag(Arc<AtomicBool>);
 
-impl Departure {
+impl SentFlag {
     /// Whether one has since this was last asked.
     pub fn take(&self) -> bool {
         self.0.swap(false, Ordering::Relaxed)
     }
 }
 
-impl Intercept for Departure {
+impl Intercept for SentFlag {
     fn name(&self) -> &'static str {
-        "Departure"
+        "SentFlag"
     }
 
     fn read_before_transmit(

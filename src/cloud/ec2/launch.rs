@@ -26,13 +26,13 @@ impl Ec2 {
         let request = self.prepare(launch)?;
         let user_data = request.get_user_data().clone().filter(|data| !data.is_empty());
         let reply = self.api.call(request.send_with(&self.api.launcher));
-        let left = self.api.launch_left.take();
+        let was_sent = self.api.launch_sent.take();
         let reply = reply.map_err(|failure| {
             // EC2 quotes a value that it finds fault with.
             let told = failure.to_string();
             let message = user_data.map(|data| told.replace(&data, "(user data)")).unwrap_or(told);
             match failure.refusal() {
-                _ if !left => LaunchError::Refused { refusal: Refusal::Account, message },
+                _ if !was_sent => LaunchError::Refused { refusal: Refusal::Account, message },
                 _ if failure.code().contains("Idempotent") => LaunchError::Spent(message),
                 Some(refusal) => LaunchError::Refused { refusal, message },
                 None => LaunchError::Unknown(message),

@@ -28,9 +28,9 @@ use crate::model::{Memory, Plan, Reason, Span, SpendReport, Time};
 use crate::plan::remembered_spend;
 
 /// One or two failed ticks are everyday life, as when the scheduler restarts.
-const FAILURES_BORNE: u32 = 2;
+const FAILURES_TOLERATED: u32 = 2;
 /// A tick that is still working may meet several time-outs, one after another.
-const TIMEOUTS_BORNE: u32 = 5;
+const TIMEOUTS_TOLERATED: u32 = 5;
 
 /// A copy is cheap, so each request works on its own and holds up no tick.
 #[derive(Clone)]
@@ -142,19 +142,20 @@ impl Board {
     }
 
     /// Why the controller is not doing its work, if it is not.
-    pub fn ailment(&self) -> Option<String> {
-        let ailment = self.ailment_after(Span::from_seconds(self.heard.elapsed().as_secs_f64()))?;
-        Some(self.names.text(&ailment).into())
+    pub fn why_unhealthy(&self) -> Option<String> {
+        let why_unhealthy = self.why_unhealthy_after(Span::from_seconds(self.heard.elapsed().as_secs_f64()))?;
+        Some(self.names.text(&why_unhealthy).into())
     }
 
-    fn ailment_after(&self, silence: Span) -> Option<String> {
+    fn why_unhealthy_after(&self, silence: Span) -> Option<String> {
         let Config { interval, scheduler, cloud, .. } = &*self.config;
         if silence
-            > *interval + ((scheduler.timeout + cloud.timeout) * TIMEOUTS_BORNE).max(self.config.tick_budget() * 3)
+            > *interval + ((scheduler.timeout + cloud.timeout) * TIMEOUTS_TOLERATED).max(self.config.tick_budget() * 3)
         {
             return Some(format!("no tick has ended for {}", age(silence)));
         }
-        if let Some(Failure { since, ticks, error, .. }) = self.failure.as_ref().filter(|it| it.ticks > FAILURES_BORNE)
+        if let Some(Failure { since, ticks, error, .. }) =
+            self.failure.as_ref().filter(|it| it.ticks > FAILURES_TOLERATED)
         {
             return Some(format!("all {ticks} ticks since {since} have failed: {error}"));
         }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::config::Config;
 use crate::model::{Memory, Name, Snapshot, Spender};
 
-pub const HIDDEN: &str = "(hidden)";
+const HIDDEN: &str = "(hidden)";
 /// In bytes. A directory's names, such as `first.last@example.org`, are longer than Unix's 32.
 const LONGEST_NAME: usize = 128;
 /// The fields of reasons, causes and journal entries that name things and never people.

@@ -2,8 +2,6 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use itertools::Itertools;
-
 use super::axis::{Axis, brief};
 use super::{Tone, as_text, grid, open_figure};
 
@@ -27,8 +25,6 @@ pub struct Scatter {
 pub struct Group {
     pub name: String,
     pub tone: Tone,
-    /// A line runs through its dots, in their order.
-    pub joined: bool,
     pub dots: Vec<Dot>,
 }
 
@@ -74,9 +70,6 @@ impl Display for Scatter {
         });
         let mut taken: Vec<Room> = taken.collect();
         for group @ Group { tone, .. } in &self.groups {
-            for ((x1, y1), (x2, y2)) in group.drawable().filter(|_| group.joined).map(place).tuple_windows() {
-                write!(f, r#"<line class="curve {tone}" x1="{x1:.2}%" y1="{y1:.1}" x2="{x2:.2}%" y2="{y2:.1}"/>"#)?;
-            }
             for dot in group.drawable() {
                 let (x, y) = place(dot);
                 let hint = format!("{} {}: {}, {}", group.name, dot.label, brief(dot.x), brief(dot.y));

@@ -17,7 +17,7 @@ fn labels(axis: &Axis) -> String {
 
 fn scatter(dots: &[(&str, f64, f64)]) -> Scatter {
     let dots = dots.iter().map(|&(label, x, y)| Dot { label: label.into(), x, y }).collect();
-    let groups = vec![Group { name: HOSTILE.into(), tone: Tone::Green, joined: true, dots }];
+    let groups = vec![Group { name: HOSTILE.into(), tone: Tone::Green, dots }];
     Scatter { title: HOSTILE.into(), x_title: HOSTILE.into(), y_title: HOSTILE.into(), groups }
 }
 

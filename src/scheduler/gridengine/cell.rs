@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::client::Client;
-use super::details::UnixGroups;
 use super::layout::Layout;
 use super::qhost::Listing;
 use super::settings::Settings;
+use super::unix_groups::UnixGroups;
 use crate::model::{Name, Span};
 
 pub struct CellSettings {

@@ -1,4 +1,4 @@
-//! What the job listing lacks: throttles, start times, reservations, checkpointing and owners' groups.
+//! What the job listing lacks: throttles, start times, reservations and checkpointing.
 
 use std::time::{Duration, Instant};
 
@@ -8,8 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::client::{BATCH, Client};
 use super::values;
-use crate::head::Accounts;
-use crate::model::{JobId, Name, Owner, Tables, Time};
+use crate::model::{JobId, Name, Time};
 
 /// The bits of `JB_type` for qsh, qlogin, qrsh and qrlogin.
 const INTERACTIVE: u64 = 2 | 4 | 8 | 16;
@@ -140,23 +139,5 @@ impl DetailCache {
         if !self.0.is_empty() {
             self.0 = unfinished.filter_map(|job| self.0.remove_entry(&job)).collect();
         }
-    }
-}
-
-/// Users' primary groups, which are all that Grid Engine's access lists look at.
-#[derive(Debug, Default)]
-pub struct UnixGroups(FxHashMap<Name, Option<Name>>);
-
-impl UnixGroups {
-    /// Gives every owner its group. Their ids stay as they are.
-    pub fn fill(&mut self, client: &Client, tables: &mut Tables) -> Result<()> {
-        let users = tables.owners.iter().map(|owner| owner.user.clone());
-        let new = users.filter(|user| !self.0.contains_key(user)).unique().collect_vec();
-        let groups = Accounts { head: &*client.head, timeout: client.timeout }.primary_groups(&new)?;
-        self.0.extend(new.into_iter().map(|user| (user.clone(), groups.get(&user).cloned())));
-        for owner in std::mem::take(&mut tables.owners).iter() {
-            tables.owner(Owner { group: self.0[&owner.user].clone(), ..owner.clone() });
-        }
-        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use crate::config::{Config, Pool};
 use crate::head::{Command, Head};
 use crate::model::{Findings, Name, Shape, Span};
 use crate::scheduler::dialect::{Dialect, ReadAverages};
-use crate::scheduler::probe::{self, JobCommands, Submitter};
+use crate::scheduler::test_job::{self, JobCommands, Submitter};
 use crate::scheduler::{NodeNeeds, Scheduler, Survey};
 
 /// Submits the test job for root where Grid Engine refuses root's own.
@@ -39,7 +39,7 @@ impl Dialect for GridEngineDialect {
     }
 
     fn node_needs(&self, config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<NodeNeeds> {
-        super::inspect::node_needs(config, head)
+        super::node_needs::node_needs(config, head)
     }
 
     fn check(
@@ -66,7 +66,8 @@ impl Dialect for GridEngineDialect {
 
     fn test_job(&self, pool: &Pool, host: &Name, user: Option<&str>) -> JobCommands {
         let queues = pool.queues.iter().map(|queue| format!("{queue}@{host}")).join(",");
-        let plain = ["qsub", "-terse", "-N", probe::NAME, "-S", "/bin/sh", "-o", "/dev/null", "-j", "y", "-q", &queues];
+        let plain =
+            ["qsub", "-terse", "-N", test_job::NAME, "-S", "/bin/sh", "-o", "/dev/null", "-j", "y", "-q", &queues];
         let project = pool.projects.first().map(|project| ["-P".into(), project.to_string()]);
         let resource = pool.requires.as_ref().map(|resource| ["-l".into(), format!("{resource}=1")]);
         // A job starts in its owner's home directory, and this one has none.

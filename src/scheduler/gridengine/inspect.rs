@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::blueprint::SCRATCH;
@@ -17,7 +17,7 @@ use crate::config::{Config, HostNames};
 use crate::head::{Head, Probe};
 use crate::model::{Findings, ResourceId, Shape, Spread, Verdict, names_agree};
 use crate::scheduler::check::{ACCOUNTING, RIGHTS};
-use crate::scheduler::{NodeNeeds, Scheduler, Survey};
+use crate::scheduler::{Scheduler, Survey};
 
 /// The user data's variables, the head's that they follow, and their defaults.
 const VARS: [(&str, &str, &str); 4] = [
@@ -54,23 +54,6 @@ pub fn survey(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Survey> {
         survey.vars.insert("execd", qconf.with_file_name("sge_execd").display().to_string());
     }
     Ok(survey)
-}
-
-pub fn node_needs(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<NodeNeeds> {
-    let (common, mut vars) = (accounting::usual_directory(&Client::new(config, head))?, survey(config, head)?.vars);
-    let master = common.join("act_qmaster");
-    let name =
-        head.read(&master)?.with_context(|| format!("there is no {}; set SGE_ROOT and SGE_CELL", master.display()))?;
-    let spares = head.read(&common.join("shadow_masters"))?.unwrap_or_default();
-    let names = [name, spares].join(&b'\n');
-    Ok(NodeNeeds {
-        heads: String::from_utf8_lossy(&names).split_whitespace().unique().map(|name| (name.into(), None)).collect(),
-        port: vars.remove("qmaster_port").unwrap_or("6444".into()),
-        daemon: vars.remove("execd").unwrap_or("/usr/lib/gridengine/sge_execd".into()),
-        service: "gridtide-execd",
-        files: ["act_qmaster", "bootstrap", "host_aliases", "sge_aliases"].map(|name| common.join(name)).into(),
-        ..NodeNeeds::default()
-    })
 }
 
 pub fn setup_advice(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<Option<String>> {

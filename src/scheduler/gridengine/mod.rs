@@ -21,6 +21,7 @@ mod limits;
 mod markets;
 mod marks;
 mod membership;
+mod node_needs;
 mod notice;
 mod object;
 mod observe;
@@ -39,6 +40,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 mod thresholds;
+mod unix_groups;
 mod upcoming;
 mod usage;
 mod values;

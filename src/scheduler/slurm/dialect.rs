@@ -9,7 +9,7 @@ use crate::config::{Config, Pool};
 use crate::head::{Command, Head};
 use crate::model::{Findings, JobId, JobUsage, Name, Period, Shape, Span};
 use crate::scheduler::dialect::Dialect;
-use crate::scheduler::probe::{self, JobCommands};
+use crate::scheduler::test_job::{self, JobCommands};
 use crate::scheduler::{NodeNeeds, Scheduler, Survey};
 
 pub struct SlurmDialect;
@@ -74,7 +74,7 @@ impl Dialect for SlurmDialect {
             "sbatch",
             "--parsable",
             "-J",
-            probe::NAME,
+            test_job::NAME,
             "-o",
             "/dev/null",
             "-D",

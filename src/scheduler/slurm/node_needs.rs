@@ -21,8 +21,8 @@ pub fn node_needs(config: &Arc<Config>, head: &Arc<dyn Head>) -> Result<NodeNeed
     let client = Slurm::new(config, head).client;
     let shown = client.text("scontrol", &["show", "config"])?;
     let prefix = Probe { head: &**head, timeout: client.timeout }.prefix_of("scontrol")?.filter(|it| it != "/");
-    let file = head.read(Path::new(setting(&shown, "SLURM_CONF")))?.unwrap_or_default();
-    Ok(from_settings(&shown, &String::from_utf8_lossy(&file), prefix.as_deref().unwrap_or("/usr")))
+    let file = head.read_text(setting(&shown, "SLURM_CONF"))?;
+    Ok(from_settings(&shown, &file, prefix.as_deref().unwrap_or("/usr")))
 }
 
 fn from_settings(shown: &str, slurm_conf: &str, prefix: &str) -> NodeNeeds {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::client::Client;
 
-pub const SEPARATOR: char = '\x1f';
+const SEPARATOR: char = '\x1f';
 /// A row holds at most an array's list of tasks, which Slurm caps at 4,000,001 of them.
 const LONGEST_ROW: u64 = 64 << 20;
 

@@ -144,9 +144,9 @@ impl Torque {
             return Ok(());
         }
         let server = self.client.server()?;
-        let mut residents = Residents::read(&self.client, nodes.iter().map(|node| &node.name))?;
+        let mut on_hosts = JobsByHost::read(&self.client, nodes.iter().map(|node| &node.name))?;
         self.one_by_one(&mut nodes, |Node { name: host, .. }| {
-            ensure!(residents.on(host)?.is_empty(), "{host} still holds a job");
+            ensure!(on_hosts.on(host)?.is_empty(), "{host} still holds a job");
             // Somebody may have put it back in service while the others were deleted.
             let Some(node) = self.client.node(host)? else { return Ok(()) };
             ensure_removable(&node)?;
@@ -169,9 +169,9 @@ impl Torque {
             let node = listed.get(host).filter(|node| node.is_reachable())?;
             Some(format!("state={}", quoted(if node.is_offline() { "down,offline" } else { "down" })))
         })?;
-        let (mut residents, mut freed) = (Residents::read(&self.client, hosts.iter().copied())?, FxHashSet::default());
+        let (mut on_hosts, mut freed) = (JobsByHost::read(&self.client, hosts.iter().copied())?, FxHashSet::default());
         self.one_by_one(&mut hosts, |&host| {
-            let free = |&Resident { id, rerunnable, stranded }: &Resident| {
+            let free = |&JobOnHost { id, rerunnable, stranded }: &JobOnHost| {
                 let id = id.with_context(|| format!("the id of a job on {host} cannot be read"))?;
                 match (rerunnable, rerun_all) {
                     // It was on another of these hosts too.
@@ -187,7 +187,7 @@ impl Torque {
                 Ok(())
             };
             // One job that resists does not keep the others waiting.
-            let outcomes: Vec<Result<()>> = residents.on(host)?.iter().map(free).collect();
+            let outcomes: Vec<Result<()>> = on_hosts.on(host)?.iter().map(free).collect();
             outcomes.into_iter().collect()
         });
         Ok(())
@@ -195,8 +195,8 @@ impl Torque {
 
     /// The hosts still answer, so nothing is forced.
     pub(super) fn requeue_jobs(&self, hosts: &[Name], rerun_all: bool) -> Result<()> {
-        let residents = Residents::read(&self.client, hosts.iter())?.by_host.into_values().flatten();
-        let due = residents.filter(|it| it.rerunnable || rerun_all).filter_map(|it| Some((it.id?, it.rerunnable)));
+        let on_hosts = JobsByHost::read(&self.client, hosts.iter())?.by_host.into_values().flatten();
+        let due = on_hosts.filter(|it| it.rerunnable || rerun_all).filter_map(|it| Some((it.id?, it.rerunnable)));
         let outcomes = due.unique().map(|(id, rerunnable)| {
             if !rerunnable {
                 self.client.act_on("qalter", &["-r", "y"], id)?;
@@ -236,7 +236,7 @@ fn ensure_removable(node: &Node) -> Result<()> {
 
 /// A job with processes on some host.
 #[derive(Clone, Copy)]
-struct Resident {
+struct JobOnHost {
     /// `None` if it cannot be read.
     id: Option<TaskId>,
     rerunnable: bool,
@@ -245,31 +245,31 @@ struct Resident {
 }
 
 /// The jobs on some hosts. They come from the job listing, because a node's own list leaves out suspended ones.
-struct Residents<'a> {
+struct JobsByHost<'a> {
     client: &'a Client,
-    by_host: FxHashMap<Name, Vec<Resident>>,
+    by_host: FxHashMap<Name, Vec<JobOnHost>>,
     listed: Instant,
 }
 
-impl<'a> Residents<'a> {
+impl<'a> JobsByHost<'a> {
     fn read<'n>(client: &'a Client, hosts: impl Iterator<Item = &'n Name>) -> Result<Self> {
         let mut by_host: FxHashMap<_, _> = hosts.map(|host| (host.clone(), Vec::new())).collect();
         client.jobs(|job: &Record| {
             let hosts = exec_hosts(&job[Field::ExecHost]);
             let Some((leader, _)) = hosts.first().filter(|_| job.holds_hosts()) else { return };
-            let resident = Resident {
+            let on_host = JobOnHost {
                 id: TaskId::parse(&job[Field::Id]),
                 rerunnable: is_true(&job[Field::Rerunnable]),
                 stranded: by_host.contains_key(*leader) || &job[Field::JobState] != "R",
             };
             for (host, _) in &hosts {
-                by_host.get_mut(*host).into_iter().for_each(|residents| residents.push(resident));
+                by_host.get_mut(*host).into_iter().for_each(|jobs| jobs.push(on_host));
             }
         })?;
         Ok(Self { client, by_host, listed: Instant::now() })
     }
 
-    fn on(&mut self, host: &Name) -> Result<&[Resident]> {
+    fn on(&mut self, host: &Name) -> Result<&[JobOnHost]> {
         if self.listed.elapsed() > OLDEST_LISTING {
             *self = Self::read(self.client, self.by_host.keys())?;
         }

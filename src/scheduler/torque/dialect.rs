@@ -8,7 +8,7 @@ use crate::config::{Config, Pool};
 use crate::head::{Command, Head};
 use crate::model::{Findings, Name, Shape, Span};
 use crate::scheduler::dialect::Dialect;
-use crate::scheduler::probe::{self, JobCommands, Submitter};
+use crate::scheduler::test_job::{self, JobCommands, Submitter};
 use crate::scheduler::{Scheduler, Survey};
 
 pub struct TorqueDialect;
@@ -50,7 +50,7 @@ impl Dialect for TorqueDialect {
 
     fn test_job(&self, pool: &Pool, host: &Name, _user: Option<&str>) -> JobCommands {
         let (queue, nodes) = (pool.queues.first().map_or("", Name::as_str), format!("nodes={host}"));
-        let submit = ["qsub", "-N", probe::NAME, "-o", "/dev/null", "-j", "oe", "-q", queue, "-l", &nodes];
+        let submit = ["qsub", "-N", test_job::NAME, "-o", "/dev/null", "-j", "oe", "-q", queue, "-l", &nodes];
         JobCommands { submit: submit.map(String::from).into(), cancel: "qdel" }
     }
 

@@ -12,7 +12,7 @@ use super::offers::{self, QueueInstances};
 use super::request::{self, Requests};
 use super::server::Server;
 use super::setup::Setup;
-use super::suspension::Surroundings;
+use super::suspension::Occupancy;
 use super::{Torque, restriction};
 use crate::model::{Cluster, Gate, Host, Name, Privacy, Reservation, RunState, Shape, Time};
 
@@ -73,12 +73,12 @@ impl Torque {
         cluster.privacy = Privacy { jobs: hidden, usage: hidden, ..Privacy::default() };
         self.fill_groups(&mut cluster);
 
-        let (tenants, reserved) = (offers::tenants(&cluster.running), reserved_now(&cluster.reservations, now));
+        let (shares, reserved) = (offers::shares_by_host(&cluster.running), reserved_now(&cluster.reservations, now));
         let host = |node: &Node| {
             let name = node.name.as_str();
             let mut offer = queue_instances.offer(node, node.is_offline() && node.closure != Some(Closure::Ours));
-            let tenants = tenants.get(name).map_or(&[][..], Vec::as_slice);
-            offers::deduct(&mut offer, node, tenants, reserved.get(name).map_or(&[], Vec::as_slice), &cluster);
+            let shares = shares.get(name).map_or(&[][..], Vec::as_slice);
+            offers::deduct(&mut offer, node, shares, reserved.get(name).map_or(&[], Vec::as_slice), &cluster);
             Host {
                 name: node.name.clone(),
                 instance: node.mark.as_ref().map(|mark| mark.instance.clone()),
@@ -100,11 +100,11 @@ impl Torque {
         let hosts = nodes.iter().map(host).collect();
 
         let by_name = nodes.iter().map(|node| (node.name.as_str(), node)).collect();
-        let surroundings = Surroundings { nodes: by_name, tenants: &tenants, promised: &bookings.promised };
+        let occupancy = Occupancy { nodes: by_name, shares: &shares, promised: &bookings.promised };
         let states: Vec<RunState> = (cluster.running.iter().zip(jobs.changed))
             .map(|(run, changed)| match run.state {
                 RunState::Running => RunState::Running,
-                RunState::Suspended(_) => RunState::Suspended(surroundings.obstacle(run, changed)),
+                RunState::Suspended(_) => RunState::Suspended(occupancy.obstacle(run, changed)),
             })
             .collect();
         cluster.running.iter_mut().zip(states).for_each(|(run, state)| run.state = state);

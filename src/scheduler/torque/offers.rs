@@ -128,57 +128,57 @@ impl<'a> QueueInstances<'a> {
 
 /// One job's part of one host.
 #[derive(Clone, Copy)]
-pub struct Tenant<'a> {
+pub struct JobShare<'a> {
     pub run: &'a Run,
     pub slots: u32,
 }
 
-impl Tenant<'_> {
+impl JobShare<'_> {
     pub fn is_running(&self) -> bool {
         self.run.state == RunState::Running
     }
 }
 
-pub type Tenants<'a> = FxHashMap<&'a str, Vec<Tenant<'a>>>;
+pub type SharesByHost<'a> = FxHashMap<&'a str, Vec<JobShare<'a>>>;
 
-pub fn tenants(running: &[Run]) -> Tenants<'_> {
-    let mut tenants = Tenants::default();
+pub fn shares_by_host(running: &[Run]) -> SharesByHost<'_> {
+    let mut shares = SharesByHost::default();
     for run in running {
         for share in &run.shares {
-            tenants.entry(&share.host).or_default().push(Tenant { run, slots: share.slots });
+            shares.entry(&share.host).or_default().push(JobShare { run, slots: share.slots });
         }
     }
-    tenants
+    shares
 }
 
-pub fn slots<'a>(tenants: impl Iterator<Item = &'a Tenant<'a>>) -> f64 {
-    tenants.map(|tenant| f64::from(tenant.slots)).sum()
+pub fn slots<'a>(shares: impl Iterator<Item = &'a JobShare<'a>>) -> f64 {
+    shares.map(|share| f64::from(share.slots)).sum()
 }
 
-/// Takes what `tenants` use or need to resume, and the rest of active reservations, from `offer`.
+/// Takes what `shares` use or need to resume, and the rest of active reservations, from `offer`.
 pub fn deduct(
     offer: &mut Offer,
     node: &Node,
-    tenants: &[Tenant<'_>],
+    shares: &[JobShare<'_>],
     reserved: &[(&Reservation, u32)],
     cluster: &Cluster,
 ) {
     let unused = reserved.iter().map(|(reservation, reserved)| {
-        let inside = tenants.iter().filter(|Tenant { run, .. }| {
+        let inside = shares.iter().filter(|JobShare { run, .. }| {
             reservation.access.admits(&cluster[run.owner]) || reservation.queues.contains(&run.shares[0].queue)
         });
         (f64::from(*reserved) - slots(inside)).max(0.0)
     });
-    let running = slots(tenants.iter().filter(|tenant| tenant.is_running())).max(node.used_slots.into());
-    let taken_slots = running + slots(tenants.iter().filter(|tenant| !tenant.is_running())) + unused.sum::<f64>();
-    let full = node.is("job-exclusive") || tenants.iter().any(|tenant| cluster.terms_of(tenant.run.request).exclusive);
+    let running = slots(shares.iter().filter(|share| share.is_running())).max(node.used_slots.into());
+    let taken_slots = running + slots(shares.iter().filter(|share| !share.is_running())) + unused.sum::<f64>();
+    let full = node.is("job-exclusive") || shares.iter().any(|share| cluster.terms_of(share.run.request).exclusive);
     for stock in &mut offer.stock {
         let used =
-            |tenant: &Tenant<'_>| Some(cluster[tenant.run.request].ask(stock.resource)?.used(tenant.slots, false));
+            |share: &JobShare<'_>| Some(cluster[share.run.request].ask(stock.resource)?.used(share.slots, false));
         let taken = match stock.resource {
             ResourceId::SLOTS if full => stock.total,
             ResourceId::SLOTS => taken_slots,
-            _ => tenants.iter().filter_map(used).sum(),
+            _ => shares.iter().filter_map(used).sum(),
         };
         stock.free = (stock.total - taken).max(0.0);
     }

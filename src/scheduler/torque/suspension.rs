@@ -3,21 +3,21 @@
 use rustc_hash::FxHashMap;
 
 use super::nodes::Node;
-use super::offers::{Tenants, slots};
+use super::offers::{SharesByHost, slots};
 use super::values::TaskId;
 use crate::model::{Name, Run, Share, Span, Time};
 
 /// A job that starts this soon after a suspension is the one that caused it.
 const PREEMPTION: Span = Span::seconds(5);
 
-pub struct Surroundings<'a> {
+pub struct Occupancy<'a> {
     pub nodes: FxHashMap<&'a str, &'a Node>,
-    pub tenants: &'a Tenants<'a>,
+    pub shares: &'a SharesByHost<'a>,
     /// For each host, the waiting job that the policy engine has promised it to.
     pub promised: &'a FxHashMap<Name, TaskId>,
 }
 
-impl Surroundings<'_> {
+impl Occupancy<'_> {
     pub fn obstacle(&self, run: &Run, suspended: Time) -> Option<Name> {
         let in_the_way = run.shares.iter().find_map(|share| self.on_host(share, suspended));
         let promised = || {
@@ -39,11 +39,11 @@ impl Surroundings<'_> {
         if !node.is_reachable() || node.is_offline() {
             return Some(format!("its node {host} is {}", if node.is_reachable() { "offline" } else { "down" }));
         }
-        let running = || self.tenants.get(host.as_str()).into_iter().flatten().filter(|tenant| tenant.is_running());
+        let running = || self.shares.get(host.as_str()).into_iter().flatten().filter(|share| share.is_running());
         if slots(running()) + f64::from(*needed) <= node.equipment.slots.into() {
             return None;
         }
-        let newest = running().map(|tenant| tenant.run).max_by_key(|run| run.started)?;
+        let newest = running().map(|share| share.run).max_by_key(|run| run.started)?;
         let other = TaskId { job: newest.job, task: newest.task };
         Some(if newest.started > suspended + PREEMPTION {
             format!(

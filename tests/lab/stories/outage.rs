@@ -26,7 +26,7 @@ pools:
 /// Longer than each of those times, and than Grid Engine's `max_unheard` in the lab.
 const OUTAGE: TimeDelta = TimeDelta::seconds(22);
 
-/// `fail` and `mend` are the lab's verbs, such as `master freeze` and `master thaw`.
+/// `fail` and `recover` are the lab's verbs, such as `master freeze` and `master thaw`.
 pub fn terminates_nothing(lab: &Lab, fail: &str, fix: &str) {
     lab.install(BEFORE);
     let mut daemon = lab.daemon("run");

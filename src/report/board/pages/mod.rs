@@ -116,7 +116,7 @@ impl View<'_> {
     fn frame(&self, concerns: &[Concern], refresh: Span) -> Value {
         let board = self.board;
         let trouble =
-            board.ailment().or_else(|| Some(format!("the last tick failed: {}", board.failure.as_ref()?.error)));
+            board.why_unhealthy().or_else(|| Some(format!("the last tick failed: {}", board.failure.as_ref()?.error)));
         let standing = match self.planned {
             _ if trouble.is_some() => Standing::NotScaling,
             None => Standing::Starting,

@@ -63,20 +63,26 @@ fn health_bears_two_failed_ticks_and_returns_with_the_first_good_one() {
     let mut watched = Watched::busy();
     watched.sim.world().master_is_up = false;
     watched.run(2);
-    assert_eq!((watched.board.ailment(), &*watched.badge()), (None, "not scaling"));
+    assert_eq!((watched.board.why_unhealthy(), &*watched.badge()), (None, "not scaling"));
     watched.shows("jobs", &["the last tick failed: cannot read the scheduler"]);
     watched.run(1);
-    assert!(watched.board.ailment().unwrap().starts_with("all 3 ticks since 2026-01-01T00:10:00Z have failed: cannot"));
+    assert!(
+        watched
+            .board
+            .why_unhealthy()
+            .unwrap()
+            .starts_with("all 3 ticks since 2026-01-01T00:10:00Z have failed: cannot")
+    );
     watched.sim.world().master_is_up = true;
     watched.run(1);
-    assert_eq!(watched.board.ailment(), None);
+    assert_eq!(watched.board.why_unhealthy(), None);
 }
 
 #[test]
 fn a_tick_that_never_ends_is_unhealthy() {
     let board = Watched::busy().board;
-    assert_eq!(board.ailment_after(Span::minutes(10)), None);
-    assert_eq!(board.ailment_after(Span::minutes(11)).unwrap(), "no tick has ended for 11m");
+    assert_eq!(board.why_unhealthy_after(Span::minutes(10)), None);
+    assert_eq!(board.why_unhealthy_after(Span::minutes(11)).unwrap(), "no tick has ended for 11m");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::live::Cell;
 use super::{POOL, shapes};
 use crate::model::{Gate, Name};
 use crate::scheduler::contract::{Action, Bench, NONE, failures, until};
-use crate::scheduler::crowd::{self, Watched};
+use crate::scheduler::many_hosts::{self, Watched};
 
 /// Its nodes need every step of a registration.
 fn cell() -> Cell {
@@ -19,8 +19,8 @@ fn cell() -> Cell {
 fn a_batch_takes_a_fixed_few_commands_and_a_bad_host_fails_alone_on_the_lab() {
     let mut cell = cell();
     let (lab, config, shape) = (cell.lab.clone(), cell.config.clone(), cell.shape());
-    let (before, mut hosts) = (cell.configuration(), crowd::names(&lab, 200));
-    let commands = |hosts| crowd::come_and_go(&lab, &config, &shape, hosts).map(|(commands, _)| commands);
+    let (before, mut hosts) = (cell.configuration(), many_hosts::names(&lab, 200));
+    let commands = |hosts| many_hosts::come_and_go(&lab, &config, &shape, hosts).map(|(commands, _)| commands);
     assert_eq!([commands(&hosts[..2]), commands(&hosts)], [[14, 27]; 2]);
     assert_eq!(cell.configuration(), before);
 
@@ -30,7 +30,7 @@ fn a_batch_takes_a_fixed_few_commands_and_a_bad_host_fails_alone_on_the_lab() {
     lab.sh("sed 's/ static$/& alias/' /etc/hosts >file; cat file >/etc/hosts; qmod -d '*@static'");
     hosts.splice(3..3, ["nowhere", "alias", "a,b"].map(Name::from).into_iter().chain([live.clone(), other]));
     let mut scheduler = cell.connect();
-    let outcomes = crowd::register(&mut *scheduler, &hosts, &shape);
+    let outcomes = many_hosts::register(&mut *scheduler, &hosts, &shape);
     assert!(outcomes[3].as_ref().is_err_and(|error| error.to_string().contains("does not resolve on the head")));
     assert_eq!(failures(outcomes), [3, 4, 5]);
     hosts.drain(3..6);
@@ -83,6 +83,6 @@ fn a_batch_takes_a_fixed_few_commands_and_a_bad_host_fails_alone_on_the_lab() {
 #[ignore = "a benchmark: see docs/performance.md"]
 fn many_hosts_come_and_go() {
     let cell = cell();
-    let hosts = crowd::names(&cell.lab, crowd::benchmark_size());
-    crowd::report("Grid Engine", crowd::come_and_go(&cell.lab, &cell.config, &cell.shape(), &hosts));
+    let hosts = many_hosts::names(&cell.lab, many_hosts::benchmark_size());
+    many_hosts::report("Grid Engine", many_hosts::come_and_go(&cell.lab, &cell.config, &cell.shape(), &hosts));
 }

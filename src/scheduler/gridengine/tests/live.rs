@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::head::{Command, Head, Scripted};
 use crate::model::{Gate, InstanceId, JobId, Name, QueueState, Shape};
 use crate::scheduler::contract::{self, Action, Bench, Lab, OneHost, installation};
-use crate::scheduler::{Scheduler, crowd};
+use crate::scheduler::{Scheduler, many_hosts};
 
 const CONFIGURATION: &str = "export SGE_SINGLE_LINE=1
     qconf -sc -sq '*' -se global -ss -sconfl -sel -scall -srqs $(qconf -shgrpl | sed 's/^/-shgrp /') 2>&1 || :";
@@ -197,7 +197,7 @@ fn placeholders_follow_the_configuration_and_changes_survive_being_cut_short_on_
     let host = hosts[0].clone();
     let observe = || connect(&cell.config, &cell.lab.head()).unwrap().recheck(&hosts, false).unwrap().hosts;
     let takes_no_job = || assert!(observe().iter().all(|it| it.half_registered && it.gate == Gate::Closed));
-    cell.in_fits(|scheduler| crowd::register(scheduler, &hosts, &all[1]).into_iter().collect(), takes_no_job);
+    cell.in_fits(|scheduler| many_hosts::register(scheduler, &hosts, &all[1]).into_iter().collect(), takes_no_job);
     let registered = observe().iter().map(|it| (it.half_registered, it.gate, it.offer.slots().total)).collect_vec();
     assert_eq!(registered, [(false, Gate::Open, 8.0); 3]);
 

@@ -4,7 +4,7 @@ use super::Replay;
 use super::live::Site;
 use crate::model::Name;
 use crate::scheduler::contract::{Bench, NONE, failures, installation};
-use crate::scheduler::crowd::{self, Watched};
+use crate::scheduler::many_hosts::{self, Watched};
 
 #[test]
 fn nodes_that_need_the_same_share_a_command() {
@@ -63,7 +63,7 @@ fn site(most_nodes: usize) -> Site {
 
 /// Each node's daemon runs only until it has joined.
 fn join(site: &Site, count: usize) -> Vec<Name> {
-    let hosts = crowd::names(&site.lab, count);
+    let hosts = many_hosts::names(&site.lab, count);
     for hosts in hosts.chunks(100) {
         site.lab.sh(&format!(
             "for host in {}; do
@@ -83,7 +83,8 @@ fn join(site: &Site, count: usize) -> Vec<Name> {
 fn a_batch_takes_a_fixed_few_commands_and_a_bad_node_fails_alone_on_the_lab() {
     let mut site = site(20);
     let (lab, config, shape) = (site.lab.clone(), site.config.clone(), site.shape());
-    let commands = |count| crowd::come_and_go(&lab, &config, &shape, &join(&site, count)).map(|(commands, _)| commands);
+    let commands =
+        |count| many_hosts::come_and_go(&lab, &config, &shape, &join(&site, count)).map(|(commands, _)| commands);
     let (few, many) = (commands(2), commands(20));
     assert!(few == many && many[0] == 2 && many[1] <= 20, "{few:?} {many:?}");
 
@@ -95,7 +96,7 @@ fn a_batch_takes_a_fixed_few_commands_and_a_bad_node_fails_alone_on_the_lab() {
             lab.sh(&delete);
         }
     });
-    assert_eq!(failures(crowd::register(&mut *watched.scheduler, &hosts, &shape)), [7]);
+    assert_eq!(failures(many_hosts::register(&mut *watched.scheduler, &hosts, &shape)), [7]);
     let cluster = site.until("the controller answers", |_| true);
     assert_eq!(cluster.hosts.iter().filter(|host| !host.half_registered).count(), 19);
     hosts.remove(7);
@@ -141,8 +142,8 @@ fn a_batch_takes_a_fixed_few_commands_and_a_bad_node_fails_alone_on_the_lab() {
 #[test]
 #[ignore = "a benchmark: see docs/performance.md"]
 fn many_hosts_come_and_go() {
-    let site = site(crowd::benchmark_size());
-    let hosts = join(&site, crowd::benchmark_size());
+    let site = site(many_hosts::benchmark_size());
+    let hosts = join(&site, many_hosts::benchmark_size());
     let version = site.lab.sh("scontrol --version");
-    crowd::report(&version, crowd::come_and_go(&site.lab, &site.config, &site.shape(), &hosts));
+    many_hosts::report(&version, many_hosts::come_and_go(&site.lab, &site.config, &site.shape(), &hosts));
 }

@@ -8,7 +8,7 @@ use super::stand_in::{StandIn, World};
 use super::*;
 use crate::scheduler::Registration;
 use crate::scheduler::contract::{NONE, OneHost, failures};
-use crate::scheduler::crowd;
+use crate::scheduler::many_hosts;
 
 /// Longer than the 20 letters that `diagnose -n` shows by default.
 const HOST: &str = "ip-10-0-0-1.ec2.internal";
@@ -266,7 +266,7 @@ fn with_nodes(count: usize, before: fn(&mut World, &str)) -> (StandIn, Box<dyn S
         before(&mut world.world(), &command.to_string());
         world.world().run(command)
     });
-    assert_eq!(failures(crowd::register(&mut *torque, &hosts, &shape())), NONE);
+    assert_eq!(failures(many_hosts::register(&mut *torque, &hosts, &shape())), NONE);
     site.world().settle();
     (site, torque, hosts, commands)
 }

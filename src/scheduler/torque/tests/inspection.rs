@@ -3,7 +3,7 @@
 use super::stand_in::StandIn;
 use super::*;
 use crate::config::PolicyEngine;
-use crate::scheduler::{Probe, check, torque};
+use crate::scheduler::{TestJob, check, torque};
 
 /// Laid out as Maui's source prints it, with its defaults.
 const DEFAULTS: &str = "# Maui version 3.3.2 (PID: 7)
@@ -92,7 +92,7 @@ fn the_survey_finds_the_engine_the_default_queue_and_the_paths() {
 fn root_is_told_before_a_test_launch_that_torque_would_refuse_its_job() {
     let verdict = |uid: &'static str, user| {
         let head: Arc<dyn Head> = Arc::new(Scripted(move |_: &Command| Ok(Answer::ok(uid))));
-        Probe::submitter(&config(""), &head, user)
+        TestJob::submitter(&config(""), &head, user)
     };
     assert!(verdict("0\n", None).unwrap_err().to_string().contains("name an ordinary user with --user"));
     assert!(verdict("1000\n", None).is_ok() && verdict("0\n", Some("root")).is_ok());

@@ -78,7 +78,7 @@ impl<'a> Hosts<'a> {
 
     /// The numbers of those `jobs` that start on one host for each of `types`. They end at once, so
     /// each that waits has the hosts to itself in the end.
-    pub fn start_on(&self, types: &[usize], jobs: &[(usize, &str)]) -> BTreeSet<usize> {
+    fn start_on(&self, types: &[usize], jobs: &[(usize, &str)]) -> BTreeSet<usize> {
         if jobs.is_empty() || self.queues.is_empty() {
             return BTreeSet::new();
         }

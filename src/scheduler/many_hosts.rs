@@ -44,8 +44,8 @@ pub fn names(lab: &Lab, count: usize) -> Vec<Name> {
     let line = |(number, name)| {
         format!("127.78.{}.{} {name}.eu-central-1.compute.internal {name}\n", number / 250, number % 250)
     };
-    std::fs::write(lab.path("crowd"), names.iter().enumerate().map(line).join("")).unwrap();
-    lab.sh("grep -vxFf /etc/hosts crowd >new || :; cat new >>/etc/hosts");
+    std::fs::write(lab.path("many_hosts"), names.iter().enumerate().map(line).join("")).unwrap();
+    lab.sh("grep -vxFf /etc/hosts many_hosts >new || :; cat new >>/etc/hosts");
     names
 }
 

@@ -1,47 +1,14 @@
-//! The part of `gridtide check` that concerns the configuration, the head node, and all parts together.
+//! Whether the head node can hold gridtide's files, run the site's commands and resolve the nodes' names.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Clock, Event, Preview, Recipient, SystemClock};
 use crate::config::{Config, HostNames, SiteCommand};
+use crate::control::{Clock, Event, Preview, Recipient, SystemClock};
 use crate::head::{Local, Probe};
-use crate::model::{Findings, Instance, InstanceState, Reason, Verdict, names_agree};
-
-/// What is valid, and yet unlikely to work.
-pub fn check_pools(config: &Config, findings: &mut Findings) {
-    for pool in config.pools.iter().filter(|pool| pool.launch_template.is_none()) {
-        let problem = pool
-            .user_data
-            .is_none()
-            .then_some("there is no user_data, so nodes join only if the image starts the scheduler's daemon itself");
-        let fix = "save `gridtide print user-data KIND` as a file, and name that in user_data";
-        findings.advise(&format!("pool {}: nodes are told how to join", pool.name), problem, fix);
-    }
-    for pool in config.pools.iter().filter(|pool| !pool.standby.is_off()) {
-        let problem = pool.user_data_template.as_ref().is_none_or(|script| !script.contains("standby")).then_some(
-            "its user data does not look at standby, so a node that is started again may not join, and may still have \
-             earlier jobs' files in /tmp",
-        );
-        let fix = format!("save `gridtide print user-data {}` as the pool's user_data", config.scheduler.kind);
-        findings.advise(&format!("pool {}: a standby starts clean", pool.name), problem, &fix);
-    }
-    for pool in &config.pools {
-        // A script of the site's own making may start the daemon in any way.
-        let Some(script) = pool.user_data_template.as_ref().filter(|it| it.contains("END_OF_TEMPLATE_VALUES")) else {
-            continue;
-        };
-        let problem = (!script.contains("systemctl")).then_some(
-            "its user data is an earlier release's, which starts the daemon outside systemd: jobs get too little \
-             locked memory for MPI, and a restart of cloud-final starts a second daemon",
-        );
-        let kind = config.scheduler.kind;
-        let fix = format!("save `gridtide print user-data {kind}` over the pool's user_data. That replaces the nodes");
-        findings.advise(&format!("pool {}: the nodes' daemon is a service", pool.name), problem, &fix);
-    }
-}
+use crate::model::{Findings, Instance, InstanceState, names_agree};
 
 /// The one file that is on this machine, wherever the head is.
 pub fn check_metrics_file(config: &Config, findings: &mut Findings) {
@@ -149,25 +116,4 @@ fn resolves(probe: Probe<'_>, node: &Instance, style: HostNames) -> Result<()> {
     let back = probe.look_up(&address)?;
     ensure!(back.iter().any(|known| names_agree(known, name)), "{address} does not resolve back to {name}");
     Ok(())
-}
-
-/// Every alert that the next tick would raise. One that stops launches is a failure.
-pub fn check_alerts(alerts: &[Reason], findings: &mut Findings) {
-    const TESTED: &str = "gridtide has no alert to raise";
-    for alert in alerts {
-        let sentence = alert.to_string();
-        let general = format!("look up `{}` in the manual's page on monitoring", alert.code());
-        let (problem, fix) = sentence.rsplit_once("; ").unwrap_or((&sentence, &general));
-        match alert {
-            Reason::NotEnforced { .. }
-            | Reason::NoInstanceType { .. }
-            | Reason::PoolHalted { .. }
-            | Reason::LaunchRefused { .. }
-            | Reason::ManyOrphans { .. } => findings.require(TESTED, Some(problem), fix),
-            _ => findings.advise(TESTED, Some(problem), fix),
-        }
-    }
-    if alerts.is_empty() {
-        findings.add(TESTED, Verdict::Passed);
-    }
 }

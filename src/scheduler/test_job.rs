@@ -48,13 +48,13 @@ fn id(config: &Config, head: &dyn Head, user: Option<&str>, option: &str) -> Res
         .parse()?)
 }
 
-pub struct Probe<'a> {
+pub struct TestJob<'a> {
     config: &'a Config,
     head: &'a dyn Head,
     commands: JobCommands,
 }
 
-impl<'a> Probe<'a> {
+impl<'a> TestJob<'a> {
     pub fn new(config: &'a Config, head: &'a dyn Head, pool: &Pool, host: &Name, user: Option<&str>) -> Self {
         Self { config, head, commands: dialect(config.scheduler.kind).test_job(pool, host, user) }
     }

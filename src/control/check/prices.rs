@@ -1,19 +1,24 @@
-//! The part of `gridtide check` that concerns the choice of instance types, and their prices.
+//! The choice of instance types, and their prices.
 
 use itertools::Itertools;
 
+use super::split_off_fix;
 use crate::config::{Config, Pool};
 use crate::model::{Catalogue, Findings, Money, PriceList, Shape, Span, Time, some_of};
 
 /// A typed price is doubted if it is this many times AWS's, or this many times less.
 const FAR: f64 = 1.25;
 const LIST_LASTS: Span = Span::hours(24 * 90);
+const GENERAL_FIX: &str = "correct that, and check again";
 
 pub fn check_types_and_prices(config: &Config, catalogue: &Catalogue, now: Time, findings: &mut Findings) {
     let prices = &catalogue.prices;
     if config.prices.fetch || config.prices.file.is_some() {
         let (problem, fix) = match (&prices.failure, &prices.list) {
-            (Some(failure), _) => split_off_fix(failure),
+            (Some(failure), _) => {
+                let (problem, fix) = split_off_fix(failure, GENERAL_FIX);
+                (Some(problem.into()), fix)
+            }
             (None, Some(list)) if now - list.fetched > LIST_LASTS => {
                 (Some(format!("they are from {}", list.fetched)), "save `gridtide prices` as prices.file again")
             }
@@ -32,11 +37,6 @@ pub fn check_types_and_prices(config: &Config, catalogue: &Catalogue, now: Time,
     findings.prefix.clear();
 }
 
-fn split_off_fix(sentence: &str) -> (Option<String>, &str) {
-    let (problem, fix) = sentence.rsplit_once("; ").unwrap_or((sentence, "correct that, and check again"));
-    (Some(problem.into()), fix)
-}
-
 fn check_choice(config: &Config, pool: &Pool, catalogue: &Catalogue, findings: &mut Findings) -> Vec<Shape> {
     let choices = config.choices(pool, catalogue);
     let named = choices.iter().filter(|it| it.named);
@@ -50,11 +50,10 @@ fn check_choice(config: &Config, pool: &Pool, catalogue: &Catalogue, findings: &
 fn check_priced(config: &Config, shapes: &[Shape], catalogue: &Catalogue, findings: &mut Findings) {
     const TESTED: &str = "every instance type has a price";
     let (budget, why) = (&config.budget, catalogue.prices.why_unpriced());
-    let (cause, fix) = split_off_fix(&why);
+    let (cause, fix) = split_off_fix(&why, GENERAL_FIX);
     let unpriced = shapes.iter().filter(|shape| shape.price.is_none()).map(|shape| &shape.instance_type).collect_vec();
     let problem = |effect| {
-        let cause = cause.as_ref().filter(|_| !unpriced.is_empty())?;
-        Some(format!("no price is known for {}, so {effect}: {cause}", some_of(&unpriced)))
+        (!unpriced.is_empty()).then(|| format!("no price is known for {}, so {effect}: {cause}", some_of(&unpriced)))
     };
     if !budget.is_in_money() {
         return findings.advise(TESTED, problem("cost is counted in cores"), fix);
