@@ -86,6 +86,16 @@ impl Command {
         Ok(output.stdout)
     }
 
+    /// Likewise, but `None` if it failed with one of the `harmless` phrases in its message.
+    pub fn text_unless(&self, head: &dyn Head, harmless: &[&str]) -> Result<Option<String>> {
+        let output = self.output(head)?;
+        match output.status {
+            0 => Ok(Some(output.stdout)),
+            _ if harmless.iter().any(|phrase| output.message().contains(phrase)) => Ok(None),
+            _ => Err(self.failure(&output)),
+        }
+    }
+
     /// Parses its standard output as it comes, provided that it succeeds.
     pub fn parse<T>(&self, head: &dyn Head, mut parse: impl FnMut(&mut dyn BufRead) -> Result<T>) -> Result<T> {
         let mut parsed = None;

@@ -41,13 +41,7 @@ impl Client {
 
     /// Its output, or `None` if it failed with one of `excuses` in its message.
     pub fn qconf_unless(&self, args: &[&str], excuses: &[&str]) -> Result<Option<String>> {
-        let command = self.command("qconf", args);
-        let output = command.output(&*self.head)?;
-        match output.status {
-            0 => Ok(Some(output.stdout)),
-            _ if excuses.iter().any(|excuse| output.message().contains(excuse)) => Ok(None),
-            _ => Err(command.failure(&output)),
-        }
+        self.command("qconf", args).text_unless(&*self.head, excuses)
     }
 
     pub fn change(&self, args: &[&str]) -> Result<()> {

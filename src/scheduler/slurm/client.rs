@@ -62,13 +62,7 @@ impl Client {
 
     /// Runs `scontrol`, for which a refusal in the words `harmless` is as good as success.
     pub fn scontrol_unless(&self, args: &[&str], harmless: &[&str]) -> Result<Option<String>> {
-        let command = self.command("scontrol").args(args);
-        let output = command.output(&*self.head)?;
-        match output.status {
-            0 => Ok(Some(output.stdout)),
-            _ if harmless.iter().any(|words| output.message().contains(words)) => Ok(None),
-            _ => Err(command.failure(&output)),
-        }
+        self.command("scontrol").args(args).text_unless(&*self.head, harmless)
     }
 
     pub fn update_node(&self, name: &str, settings: &[&str]) -> Result<()> {

@@ -94,7 +94,7 @@ pub fn check_user_data(config: &Config, pool: &Pool, shapes: &[Shape], findings:
         "its user data declares no cores or threads, so Slurm may bind two jobs to one core, and refuses \
          --threads-per-core, --cores-per-socket and the like",
     );
-    let fix = "copy this release's deploy/user-data/slurm.sh over the pool's user_data. That replaces the nodes, \
+    let fix = "save `gridtide print user-data slurm` over the pool's user_data. That replaces the nodes, \
                 and then a job takes whole cores";
     findings.advise(&format!("pool {}: nodes declare their cores, threads and disk", pool.name), problem, fix);
 }

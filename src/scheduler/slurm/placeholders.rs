@@ -13,7 +13,7 @@ use super::marks::{PLACEHOLDER_FEATURE, Role};
 use super::node::{Node, Size};
 use super::text::MIB;
 use crate::config::Config;
-use crate::model::{Name, Shape, Topology};
+use crate::model::{Name, Shape, Topology, count, digest};
 use crate::scheduler::MOST_EXACT_PLACEHOLDERS;
 
 /// The placeholders that stand for one shape. In a pool of many types, similar shapes have the same ones.
@@ -98,15 +98,8 @@ impl Wanted {
             let counts = [("SocketsPerBoard", sockets), ("CoresPerSocket", cores), ("ThreadsPerCore", threads)];
             settings.extend(counts.map(|(key, count)| format!("{key}={count}")));
         }
-        let mut digest = flate2::Crc::new();
-        digest.update(settings.join(" ").as_bytes());
-        Self {
-            size,
-            is_shared: false,
-            settings: settings.into(),
-            stem: format!("gridtide-{:08x}-", digest.sum()),
-            count,
-        }
+        let stem = format!("gridtide-{:08x}-", digest(&settings.join(" ")));
+        Self { size, is_shared: false, settings: settings.into(), stem, count }
     }
 
     fn names(&self) -> impl Iterator<Item = Name> {
@@ -163,7 +156,7 @@ impl<'a> Changes<'a> {
     pub fn setup_changes(&self) -> impl Iterator<Item = String> {
         let counts = [("create", self.to_create()), ("delete", self.to_delete()), ("hide", self.woken.len())];
         let needed = counts.into_iter().filter(|(_, count)| *count > 0);
-        needed.map(|(verb, count)| format!("{verb} {count} placeholder node{}", if count == 1 { "" } else { "s" }))
+        needed.map(|(verb, nodes)| format!("{verb} {}", count(nodes, "placeholder node")))
     }
 
     /// `room` is how many more nodes `MaxNodeCount` allows.

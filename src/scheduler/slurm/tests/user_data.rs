@@ -99,5 +99,5 @@ fn check_says_when_there_is_a_better_script() {
         findings.list.remove(0).verdict
     };
     assert_eq!(verdict(PRESENT), Verdict::Passed);
-    assert!(matches!(verdict(FIRST), Verdict::Warning { fix, .. } if fix.contains("deploy/user-data/slurm.sh")));
+    assert!(matches!(verdict(FIRST), Verdict::Warning { fix, .. } if fix.contains("print user-data slurm")));
 }
