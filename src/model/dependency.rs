@@ -20,6 +20,14 @@ pub struct Dependency {
     pub ended: bool,
 }
 
+impl Cluster {
+    /// Every id that a dependency could still wait for. Some come more than once.
+    pub fn unfinished_jobs(&self) -> impl Iterator<Item = JobId> {
+        let jobs = self.waiting.iter().map(|job| job.id).chain(self.running.iter().map(|run| run.job));
+        jobs.chain(self.task_ids.iter().map(|(task, _)| *task))
+    }
+}
+
 impl Cause {
     /// Names the predecessors of `job`, if it waits for them. That takes a pass over the queue, so it is
     /// done only for the causes that are shown.
@@ -32,9 +40,7 @@ impl Cause {
                 Predecessor::Named(name) => names.push(name.clone()),
             }
         }
-        let jobs = cluster.waiting.iter().map(|job| job.id).chain(cluster.running.iter().map(|run| run.job));
-        let listed = jobs.chain(cluster.task_ids.iter().map(|(task, _)| *task));
-        let unfinished: BTreeSet<JobId> = listed.filter(|id| ids.contains(id)).collect();
+        let unfinished: BTreeSet<JobId> = cluster.unfinished_jobs().filter(|id| ids.contains(id)).collect();
         let ended = unfinished.is_empty() && names.is_empty() && !ids.is_empty();
         let jobs = if ended { ids } else { unfinished }.into_iter().collect();
         Self::Dependency(Dependency { jobs, names, condition: extra.condition.clone(), ended })

@@ -258,6 +258,10 @@ pub enum Reason {
         name: Name,
         until: Time,
     },
+    KeptForStuckJob {
+        host: Name,
+        job: JobId,
+    },
     NamesLostHost {
         host: Name,
         job: JobId,
@@ -401,6 +405,7 @@ impl Reason {
             | Self::BusyAndUnreachable { host, .. }
             | Self::BusyBeforeEvent { host, .. }
             | Self::NameTaken { host, .. }
+            | Self::KeptForStuckJob { host, .. }
             | Self::NamesLostHost { host, .. }
             | Self::NotOurs { host, .. } => Some(host),
             _ => None,

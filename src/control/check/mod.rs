@@ -14,7 +14,7 @@ pub fn check_alerts(alerts: &[Reason], findings: &mut Findings) {
     const TESTED: &str = "gridtide has no alert to raise";
     for alert in alerts {
         let sentence = alert.to_string();
-        let general = format!("look up `{}` in the manual's page on monitoring", alert.code());
+        let general = format!("look up `{}` in the manual's page of codes", alert.code());
         let (problem, fix) = split_off_fix(&sentence, &general);
         match alert {
             Reason::NotEnforced { .. }

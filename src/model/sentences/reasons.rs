@@ -195,6 +195,11 @@ impl Display for Reason {
                 "idle nodes cannot be removed and still cost money, because the scheduler refuses to delete the \
                  nodes of reservation {name}, which ends at {until}"
             ),
+            Self::KeptForStuckJob { host, job } => write!(
+                f,
+                "{host} is idle, and stays for job {job}, which cannot start; see `gridtide explain {job}`, and change \
+                 or cancel the job"
+            ),
             Self::NamesLostHost { host, job } => write!(
                 f,
                 "job {job} asks for {host}, whose instance is gone; give the job another host or cancel it, so that \

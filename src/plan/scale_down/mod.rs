@@ -7,6 +7,7 @@ mod predecessors;
 mod rollout;
 mod second_read;
 mod standbys;
+mod stuck_jobs;
 mod unseen_jobs;
 mod windows;
 
@@ -17,3 +18,4 @@ pub use self::predecessors::{note_dependencies, restore_predecessors};
 pub use self::rollout::roll_out;
 pub use self::second_read::SecondRead;
 pub use self::standbys::Standbys;
+pub use self::stuck_jobs::report_stuck_jobs;

@@ -156,6 +156,31 @@ fn somebody_is_told_when_a_node_that_is_kept_for_a_dependent_leaves_no_room_to_r
 }
 
 #[test]
+fn somebody_is_told_when_an_idle_node_stays_for_a_job_that_can_never_start() {
+    let cases = [
+        ("no type holds it", job().slots(999), false, true),
+        ("its predecessor failed", job().blocked(Block::Dependency), false, true),
+        ("it is in error", job().blocked(Block::Error), false, true),
+        ("it also waits for a held job", job().blocked(Block::Dependency), true, false),
+        ("it is held", job().blocked(Block::Held), false, false),
+    ];
+    for (what, dependent, follows_held_job, is_told) in cases {
+        let mut world = World::new(KEEPING);
+        let node = world.add_node("m7i.xlarge");
+        ran_briefly(&mut world, &node, JobId(70), "align1");
+        let held = follows_held_job.then(|| world.submit(job().blocked(Block::Held)));
+        let after = held.into_iter().chain([JobId(70)]).map(Predecessor::Id);
+        let job = world.submit(dependent.with(|job| job.extra.after.extend(after)));
+        assert!(world.plan().alert_codes().is_empty(), "{what}");
+        world.snapshot.exits.clear();
+        world.wait("10m");
+        let plan = world.plan();
+        let alert = Reason::KeptForStuckJob { host: node.clone(), job };
+        assert_eq!((plan.plan.alerts.contains(&alert), plan.reasons(&node)[0]), (is_told, "dependent"), "{what}");
+    }
+}
+
+#[test]
 fn the_second_read_keeps_no_stopped_instance_for_a_dependent() {
     let mut world = World::new(KEEPING);
     let node = world.add_node("m7i.xlarge");

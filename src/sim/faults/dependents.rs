@@ -1,5 +1,6 @@
 //! Reservations and jobs that wait for others, which the plain world lacks.
 
+use super::promises::admits;
 use super::stage::{Flaw, Stage};
 use crate::model::{
     Access, Block, Cluster, JobId, Name, Predecessor, Principal, Reservation, ReservedSlots, ResourceId, Span, Time,
@@ -47,6 +48,14 @@ impl Stage {
         if let Some(&(predecessor, _)) = past {
             self.submit_after(predecessor, &JobSpec::new(1, Span::minutes(2)));
             self.settle();
+        }
+    }
+
+    /// A job that a pool could run is left, so that a false alert does not hide that it was never served.
+    pub fn cancel_if_no_pool_admits(&mut self, job: JobId) {
+        let world = &mut *self.world();
+        if world.waiting.get(&job).is_some_and(|it| !world.config.pools.iter().any(|pool| admits(pool, &it.spec))) {
+            world.waiting.remove(&job);
         }
     }
 

@@ -9,7 +9,7 @@ mod truth;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::truth::{SCHEDULE, is_ours, unfinished};
+pub use self::truth::{SCHEDULE, admits, is_ours, unfinished};
 use self::truth::{has_live_job, operator_requests};
 use super::ports::{Call, SLOWEST, WATCHDOG};
 use super::stage::Stage;

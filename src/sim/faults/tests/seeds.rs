@@ -41,6 +41,11 @@ fn the_promises_hold_in_every_storm() {
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }
 
+#[test]
+fn a_node_that_is_kept_for_a_job_that_no_pool_can_run_goes_once_the_alert_is_answered() {
+    assert_eq!(Scenario::new(2503).run(), Ok(()));
+}
+
 fn story(seed: u64) -> (Vec<String>, Result<(), String>) {
     let mut scenario = Scenario::new(seed);
     let mut stage = scenario.rig.stage();
