@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::leftover::Lack;
@@ -147,7 +148,7 @@ impl Buyer<'_> {
         self.multi_host_options[&key].clone()
     }
 
-    /// Nodes of one shape, the last of which may be swapped for a smaller one.
+    /// Nodes of one shape, the last of which may be swapped for smaller ones.
     fn options(&self, multi_host: usize, missing: u32, zone: Option<&Name>) -> Result<Vec<Basket>, Cause> {
         let (MultiHostJob { slots_on, choice, .. }, job) =
             (&self.demand.multi_host_jobs[multi_host], self.job_of(multi_host));
@@ -165,13 +166,11 @@ impl Buyer<'_> {
             let Ok(main) = offering(shape, nodes, zone).map_err(|cause| obstacle = cause) else { continue };
             let rest = missing - (nodes - 1) * slots_on[shape];
             if let Some(zone) = catalogue.zone_of(main.subnet.as_ref()).filter(|_| nodes > 1 && !choice.one_shape) {
+                let others = fitting().filter(|&other| other != shape && shapes[other].pool == shapes[shape].pool);
                 let others =
-                    (0..shapes.len()).filter(|&other| other != shape && shapes[other].pool == shapes[shape].pool);
-                let lasts = others
-                    .filter(|&other| slots_on[other] >= rest)
-                    .filter_map(|other| offering(other, 1, Some(zone)).ok());
-                let last = lasts.filter(|last| last.cost < main.cost).min_by(|a, b| a.cost.total_cmp(&b.cost));
-                options.extend(last.map(|last| vec![(main.clone(), u64::from(nodes - 1)), (last, 1)]));
+                    others.filter_map(|other| offering(other, 1, Some(zone)).ok()).filter(|it| it.cost < main.cost);
+                let whole = vec![(main.clone(), u64::from(nodes - 1))];
+                options.extend(with_smaller_nodes(whole, rest, &others.collect_vec(), slots_on));
             }
             options.push(vec![(main, nodes.into())]);
         }
@@ -214,5 +213,21 @@ impl Buyer<'_> {
         state.progress.bought += 1;
         state.next_task(multi_host);
         Some(slots)
+    }
+}
+
+/// The ways to add `rest` slots: with one node, or with the largest that they fill and one more, and so on.
+fn with_smaller_nodes(mut basket: Basket, mut rest: u32, others: &[Offering], slots_on: &[u32]) -> Vec<Basket> {
+    let (mut options, by_cost) = (Vec::new(), |a: &&Offering, b: &&Offering| a.cost.total_cmp(&b.cost));
+    loop {
+        let last = others.iter().filter(|it| slots_on[it.shape] >= rest).min_by(by_cost);
+        options.extend(last.map(|last| [&basket[..], &[(last.clone(), 1)]].concat()));
+        let filled = others.iter().filter(|it| slots_on[it.shape] < rest);
+        let Some(next) = filled.min_by(|a, b| slots_on[b.shape].cmp(&slots_on[a.shape]).then(by_cost(a, b))) else {
+            return options;
+        };
+        let nodes = (rest - 1) / slots_on[next.shape];
+        rest -= nodes * slots_on[next.shape];
+        basket.push((next.clone(), nodes.into()));
     }
 }

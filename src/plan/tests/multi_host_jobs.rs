@@ -46,6 +46,13 @@ fn the_cheapest_nodes_are_chosen_even_if_one_larger_would_hold_it() {
 }
 
 #[test]
+fn what_fills_no_large_node_goes_on_smaller_ones() {
+    let types = format!("{TWO_SIZES}, {{ name: m7i.2xlarge, price: 0.398 }}");
+    assert_eq!(bought(World::with_types(&types), [anywhere(44)]), "1 m7i.2xlarge, 2 m7i.4xlarge, 1 m7i.xlarge");
+    assert_eq!(bought(World::with_types(&types), [anywhere(45)]), "3 m7i.4xlarge");
+}
+
+#[test]
 fn jobs_share_the_room_that_they_leave_on_their_nodes() {
     assert_eq!(bought(World::new(""), [anywhere(6), anywhere(6)]), "3 m7i.xlarge");
     assert_eq!(bought(World::new(""), [anywhere(3).tasks(4)]), "3 m7i.xlarge");

@@ -21,7 +21,8 @@ pub fn reference(max_cores: u32) -> Result<Config, ConfigError> {
     let text = format!(
         "{{cluster: replay, scheduler: {{kind: gridengine}}, cloud: {{region: us-east-1}}, \
          budget: {{max_cores: {max_cores}}}, \
-         pools: [{{name: main, queues: [all.q], max_nodes: {max_cores}, image: ami-0, instance_types: [{types}]}}]}}"
+         pools: [{{name: main, queues: [all.q], max_nodes: {max_cores}, image: ami-0, subnets: [subnet-0], \
+         instance_types: [{types}]}}]}}"
     );
     Config::parse(&text, Path::new("the reference set-up"))
 }
