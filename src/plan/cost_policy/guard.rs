@@ -20,7 +20,7 @@ use crate::plan::tick::Tick;
 /// A job that has waited for so many boots gets any room, whatever has kept a node from it.
 const BOOTS_OF_PATIENCE: u32 = 2;
 /// Most jobs end long before their time limits, so the cost of giving one the room is overstated about so many times.
-const OVERSTATED: f64 = 12.0;
+const OVERSTATED: f64 = 6.0;
 
 struct LargeNode<'a> {
     index: usize,

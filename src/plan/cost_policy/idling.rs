@@ -30,6 +30,7 @@ impl CostPolicy<'_> {
         if self.fleet.nodes.iter().all(|node| node.busy || !node.is_usable()) {
             return times;
         }
+        let growth = self.growth();
         for (shape, (terms, nodes)) in self.shapes.iter().zip(self.with_room(claims)).enumerate() {
             if nodes.iter().all(|(_, node)| node.busy) || !self.chooses_idle_time(terms) {
                 continue;
@@ -38,7 +39,8 @@ impl CostPolicy<'_> {
             let (case, may_stay) = (self.case(shape, terms.worth.max(terms.cost)), has_room(&terms.pool.name));
             for (rank, (index, node)) in (1..).zip(nodes).filter(|(_, (_, node))| !node.busy) {
                 let least = node.life.idle_since().unwrap_or(self.tick.now()) + BETWEEN_STEPS;
-                let longer = self.kept_for_pipeline(node).max(case.as_ref().and_then(|case| case.keeps(rank)));
+                let as_spare = case.as_ref().and_then(|case| case.keeps(rank)).max(growth[shape].keeps(rank));
+                let longer = self.kept_for_pipeline(node).max(as_spare);
                 times.insert(index, if may_stay { longer.map_or(least, |it| it.max(least)) } else { Time::default() });
             }
         }

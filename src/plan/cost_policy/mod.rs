@@ -4,6 +4,7 @@
 
 mod arrivals;
 mod closing;
+mod growth;
 mod guard;
 mod idling;
 mod immediate_jobs;
@@ -54,12 +55,14 @@ struct Terms<'a> {
     pool: &'a Pool,
     /// For an hour: its price, or else its cores.
     cost: f64,
+    /// The cost of its pool's cheapest shape.
+    cheapest: f64,
     /// What it is worth that one job of its pool does not wait, in the same unit.
     worth: f64,
     boot: Span,
     /// The same for a standby.
     start: Span,
-    /// What a job waits for a node: a start while the pool has standbys, and else a boot.
+    /// What a job waits for a node: a start while the shape has standbys, and else a boot.
     wait: Span,
     /// Its pool has a much cheaper shape, to which small jobs are better left.
     guarded: bool,
@@ -89,10 +92,12 @@ impl<'a> CostPolicy<'a> {
             follow_clock_back(memory, tick.now());
         }
         lengths::learn(tick, &mut memory.experience);
-        pipelines::learn(tick, &mut memory.experience.users);
+        pipelines::learn(tick, &mut memory.experience.users, memory.experience.newest_job);
         let (config, shapes) = (tick.config, &tick.snapshot.shapes);
         let has_learnt = memory.experience.jobs_ended >= JOBS_TO_LEARN_FROM;
         let tuning = Tuning::of(config.haste);
+        let standbys = fleet.nodes.iter().filter(|node| node.stage == Stage::Standby);
+        let on_standby: FxHashSet<usize> = standbys.filter_map(|node| node.shape).collect();
         let mut all = Vec::with_capacity(shapes.len());
         for own in shapes.chunk_by(|a, b| a.pool == b.pool) {
             let Some(pool) = config.pool(&own[0].pool) else {
@@ -105,22 +110,20 @@ impl<'a> CostPolicy<'a> {
             let prompt = switches::is_prompt(config, pool);
             let may_guard = has_learnt && prompt && config.scale_down.consolidate;
             let (boot, start) = (pools::boot_time(health, &pool.name), pools::start_time(health, &pool.name));
-            let has_standby =
-                !pool.standby.is_off() && fleet.nodes_of(&pool.name).any(|(_, node)| node.stage == Stage::Standby);
-            let wait = if has_standby { start.min(boot) } else { boot };
             let worth =
                 memory.pools.get(&pool.name).map_or(0.0, |it| tuning.worth * arrivals::worth_of_wait(&it.job_sizes));
-            let terms = |cost| Terms {
+            let terms = |(cost, shape)| Terms {
                 pool,
                 cost,
                 worth,
+                cheapest,
                 boot,
                 start,
-                wait,
+                wait: if on_standby.contains(&shape) && !pool.standby.is_off() { start.min(boot) } else { boot },
                 guarded: may_guard && cost > cheapest * LARGE,
                 prompt,
             };
-            all.extend(costs.map(terms));
+            all.extend(costs.zip(all.len()..).map(terms));
         }
         let mut policy = Self { tick, fleet, memory, shapes: all, has_learnt, tuning, withheld: RefCell::default() };
         policy.note_use_of_nodes();

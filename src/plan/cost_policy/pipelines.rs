@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::CostPolicy;
-use crate::model::{Name, Span, Time, UserJobs};
+use crate::model::{JobId, Name, Span, Time, UserJobs};
 use crate::plan::inventory::Node;
 use crate::plan::tick::Tick;
 
@@ -22,9 +22,11 @@ const REMEMBERED_FOR: Span = Span::hours(24 * 7);
 struct Present {
     running: u32,
     first_seen: Time,
+    newest: JobId,
 }
 
-pub fn learn(tick: &Tick<'_>, users: &mut BTreeMap<Name, UserJobs>) {
+/// `newest_job` is the last tick's.
+pub fn learn(tick: &Tick<'_>, users: &mut BTreeMap<Name, UserJobs>, newest_job: Option<JobId>) {
     let (now, mut present) = (tick.now(), present_by_user(tick));
     for &user in present.keys() {
         if !users.contains_key(user) {
@@ -45,7 +47,13 @@ pub fn learn(tick: &Tick<'_>, users: &mut BTreeMap<Name, UserJobs>) {
                 (known.fresh_starts, known.none_since) =
                     (if follows { 0 } else { known.fresh_starts.saturating_add(1) }, None);
             }
-            (Some(_), None) => {}
+            (Some(jobs), None) => {
+                // A new job that no end called for is no step, although its user has others.
+                let is_unprompted = Some(jobs.newest) > newest_job
+                    && now - jobs.first_seen > BETWEEN_STEPS
+                    && known.ended.is_none_or(|ended| now - ended > BETWEEN_STEPS);
+                known.fresh_starts = known.fresh_starts.saturating_add(is_unprompted.into());
+            }
         }
         true
     });
@@ -62,10 +70,12 @@ fn present_by_user<'a>(tick: &Tick<'a>) -> FxHashMap<&'a Name, Present> {
     let add = |sum: Present, more: Present| Present {
         running: sum.running + more.running,
         first_seen: sum.first_seen.min(more.first_seen),
+        newest: sum.newest.max(more.newest),
     };
     let waiting = cluster.waiting.iter().filter(|job| job.block().is_none());
-    let waiting = waiting.map(|job| (job.owner, Present { running: 0, first_seen: job.since }));
-    let running = cluster.running.iter().map(|run| (run.owner, Present { running: 1, first_seen: run.started }));
+    let waiting = waiting.map(|job| (job.owner, Present { running: 0, first_seen: job.since, newest: job.id }));
+    let running =
+        cluster.running.iter().map(|run| (run.owner, Present { running: 1, first_seen: run.started, newest: run.job }));
     let mut by_owner = vec![None; cluster.tables.owners.len()];
     for (owner, more) in waiting.chain(running) {
         let sum = &mut by_owner[owner.0 as usize];

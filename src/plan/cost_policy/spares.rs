@@ -77,9 +77,10 @@ impl CostPolicy<'_> {
         if !self.memory.experience.since.is_some_and(|since| tick.timers.passed(since + WATCH_FIRST)) {
             return Vec::new();
         }
-        let wanted = self.shapes.iter().enumerate().filter(|(_, terms)| terms.prompt);
-        let wanted =
-            wanted.filter_map(|(shape, terms)| Some((shape, self.case(shape, terms.worth)?.launches(tick.now()))));
+        let wanted = self.shapes.iter().zip(self.growth()).enumerate().filter(|(_, (terms, _))| terms.prompt);
+        let wanted = wanted.filter_map(|(shape, (terms, growth))| {
+            Some((shape, self.case(shape, terms.worth)?.launches(tick.now()).max(growth.spares())))
+        });
         let mut present = None;
         let lacking = wanted.filter(|(_, nodes)| *nodes > 0).map(|(shape, nodes)| {
             let present = present.get_or_insert_with(|| self.with_room(claims))[shape].len() as u64;

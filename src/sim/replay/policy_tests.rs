@@ -142,6 +142,17 @@ fn a_user_of_plain_jobs_keeps_no_node_waiting_but_gets_it_for_a_next_step() {
 }
 
 #[test]
+fn a_user_who_submits_without_waiting_for_an_end_runs_no_pipeline() {
+    let long_and_short = [timed(0, 8, HOUR), timed(0, 8, 1200)];
+    let life_of_short = |more: &[Arrival]| {
+        let story = play(64, &["haste=1"], long_and_short.iter().chain(more).cloned());
+        story.lives[..2].iter().copied().min().unwrap()
+    };
+    assert_eq!(life_of_short(&[]), 180 + 1200 + 600);
+    assert_eq!(life_of_short(&[timed(600, 1, HOUR)]), 180 + 1200 + 60);
+}
+
+#[test]
 fn no_tick_launches_a_node_for_a_job_that_a_node_which_it_removes_could_run() {
     let (mut reused, mut launched) = (false, false);
     for after in (HOUR + 180..HOUR + 300).step_by(10) {
@@ -172,6 +183,16 @@ fn a_stream_of_jobs_gets_spare_nodes_unless_an_idle_time_is_set() {
     assert!(story.reasons.contains(&Reason::Spare) && story.waits[59] < 180, "{:?}", story.waits);
     let story = play(256, &["scale_down.idle_after=70s"], stream());
     assert_eq!((story.waits, story.lives), (vec![180; 60], vec![180 + HOUR + 70; 60]));
+}
+
+#[test]
+fn a_queue_that_keeps_growing_finds_its_nodes_at_hand_and_a_burst_gets_no_more_than_it_asks_for() {
+    let story = play(256, &[], (0..90).map(|index| timed(index * 20, 1, HOUR)));
+    assert!(story.waits[45..].iter().all(|&wait| wait == 0), "{:?}", story.waits);
+    assert!(story.nodes.len() <= 90 + 20, "{}", story.nodes.len());
+
+    let spares = |story: Story| story.nodes.len() - 90;
+    assert!(spares(play(256, &[], (0..90).map(|_| timed(0, 1, HOUR)))) <= 1);
 }
 
 /// On one workload, 1 and 3 lie so close that about three seeds in a hundred have them the other way round.
