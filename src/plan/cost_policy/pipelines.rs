@@ -12,7 +12,7 @@ use crate::plan::tick::Tick;
 /// The longest gap between two steps. Any idle node stays for this long, since a first step cannot be recognised.
 pub const BETWEEN_STEPS: Span = Span::minutes(1);
 /// How long an idle node waits for its pipeline's other jobs to end.
-const WITHIN_A_PIPELINE: Span = Span::minutes(10);
+const WITHIN_A_PIPELINE: Span = Span::minutes(12);
 /// A pipeline starts afresh once. A user who does so again, with no step in between, runs plain jobs.
 const MOST_FRESH_STARTS: u32 = 1;
 const REMEMBERED_FOR: Span = Span::hours(24 * 7);

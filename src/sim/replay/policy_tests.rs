@@ -148,7 +148,7 @@ fn a_user_who_submits_without_waiting_for_an_end_runs_no_pipeline() {
         let story = play(64, &["haste=1"], long_and_short.iter().chain(more).cloned());
         story.lives[..2].iter().copied().min().unwrap()
     };
-    assert_eq!(life_of_short(&[]), 180 + 1200 + 600);
+    assert_eq!(life_of_short(&[]), 180 + 1200 + 720);
     assert_eq!(life_of_short(&[timed(600, 1, HOUR)]), 180 + 1200 + 60);
 }
 
