@@ -10,8 +10,12 @@ use crate::model::{Cluster, Exit, Host, JobId, NameIndex, Reservation, Run, Time
 /// By host name.
 pub struct HostUse<'a> {
     pub cluster: &'a Cluster,
-    /// With their slots there.
-    runs: FxHashMap<&'a str, (Runs<'a>, u32)>,
+    /// The jobs of each host that has any, with their slots there.
+    work: Vec<(Runs<'a>, u32)>,
+    /// Into `work`.
+    by_name: FxHashMap<&'a str, usize>,
+    /// The same, parallel to the cluster's hosts.
+    by_position: Vec<Option<usize>>,
     exits: FxHashMap<&'a str, Vec<&'a Exit>>,
     reservations: FxHashMap<&'a str, Vec<(&'a Reservation, u32)>>,
     named_by: FxHashMap<&'a str, JobId>,
@@ -46,7 +50,9 @@ impl<'a> HostUse<'a> {
     pub fn of(cluster: &'a Cluster, exits: &'a [Exit]) -> Self {
         let mut host_use = Self {
             cluster,
-            runs: FxHashMap::with_capacity_and_hasher(cluster.hosts.len(), Default::default()),
+            work: Vec::with_capacity(cluster.hosts.len()),
+            by_position: Vec::new(),
+            by_name: FxHashMap::with_capacity_and_hasher(cluster.hosts.len(), Default::default()),
             exits: FxHashMap::default(),
             reservations: FxHashMap::default(),
             named_by: FxHashMap::default(),
@@ -55,11 +61,18 @@ impl<'a> HostUse<'a> {
         };
         for run in &cluster.running {
             for share in &run.shares {
-                let entry = host_use.runs.entry(&share.host).and_modify(|(runs, _)| runs.push(run));
-                let (_, slots) = entry.or_insert((Runs::One(run), 0));
-                *slots = slots.saturating_add(share.slots);
+                let at = *host_use.by_name.entry(&share.host).or_insert(host_use.work.len());
+                match host_use.work.get_mut(at) {
+                    Some((runs, slots)) => {
+                        runs.push(run);
+                        *slots = slots.saturating_add(share.slots);
+                    }
+                    None => host_use.work.push((Runs::One(run), share.slots)),
+                }
             }
         }
+        host_use.by_position =
+            cluster.hosts.iter().map(|host| host_use.by_name.get(host.name.as_str()).copied()).collect();
         exits.iter().for_each(|exit| host_use.exits.entry(&exit.host).or_default().push(exit));
         for reservation in &cluster.reservations {
             for part in &reservation.hosts {
@@ -83,8 +96,14 @@ impl<'a> HostUse<'a> {
         host_called(index.candidates(name).map(|host| &hosts[host]), name)
     }
 
+    /// Every phase asks this of every node, so the name is looked up only for a host that is not the cluster's own.
+    fn work_on(&self, host: &Host) -> Option<&(Runs<'a>, u32)> {
+        let by_name = || self.by_name.get(host.name.as_str()).copied();
+        self.work.get(self.cluster.hosts.element_offset(host).map_or_else(by_name, |at| self.by_position[at])?)
+    }
+
     pub fn runs(&self, host: &Host) -> &[&'a Run] {
-        self.runs.get(host.name.as_str()).map_or(&[], |(runs, _)| runs.as_slice())
+        self.work_on(host).map_or(&[], |(runs, _)| runs.as_slice())
     }
 
     /// Under the short or the full name, whether or not there is such a host.
@@ -123,6 +142,6 @@ impl<'a> HostUse<'a> {
     }
 
     pub fn used_slots(&self, host: &Host) -> u32 {
-        self.runs.get(host.name.as_str()).map_or(0, |(_, slots)| *slots)
+        self.work_on(host).map_or(0, |(_, slots)| *slots)
     }
 }
