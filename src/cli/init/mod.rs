@@ -238,7 +238,7 @@ fn next_steps(draft: &Draft<'_>, files: &[&Path], advice: Option<String>, global
     let nodes = if draft.flags.max_nodes == 1 { "node" } else { "nodes" };
     let advice = advice.map(|advice| format!("First {advice}\n\n")).unwrap_or_default();
     format!(
-        "Found {}, and wrote {}.\nThe pool serves {}, with at most {} {nodes}.\n{found}\n{advice}Next:\n{image}{gaps}  gridtide{option} check\n  gridtide{option} types\n  gridtide{option} plan\n  gridtide{option} run",
+        "Found {}, and wrote {}.\nThe pool serves {}, with at most {} {nodes}.\n{found}\n{advice}Next:\n{image}{gaps}  gridtide{option} print iam-policy    # attach it to this machine's role\n  gridtide{option} check\n  gridtide{option} types\n  gridtide{option} plan\n  gridtide{option} run    # or, as the package's service: systemctl enable --now gridtide",
         draft.survey.product,
         files.iter().map(|path| path.display()).join(", "),
         draft.queues.join(", "),
