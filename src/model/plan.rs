@@ -278,7 +278,13 @@ fn told_if_any<S: serde::Serializer>(cause: &Option<Cause>, serializer: S) -> Re
 impl PoolReport {
     /// Whether it may launch, and if not, why.
     pub fn launches(&self) -> String {
-        let causes = self.obstacles.iter().chain(&self.limit).join("; ");
+        // Each instance type may have a back-off of its own.
+        let first_of = |alike: &[Cause]| match alike.len() - 1 {
+            0 => alike[0].to_string(),
+            more => format!("{} (and {more} more like this)", alike[0]),
+        };
+        let obstacles = self.obstacles.chunk_by(|a, b| a.code() == b.code()).map(first_of);
+        let causes = obstacles.chain(self.limit.iter().map(Cause::to_string)).join("; ");
         if causes.is_empty() { "allowed".into() } else { causes }
     }
 }

@@ -12,6 +12,7 @@ use crate::plan::capacity::Turn;
 use crate::plan::{Explanation, HostExplanation, JobExplanation, JobInterruption, NearMiss, Verdict};
 
 pub const GROUPS_SHOWN: usize = 12;
+const REFUSALS_SHOWN: usize = 3;
 
 #[derive(Serialize)]
 pub struct ExplainReport<'a>(pub &'a Explanation);
@@ -64,6 +65,7 @@ fn job(f: &mut Formatter<'_>, job: &JobExplanation) -> fmt::Result {
     let shapes = shown.iter().map(|it| format!("{}, {}: {}", some_of(&it.names), count(it.slots, "slot"), fit(it)));
     section(f, "Instance types:", shapes.chain(others))?;
     job.near_miss.iter().try_for_each(|miss| writeln!(f, "\n{}", near_miss(miss)))?;
+    section(f, "Launches that EC2 has refused:", refusals(job))?;
     section(f, "The next tick will:", job.actions.iter().map(step))?;
     match (job.expected_start, job.turn) {
         (Some(start), _) => writeln!(f, "\nIt is expected to start at about {start}."),
@@ -81,6 +83,15 @@ fn job(f: &mut Formatter<'_>, job: &JobExplanation) -> fmt::Result {
         }
         _ => writeln!(f, "\nNo node is being launched for it, so gridtide cannot say when it will start."),
     }
+}
+
+fn refusals(job: &JobExplanation) -> impl Iterator<Item = String> {
+    let shown = job.refusals.iter().take(REFUSALS_SHOWN).map(|it| {
+        let subnet = it.subnet.as_ref().map(|subnet| format!(" in {subnet}")).unwrap_or_default();
+        format!("{}{subnet}, at {}: {}", it.instance_type, it.at, it.said)
+    });
+    let earlier = job.refusals.len().saturating_sub(REFUSALS_SHOWN);
+    shown.chain((earlier > 0).then(|| format!("and {}", count(earlier, "earlier one"))))
 }
 
 /// Of a long list, the smallest that fit, or if none does, the largest; and how many that leaves out.

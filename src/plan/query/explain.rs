@@ -1,14 +1,15 @@
 //! Why one job waits, or one host stays, with the arithmetic.
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::Planned;
 use super::capacity::Turn;
 pub use super::near_miss::NearMiss;
 use crate::model::{
-    Action, Block, Cause, Charge, Cluster, Gate, Host, InstanceId, Interruption, Job, JobId, Misfit, Name, NodeReport,
-    Order, Reason, RequestId, Shape, Spread, Stage, Start, Step, Time, all_told, count, names_agree, told,
+    Action, Backoff, Block, Cause, Charge, Cluster, Gate, Host, InstanceId, Interruption, Job, JobId, Misfit, Name,
+    NodeReport, Order, Reason, RequestId, Shape, Spread, Stage, Start, Step, Time, all_told, count, names_agree, told,
 };
 use crate::plan::health::{backoff, pools};
 use crate::plan::inventory::HostUse;
@@ -46,12 +47,23 @@ pub struct JobExplanation {
     /// It needs a new node, and the last tries to get one have failed. So no start is expected.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub launches_fail: bool,
+    /// The cloud's recent refusals of types that could run it, the latest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refusals: Vec<RefusedLaunch>,
     /// If no node is launched for it, and it waits for others to end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,
     /// The spot interruptions that have struck it, the earliest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub interruptions: Vec<JobInterruption>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RefusedLaunch {
+    pub at: Time,
+    pub instance_type: Name,
+    pub subnet: Option<Name>,
+    pub said: Name,
 }
 
 #[derive(Debug, Serialize)]
@@ -196,6 +208,7 @@ impl Planned<'_> {
         let start = waiting.first().and_then(|part| self.expected_start(&part.cause, &shapes));
         let starts_standby = actions.iter().any(|step| matches!(step.action, Action::Start(_)));
         let launches_fail = start.is_some() && !starts_standby && self.launches_fail(&waiting[0].cause, &shapes);
+        let needs_launch = launching || waiting.iter().any(|part| matches!(part.cause, Cause::BackingOff { .. }));
         let hosts = readable.map(|job| self.on_hosts(job)).unwrap_or_default();
         let fitting = hosts.iter().filter(|group| group.fits_when_empty).flat_map(|group| &group.names);
         let turn = readable.zip(waiting.first()).and_then(|(job, part)| self.turn(job, &part.cause, fitting));
@@ -215,6 +228,7 @@ impl Planned<'_> {
             actions,
             expected_start: start.filter(|_| !launches_fail),
             launches_fail,
+            refusals: if needs_launch { self.refusals(&shapes) } else { Vec::new() },
             shapes,
             waiting,
         })
@@ -289,6 +303,20 @@ impl Planned<'_> {
             }
             _ => self.fitting(shapes).map(|shape| self.is_refused(shape)).min() == Some(true),
         }
+    }
+
+    fn refusals(self, shapes: &[Verdict]) -> Vec<RefusedLaunch> {
+        let fitting: FxHashSet<_> = self.fitting(shapes).map(|shape| (&shape.pool, &shape.instance_type)).collect();
+        let own = self.memory.health.backoffs.iter().filter(|it| fitting.contains(&(&it.pool, &it.instance_type)));
+        own.sorted_by_key(|it| std::cmp::Reverse(it.since))
+            .cloned()
+            .map(|Backoff { since, instance_type, subnet, said, .. }| RefusedLaunch {
+                at: since,
+                instance_type,
+                subnet,
+                said,
+            })
+            .collect()
     }
 
     /// In each of its pool's markets and subnets, and no node of the pool has been launched since.

@@ -124,6 +124,27 @@ fn no_start_is_expected_from_a_refusal_until_a_launch_has_worked() {
 }
 
 #[test]
+fn a_job_is_told_of_refusals_while_other_types_are_still_tried() {
+    let mut world = World::with_types("{ name: m7i.xlarge }, { name: m7i.4xlarge }");
+    let [small, large] = [job(), job().slots(16)].map(|job| world.submit(job));
+    refuse(&mut world, Refusal::Capacity);
+    let explanation = explain_job(&world, small);
+    assert_eq!(explanation.waiting[0].cause.code(), "node_launching");
+    let text = ExplainReport(&Explanation::Job(explanation)).to_string();
+    assert!(text.contains("refused:\n  m7i.xlarge in subnet-a, at ") && text.contains(": You may not.\n"), "{text}");
+    assert!(explain_job(&world, large).refusals.is_empty());
+}
+
+#[test]
+fn the_back_offs_of_a_pools_types_are_told_once() {
+    let mut world = World::with_types("{ name: m7i.xlarge }, { name: m7i.4xlarge }");
+    let mut pool = world.plan().plan.pools.remove(0);
+    let back_off = |why: &str| Cause::BackingOff { until: world.snapshot.now, why: why.into() };
+    pool.obstacles = ["no small one", "no large one"].map(back_off).into();
+    assert_eq!(pool.launches(), format!("{} (and 1 more like this)", pool.obstacles[0]));
+}
+
+#[test]
 fn a_job_whose_own_wait_ends_is_not_expected_to_start_then_if_launches_are_refused() {
     let mut world = World::new("");
     let at = world.snapshot.now + Span::hours(2);
