@@ -230,6 +230,9 @@ fn note_start(
         }
         // After a refusal it counts as starting all the same, because the unanswered attempt may have better luck.
         answer => {
+            if answer.is_ok() && !before.phase.is_off_duty() {
+                record.since = now;
+            }
             record.phase = StandbyPhase::Starting { answered: !matches!(answer, Err(CallError::Throttled(_))) };
             answer.err().map(|error| Err(anyhow!(error)).into())
         }

@@ -10,7 +10,7 @@ pub struct StandbyRecord {
     pub phase: StandbyPhase,
     /// The cloud gives an instance a new launch time at each start. This is the latest that is known.
     pub launched: Time,
-    /// When it was last told to stop or to start, leaving out repeats.
+    /// When it was last told to stop or to start. A repeat counts only if it is the first start that is accepted.
     pub since: Time,
     /// A call that may still take effect.
     pub unanswered: Option<PowerCall>,

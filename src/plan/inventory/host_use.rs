@@ -115,7 +115,12 @@ impl<'a> HostUse<'a> {
     }
 
     pub fn exits(&self, host: &Host) -> impl Iterator<Item = &'a Exit> {
-        self.exits.get(host.name.as_str()).into_iter().flatten().copied()
+        self.exits_under(&host.name)
+    }
+
+    /// Whether or not there still is such a host.
+    pub fn exits_under(&self, name: &str) -> impl Iterator<Item = &'a Exit> {
+        self.exits.get(name).into_iter().flatten().copied()
     }
 
     /// Each with its slots on this host.

@@ -94,8 +94,9 @@ pub fn review<'a>(
     let expected_since = timers.track(&mut was.expected_since(), booting);
     // A node is not to blame for the time in which gridtide could not register it.
     let deadline = expected_since.map(|since| {
-        (instance.launched.min(since) + timeout)
-            .max(since.max(tick.last_failed_read.unwrap_or(since)) + timeout.min(LAST_CHANCE))
+        // Nor a standby for the calls to start it that never arrived.
+        let began = standby.iter().fold(instance.launched.min(since), |began, it| began.max(it.since));
+        (began + timeout).max(since.max(tick.last_failed_read.unwrap_or(since)) + timeout.min(LAST_CHANCE))
     });
     memory.life = match (retired, joined) {
         (true, had_joined) => Life::Retired { had_joined, idle_since, expected_since },

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::unseen_jobs::Oldest;
 use crate::config::Config;
 use crate::model::{
-    Cluster, Condition, Host, JobId, Name, NodeStay, OwnerId, PastJob, Predecessor, Reason, RunState, Time,
+    Cluster, Condition, Host, JobId, Name, NodeStay, OwnerId, PastJob, Predecessor, Reason, Run, RunState, Time,
     wildcard_matches,
 };
 use crate::plan::inventory::HostUse;
@@ -98,10 +98,18 @@ impl<'a> Dependents<'a> {
 
     /// Adds the host's present and just finished jobs to those that ran there.
     pub fn remember_jobs(&self, host: &Host, memory: &mut NodeStay) {
-        let running =
-            self.host_use.runs(host).iter().map(|run| (run.job, &self.host_use.cluster[run.owner].user, &run.name));
-        for (id, user, name) in running.chain(self.host_use.exits(host).map(|exit| (exit.job, &exit.user, &exit.name)))
-        {
+        self.remember(self.host_use.runs(host), &host.name, memory);
+    }
+
+    /// Somebody may have deleted a node's host just after a job ended there. Its files are still on the node.
+    pub fn remember_jobs_of_deleted_host(&self, name: &str, memory: &mut NodeStay) {
+        self.remember(&[], name, memory);
+    }
+
+    fn remember(&self, runs: &[&Run], host: &str, memory: &mut NodeStay) {
+        let running = runs.iter().map(|run| (run.job, &self.host_use.cluster[run.owner].user, &run.name));
+        let ended = self.host_use.exits_under(host).map(|exit| (exit.job, &exit.user, &exit.name));
+        for (id, user, name) in running.chain(ended) {
             if !memory.ran.iter().rev().any(|past| past.id == id) {
                 memory.ran.push_back(PastJob { id, user: user.clone(), name: name.clone() });
             }

@@ -12,9 +12,14 @@ use crate::plan::tick::Tick;
 pub fn note_dependencies(tick: &Tick<'_>, fleet: &Fleet<'_>, memory: &mut ScaleDownMemory) {
     unseen_jobs::note(tick, fleet, memory);
     let index = DependentsIndex::default();
-    for (node, host) in fleet.nodes.iter().filter_map(|node| Some((node, node.host?))) {
+    let dependents = Dependents::new(&fleet.host_use, &index);
+    for node in &fleet.nodes {
         if node.pool.is_some_and(|pool| pool.keep_for_dependents) {
-            memory.nodes.update(node.id(), |stay| Dependents::new(&fleet.host_use, &index).remember_jobs(host, stay));
+            memory.nodes.update(node.id(), |stay| match (node.host, &node.name) {
+                (Some(host), _) => dependents.remember_jobs(host, stay),
+                (None, Some(name)) if node.is_alive() => dependents.remember_jobs_of_deleted_host(name, stay),
+                (None, _) => {}
+            });
         } else if let Some(stay) = memory.nodes.get_mut(node.id()) {
             (stay.ran, stay.unseen_jobs) = Default::default();
         }

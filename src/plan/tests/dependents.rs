@@ -156,20 +156,34 @@ fn somebody_is_told_when_a_node_that_is_kept_for_a_dependent_leaves_no_room_to_r
 }
 
 #[test]
+fn a_job_that_ended_just_before_its_host_was_deleted_is_remembered() {
+    let mut world = World::new(KEEPING);
+    let node = world.add_node("m7i.xlarge");
+    world.submit(held_after(Predecessor::Id(JobId(70))));
+    let hosts = std::mem::take(&mut world.cluster().hosts);
+    ran_briefly(&mut world, &node, JobId(70), "align1");
+    world.plan();
+
+    (world.cluster().hosts, world.snapshot.exits) = (hosts, Vec::new());
+    assert_eq!(world.plan().reasons(&node), ["dependent"]);
+}
+
+#[test]
 fn somebody_is_told_when_an_idle_node_stays_for_a_job_that_can_never_start() {
     let cases = [
-        ("no type holds it", job().slots(999), false, true),
-        ("its predecessor failed", job().blocked(Block::Dependency), false, true),
-        ("it is in error", job().blocked(Block::Error), false, true),
-        ("it also waits for a held job", job().blocked(Block::Dependency), true, false),
-        ("it is held", job().blocked(Block::Held), false, false),
+        ("no type holds it", job().slots(999), None, true),
+        ("its predecessor failed", job().blocked(Block::Dependency), None, true),
+        ("it is in error", job().blocked(Block::Error), None, true),
+        ("it also waits for a held job", job().blocked(Block::Dependency), Some(job().blocked(Block::Held)), false),
+        ("it also waits for one that no type holds", job().blocked(Block::Dependency), Some(job().slots(999)), true),
+        ("it is held", job().blocked(Block::Held), None, false),
     ];
-    for (what, dependent, follows_held_job, is_told) in cases {
+    for (what, dependent, other, is_told) in cases {
         let mut world = World::new(KEEPING);
         let node = world.add_node("m7i.xlarge");
         ran_briefly(&mut world, &node, JobId(70), "align1");
-        let held = follows_held_job.then(|| world.submit(job().blocked(Block::Held)));
-        let after = held.into_iter().chain([JobId(70)]).map(Predecessor::Id);
+        let other = other.map(|other| world.submit(other));
+        let after = other.into_iter().chain([JobId(70)]).map(Predecessor::Id);
         let job = world.submit(dependent.with(|job| job.extra.after.extend(after)));
         assert!(world.plan().alert_codes().is_empty(), "{what}");
         world.snapshot.exits.clear();

@@ -144,6 +144,25 @@ fn an_instance_that_is_started_again_is_paid_for_again() {
 }
 
 #[test]
+fn a_job_that_began_after_its_instance_stopped_is_evicted_only_once_the_listing_can_be_believed() {
+    for (began_after_stop, evicted_at_once) in [(false, true), (true, false)] {
+        let mut world = World::new("");
+        let node = world.add_node("m7i.xlarge");
+        world.wait("1h");
+        world.run(job(), &node);
+        let stop = world.snapshot.now + Span::seconds(1) - Span::minutes(began_after_stop.into());
+        world.wait("10s");
+        (world.snapshot.instances[0].state, world.snapshot.instances[0].ended) = (InstanceState::Stopped, Some(stop));
+        let evicts = |world: &mut World| world.plan().did().contains(&"evict");
+        assert!(!evicts(&mut world), "its host is still open");
+        world.host(&node).gate = Gate::Closed;
+        assert_eq!(evicts(&mut world), evicted_at_once);
+        world.wait("5m");
+        assert!(evicts(&mut world));
+    }
+}
+
+#[test]
 fn an_erased_mark_is_written_again_only_where_the_installations_nodes_are() {
     let mut world = World::new("");
     let ours = world.cluster().installation.take().unwrap();

@@ -51,10 +51,12 @@ impl Stage {
         }
     }
 
-    /// A job that a pool could run is left, so that a false alert does not hide that it was never served.
-    pub fn cancel_if_no_pool_admits(&mut self, job: JobId) {
+    /// A job that could run is left, so that a false alert does not hide that it was never served.
+    pub fn cancel_if_it_can_never_run(&mut self, job: JobId) {
         let world = &mut *self.world();
-        if world.waiting.get(&job).is_some_and(|it| !world.config.pools.iter().any(|pool| admits(pool, &it.spec))) {
+        let chain = std::iter::successors(Some(job), |job| self.predecessors.get(job).copied());
+        let has_pool = |spec: &JobSpec| world.config.pools.iter().any(|pool| admits(pool, spec));
+        if chain.map_while(|job| world.waiting.get(&job)).any(|it| !has_pool(&it.spec)) {
             world.waiting.remove(&job);
         }
     }

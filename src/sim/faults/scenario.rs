@@ -440,7 +440,7 @@ impl Scenario {
                     "budget.per_hour" => config.budget.per_hour = None,
                     _ => config.pools.iter_mut().filter(|it| it.name == pool).for_each(|it| it.max_nodes += 1),
                 }),
-                Reason::KeptForStuckJob { job, .. } => stage.cancel_if_no_pool_admits(job),
+                Reason::KeptForStuckJob { job, .. } => stage.cancel_if_it_can_never_run(job),
                 Reason::BusyAndUnreachable { host, .. } => {
                     let by_id = stage.world().machine_index(&InstanceId(host.clone()));
                     let machine = by_id.or_else(|| stage.world().hosts.get(&host)?.machine);

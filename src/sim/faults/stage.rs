@@ -299,7 +299,7 @@ impl Stage {
         for (&job, run) in &world.running {
             let served = run.shares.iter().all(|share| has_daemon(&share.host));
             match run.ends {
-                Some(_) if !served => changes.push((job, None)),
+                _ if !served && run.ends.or(run.suspended_since).is_some() => changes.push((job, None)),
                 Some(ends) if run.started == now && ends > now + GULP && swallows(&run.shares[0].host) => {
                     changes.push((job, Some(Ending::Failed)));
                 }
@@ -309,6 +309,7 @@ impl Stage {
         }
         for (job, ending) in changes {
             let run = world.running.get_mut(&job).unwrap();
+            run.suspended_since = None;
             if let Some(ends) = run.ends.take() {
                 world.events.remove(&(ends, Event::JobEnds(job)));
             }

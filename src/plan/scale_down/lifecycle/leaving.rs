@@ -3,7 +3,7 @@
 use itertools::chain;
 
 use super::NodeStep;
-use crate::model::{Action, Gate, Host, JobId, Manner, Name, OperatorAction, Reason, ScheduledEvent, Span, Stage};
+use crate::model::{Action, Gate, Host, JobId, Manner, Name, OperatorAction, Reason, Run, ScheduledEvent, Span, Stage};
 use crate::plan::inventory::Node;
 use crate::plan::operator::kept_by_operator;
 
@@ -124,7 +124,7 @@ impl NodeStep<'_, '_> {
                 {
                     self.close(host, must_go);
                 }
-                if node.busy && !self.has_borrower(host) {
+                if node.busy && !self.has_borrower(host) && !(stopped && self.may_run_again(host)) {
                     self.decided.act(Action::Evict { host: host.name.clone() }, must_go.clone());
                 }
             }
@@ -139,6 +139,17 @@ impl NodeStep<'_, '_> {
         let job = fleet.host_use.named_by(host).filter(|_| quirks.fails_jobs_of_deleted_hosts)?;
         let wants_name = |other: &Node<'_>| other.name_holder.is_some_and(|taken| taken.name == host.name);
         (!fleet.nodes_called(&host.name).any(wants_name)).then_some(job)
+    }
+
+    /// Somebody may have started the instance again, which a listing shows only later. Its jobs are surely dead if they
+    /// began before the stop, or so long ago that the listing is newer.
+    fn may_run_again(&self, host: &Host) -> bool {
+        let (tick, stopped) = (self.tick, self.node.instance.ended);
+        let may_live = |run: &&Run| {
+            stopped.is_none_or(|at| run.started >= at)
+                && !tick.timers.passed(run.started + tick.config.cloud.listing_lag)
+        };
+        host.gate != Gate::Closed || self.situation.fleet.host_use.runs(host).iter().any(may_live)
     }
 
     /// A newer instance with the same name may have taken jobs under the dead one's entry. While that is open, it may

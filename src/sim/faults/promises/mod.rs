@@ -47,6 +47,7 @@ struct TickSoFar {
     /// A read has failed.
     blind: bool,
     // When the scheduler was read.
+    began: Time,
     clock: Time,
     waiting: Vec<Queued>,
     machines: usize,
@@ -175,7 +176,7 @@ impl Checker {
             .filter(|(name, host)| world.is_reachable(host) && !stage.half_registered.contains(*name));
         self.joined.extend(whole.filter_map(|(_, host)| host.machine));
         let tick = &mut self.tick;
-        (tick.clock, tick.machines) = (stage.clock_in(world), world.machines.len());
+        (tick.began, tick.clock, tick.machines) = (world.now(), stage.clock_in(world), world.machines.len());
         tick.waiting = world.waiting.values().cloned().collect();
         let seems_well = |host: &ExecHost| {
             let ended = host.machine.and_then(|machine| world.machines[machine].ended);

@@ -7,7 +7,9 @@ use super::buying::LINGERS;
 use super::truth::{is_too_old, machines_of, minimum};
 use crate::config::{BlackHole, Config, Pool};
 use crate::control::{Fate, Outcome, Tick};
-use crate::model::{Action, Ending, Name, OperatorAction, Reason, Spread, Stage as NodeStage, Staleness, Step};
+use crate::model::{
+    Action, Ending, InstanceState, Name, OperatorAction, Reason, Spread, Stage as NodeStage, Staleness, Step,
+};
 use crate::sim::World;
 use crate::sim::faults::stage::Stage;
 use crate::sim::machines::Machine;
@@ -57,7 +59,11 @@ impl Checker {
             (Reason::BlackHole { .. }, _) if self.tick.ghosts || self.clock_has_jumped => true,
             (Reason::BlackHole { .. }, None) => self.static_has_failed,
             (Reason::BlackHole { .. }, Some(machine)) => stage.vitals[machine].black_hole,
-            (Reason::InstanceGone { .. }, Some(machine)) => world.machines[machine].ended.is_some(),
+            (Reason::InstanceGone { .. }, Some(machine)) => {
+                // EC2 goes on reporting a stop for a while after somebody else has started the instance again.
+                let (it, by_hand) = (&world.machines[machine], stage.vitals[machine].started_by_hand);
+                it.ended.is_some() || (by_hand && self.tick.began - it.instance.launched <= stage.weather.lag)
+            }
             (Reason::Outdated { why }, Some(machine)) => self.may_be_replaced(stage, world, machine, *why),
             _ => true,
         }
@@ -127,7 +133,10 @@ impl Checker {
         let is_paused = |request: &OperatorAction| matches!(request, OperatorAction::PauseLaunches { .. });
         let could_buy = |pool: &Pool| {
             let own = || machines_of(world, &pool.name);
-            let present = own().filter(|(_, it)| it.ended.is_none_or(|ended| world.now() - ended < LINGERS));
+            // A stopped instance that is no standby keeps its place until it is terminated.
+            let is_being_removed = |it: &Machine| it.instance.tags.retired && it.instance.state != InstanceState::Gone;
+            let present = own()
+                .filter(|(_, it)| it.ended.is_none_or(|ended| world.now() - ended < LINGERS) || is_being_removed(it));
 
             (present.count() as u32) < pool.max_nodes
                 && own().all(|(index, _)| !stage.vitals[index].troubled && !self.is_late(stage, world, pool, index))

@@ -42,8 +42,17 @@ fn the_promises_hold_in_every_storm() {
 }
 
 #[test]
-fn a_node_that_is_kept_for_a_job_that_no_pool_can_run_goes_once_the_alert_is_answered() {
-    assert_eq!(Scenario::new(2503).run(), Ok(()));
+fn the_promises_hold_in_rare_storms_that_once_broke_them() {
+    let storms = [
+        (2503, "a dependent can never run"),
+        (45116, "a dependent waits for a job that can never run"),
+        (12374, "a job ends just before its host is deleted"),
+        (56438, "an instance is stopped and started by hand, and takes jobs while it is listed as stopped"),
+        (60668, "only a late repeat of the call starts a standby"),
+    ];
+    for (seed, what) in storms {
+        assert_eq!(Scenario::new(seed).run(), Ok(()), "FAULT_SEEDS={seed}: {what}");
+    }
 }
 
 fn story(seed: u64) -> (Vec<String>, Result<(), String>) {
