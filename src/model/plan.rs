@@ -266,6 +266,9 @@ pub struct PoolReport {
     /// What keeps it from launching just now.
     #[serde(serialize_with = "all_told")]
     pub obstacles: Vec<Cause>,
+    /// The obstacles leave it other instance types.
+    #[serde(skip)]
+    pub has_other_types: bool,
     /// The limit on nodes, cores or money that leaves no room for one more node.
     #[serde(serialize_with = "told_if_any", skip_serializing_if = "Option::is_none")]
     pub limit: Option<Cause>,
@@ -285,7 +288,11 @@ impl PoolReport {
         };
         let obstacles = self.obstacles.chunk_by(|a, b| a.code() == b.code()).map(first_of);
         let causes = obstacles.chain(self.limit.iter().map(Cause::to_string)).join("; ");
-        if causes.is_empty() { "allowed".into() } else { causes }
+        match causes {
+            none if none.is_empty() => "allowed".into(),
+            causes if self.has_other_types && self.limit.is_none() => format!("allowed, but for some types {causes}"),
+            causes => causes,
+        }
     }
 }
 

@@ -65,8 +65,11 @@ pub fn headline(plan: &Plan) -> String {
     } else {
         String::new()
     };
-    let booting =
-        if totals.booting_slots > 0 { format!(", {} more booting", totals.booting_slots) } else { String::new() };
+    let booting = if totals.booting_slots > 0 {
+        format!(", {} booting", count(totals.booting_slots, "more slot"))
+    } else {
+        String::new()
+    };
     let standbys = if plan.standbys() > 0 { format!(", {}", count(plan.standbys(), "standby")) } else { String::new() };
     let unreachable = match totals.unreachable_slots {
         0 => String::new(),

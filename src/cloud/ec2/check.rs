@@ -254,8 +254,8 @@ impl Ec2 {
             let request = launch::request(&self.config.cluster, &pool, template.as_ref(), launch)?.dry_run(true);
             // No right depends on the user data, and without it no reply can quote it.
             match allowed(self.api.call(request.set_user_data(None).send_with(&self.api.ec2))) {
-                // The group is in another subnet's zone for now.
-                Err(failure) if failure.refusal() == Some(Refusal::Placement) => {}
+                // For now the zone has no room, or the group is in another.
+                Err(failure) if matches!(failure.refusal(), Some(Refusal::Capacity | Refusal::Placement)) => {}
                 other => other?,
             }
         }

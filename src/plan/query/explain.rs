@@ -19,6 +19,9 @@ use crate::plan::scale_down::{Dependents, DependentsIndex};
 use crate::plan::summary;
 use crate::plan::tick::Timers;
 
+/// After so many, the next type or zone is not expected to do better.
+const REFUSALS_IN_A_ROW: usize = 3;
+
 #[derive(Debug, Serialize)]
 #[serde(tag = "subject", rename_all = "snake_case")]
 pub enum Explanation {
@@ -207,8 +210,14 @@ impl Planned<'_> {
         let actions: Vec<Step> = actions.cloned().collect();
         let start = waiting.first().and_then(|part| self.expected_start(&part.cause, &shapes));
         let starts_standby = actions.iter().any(|step| matches!(step.action, Action::Start(_)));
-        let launches_fail = start.is_some() && !starts_standby && self.launches_fail(&waiting[0].cause, &shapes);
         let needs_launch = launching || waiting.iter().any(|part| matches!(part.cause, Cause::BackingOff { .. }));
+        let refusals = if needs_launch { self.refusals(&shapes) } else { Vec::new() };
+        let keeps_failing = launching
+            && refusals
+                .get(REFUSALS_IN_A_ROW - 1)
+                .is_some_and(|it| plan.nodes.iter().all(|node| node.launched <= it.at));
+        let launches_fail =
+            start.is_some() && !starts_standby && (keeps_failing || self.launches_fail(&waiting[0].cause, &shapes));
         let hosts = readable.map(|job| self.on_hosts(job)).unwrap_or_default();
         let fitting = hosts.iter().filter(|group| group.fits_when_empty).flat_map(|group| &group.names);
         let turn = readable.zip(waiting.first()).and_then(|(job, part)| self.turn(job, &part.cause, fitting));
@@ -228,7 +237,7 @@ impl Planned<'_> {
             actions,
             expected_start: start.filter(|_| !launches_fail),
             launches_fail,
-            refusals: if needs_launch { self.refusals(&shapes) } else { Vec::new() },
+            refusals,
             shapes,
             waiting,
         })

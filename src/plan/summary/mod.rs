@@ -52,7 +52,10 @@ impl Summary<'_> {
         }
         decided.alert(alert.clone());
         let mut plan = self.plan(decided, verdicts, vec![vec![alert]; self.fleet.nodes.len()], Vec::new());
-        plan.pools.iter_mut().for_each(|pool| pool.obstacles.push(Cause::ViewSuspect));
+        for pool in &mut plan.pools {
+            pool.obstacles.push(Cause::ViewSuspect);
+            pool.has_other_types = false;
+        }
         plan
     }
 }
@@ -90,9 +93,11 @@ fn report_nodes(tick: &Tick<'_>, fleet: &Fleet<'_>, reasons: Vec<Vec<Reason>>) -
 fn report_pool(offerings: &Offerings<'_>, fleet: &Fleet<'_>, pool: &Pool) -> PoolReport {
     let Offerings { tick, health, .. } = offerings;
     let mut obstacles: Vec<Cause> = offerings.launch_block(&pool.name).into_iter().collect();
+    let mut has_other_types = false;
     if obstacles.is_empty() && !health.backoffs.is_empty() {
         let own = tick.snapshot.shapes.iter().enumerate().filter(|(_, shape)| shape.pool == pool.name);
-        obstacles.extend(own.filter_map(|(shape, _)| offerings.best(shape, Wanted::default()).err()));
+        let offered = own.map(|(shape, _)| offerings.best(shape, Wanted::default()));
+        obstacles.extend(offered.inspect(|it| has_other_types |= it.is_ok()).filter_map(Result::err));
         obstacles.dedup();
     }
     PoolReport {
@@ -103,6 +108,7 @@ fn report_pool(offerings: &Offerings<'_>, fleet: &Fleet<'_>, pool: &Pool) -> Poo
         max_nodes: pool.max_nodes,
         boot_time_s: pools::boot_time(health, &pool.name).as_seconds(),
         obstacles,
+        has_other_types,
         limit: limit_of(offerings, fleet, pool),
     }
 }

@@ -133,6 +133,13 @@ fn a_job_is_told_of_refusals_while_other_types_are_still_tried() {
     let text = ExplainReport(&Explanation::Job(explanation)).to_string();
     assert!(text.contains("refused:\n  m7i.xlarge in subnet-a, at ") && text.contains(": You may not.\n"), "{text}");
     assert!(explain_job(&world, large).refusals.is_empty());
+    assert!(world.plan().plan.pools[0].launches().starts_with("allowed, but for some types launches are backing off"));
+
+    assert!(explain_job(&world, small).expected_start.is_some());
+    let third = Backoff { instance_type: "m7i.4xlarge".into(), ..world.memory.health.backoffs[0].clone() };
+    world.memory.health.backoffs.push(third);
+    let explanation = explain_job(&world, small);
+    assert_eq!((explanation.waiting[0].cause.code(), explanation.expected_start), ("node_launching", None));
 }
 
 #[test]

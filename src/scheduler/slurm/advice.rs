@@ -147,7 +147,7 @@ impl<'a> Review<'a> {
             lines.push("#DefMemPerCPU=2000  # without a default, a job that gives no --mem takes a whole node".into());
         }
         Some(format!(
-            "put these lines in {}, on the head and in the nodes' image, each in place of any line that starts alike, \
+            "put these lines in {}, and in any copy that nodes have, replacing those that set the same thing, \
              and {}:\n{}",
             settings.path.display(),
             if restart { "restart slurmctld" } else { "run `scontrol reconfigure`, as no restart is needed" },
