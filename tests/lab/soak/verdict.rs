@@ -121,7 +121,7 @@ fn attempts_cut_short(records: &Records) -> Vec<String> {
     };
     let cut_short = records.attempts.iter().filter(|it| it.end.is_none());
     let unexplained =
-        cut_short.filter(|it| !met_trouble(records, it) && !(records.is_grid_engine && is_mistaken_for_earlier(it)));
+        cut_short.filter(|it| !(met_trouble(records, it) || (records.is_grid_engine && is_mistaken_for_earlier(it))));
     unexplained.map(|it| format!("{} began at {:.0} on {:?}, and was cut short", it.task, it.start, it.hosts)).collect()
 }
 
