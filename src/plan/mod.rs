@@ -103,7 +103,7 @@ pub fn plan(config: &Config, snapshot: &Snapshot, memory: &mut Memory) -> Plan {
     let standbys = Standbys::review(fleet, offerings, advice, decided.actions());
     let reasons = decided.take(scale_down::advance(tick, &situation, standbys, &mut memory.scale_down));
     decided.extend(scale_down::report_deadlocks(tick, fleet, &outcome, &reasons));
-    decided.extend(scale_down::report_stuck_jobs(tick, fleet, &outcome.verdicts, &reasons));
+    decided.extend(scale_down::report_stuck_jobs(tick, fleet, &outcome.verdicts, &reasons, &mut memory.scale_down));
     decided.extend(operator::forget_fulfilled(tick, fleet));
 
     matching::watch_stalls(tick, fleet, &outcome, decided.actions(), &mut memory.matching);

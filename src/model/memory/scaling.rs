@@ -52,6 +52,9 @@ pub struct ScaleDownMemory {
     pub history_lost: bool,
     /// Of unfinished jobs, for a scheduler that forgets them. Only if a pool keeps nodes for dependents.
     pub predecessors: BTreeMap<JobId, Vec<Predecessor>>,
+    /// Of the jobs that keep idle nodes, since when each has been unable to start.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub stuck_since: BTreeMap<JobId, Time>,
     pub pools: Sparse<Name, PoolRollout>,
     pub nodes: Sparse<InstanceId, NodeStay>,
 }

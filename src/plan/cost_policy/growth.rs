@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::CostPolicy;
-use crate::model::{Span, Time};
+use crate::model::{Market, Span, Time};
 
 /// For how long a launch counts.
 const RECENT: Span = Span::minutes(10);
@@ -25,7 +25,8 @@ pub struct Growth {
 }
 
 impl Growth {
-    /// How many running nodes should have room.
+    /// How many running nodes should have room. Standbys are started for those first, so while too few are at hand,
+    /// all come to run: the queue is about to use them.
     pub fn spares(&self) -> u32 {
         ((self.launches.len() as f64 * self.for_each) as u32).saturating_sub(self.standbys)
     }
@@ -42,10 +43,16 @@ impl CostPolicy<'_> {
     pub(super) fn growth(&self) -> Vec<Growth> {
         let (now, interval) = (self.tick.now(), self.tick.config.interval);
         let mut all = vec![Growth::default(); self.shapes.len()];
+        // The halves of a shape that is split by market count as one, so that a split changes nothing.
+        let shapes = &self.tick.snapshot.shapes;
+        let first_half =
+            |shape: usize| shape.saturating_sub(usize::from(shapes[shape].market == Some(Market::OnDemand)));
+        // A clock that has jumped back puts old launches in the future.
+        let is_recent = |at: &Time| now - *at < RECENT && *at <= now + interval;
         for node in &self.fleet.nodes {
-            let Some(growth) = node.shape.and_then(|shape| all.get_mut(shape)) else { continue };
+            let Some(growth) = node.shape.and_then(|shape| all.get_mut(first_half(shape))) else { continue };
             growth.standbys += u32::from(node.is_off_duty());
-            growth.launches.extend(Some(node.instance.launched).filter(|&at| node.busy && now - at < RECENT));
+            growth.launches.extend(Some(node.instance.launched).filter(|at| node.busy && is_recent(at)));
         }
         for (growth, terms) in all.iter_mut().zip(&self.shapes) {
             let latest_first = growth.launches.drain(..).sorted_by_key(|&at| Reverse(at));
@@ -55,6 +62,6 @@ impl CostPolicy<'_> {
                 growth.for_each = cheapest * (self.tuning.worth * terms.cheapest / terms.cost).sqrt();
             }
         }
-        all
+        (0..all.len()).map(|shape| all[first_half(shape)].clone()).collect()
     }
 }

@@ -95,7 +95,7 @@ pub fn review<'a>(
     // A node is not to blame for the time in which gridtide could not register it.
     let deadline = expected_since.map(|since| {
         // Nor a standby for the calls to start it that never arrived.
-        let began = standby.iter().fold(instance.launched.min(since), |began, it| began.max(it.since));
+        let began = instance.launched.min(since).max(standby.map(|it| it.since).unwrap_or_default());
         (began + timeout).max(since.max(tick.last_failed_read.unwrap_or(since)) + timeout.min(LAST_CHANCE))
     });
     memory.life = match (retired, joined) {

@@ -310,7 +310,7 @@ impl Planned<'_> {
                 health.backoffs.iter().any(|it| it.said == *why)
                     || self.fitting(shapes).any(|shape| health.trouble(&shape.pool).is_some())
             }
-            _ => self.fitting(shapes).map(|shape| self.is_refused(shape)).min() == Some(true),
+            _ => self.fitting(shapes).next().is_some() && self.fitting(shapes).all(|shape| self.is_refused(shape)),
         }
     }
 

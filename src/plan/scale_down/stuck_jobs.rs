@@ -1,12 +1,13 @@
 //! A job that can never start would keep an idle node for ever. The node may hold its only input, so a person has to
 //! choose.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use crate::model::{Cause, Cluster, JobId, Name, Predecessor, Reason, Span, Verdicts};
+use crate::model::{Cause, Cluster, JobId, Name, Predecessor, Reason, ScaleDownMemory, Span, Verdicts};
 use crate::plan::decisions::Decisions;
 use crate::plan::inventory::Fleet;
 use crate::plan::tick::Tick;
@@ -20,17 +21,18 @@ pub fn report_stuck_jobs(
     fleet: &Fleet<'_>,
     verdicts: &Verdicts,
     reasons: &[Vec<Reason>],
+    memory: &mut ScaleDownMemory,
 ) -> Decisions {
     let mut kept: BTreeMap<JobId, &Name> = BTreeMap::new();
     for (node, reasons) in fleet.nodes.iter().zip(reasons).filter(|(node, _)| !node.busy && node.is_alive()) {
-        let Some(host) = node.host else { continue };
-        let is_long_idle = || node.life.idle_since().is_some_and(|since| tick.timers.passed(since + PATIENCE));
-        kept.extend(reasons.iter().filter_map(keeper).filter(|_| is_long_idle()).map(|job| (job, &host.name)));
+        kept.extend(reasons.iter().filter_map(|reason| Some((keeper(reason)?, &node.host?.name))));
     }
-    let mut decided = Decisions::default();
-    if !kept.is_empty() {
-        let stuck = stuck_jobs(tick.cluster(), verdicts);
-        for (job, host) in kept.into_iter().filter(|(job, _)| stuck.contains(job)) {
+    let (mut decided, before) = (Decisions::default(), std::mem::take(&mut memory.stuck_since));
+    let stuck = LazyCell::new(|| stuck_jobs(tick.cluster(), verdicts));
+    for (job, host) in kept.into_iter().filter(|(job, _)| stuck.contains(job)) {
+        let since = before.get(&job).map_or(tick.now(), |since| tick.now().min(*since));
+        memory.stuck_since.insert(job, since);
+        if tick.timers.passed(since + PATIENCE) {
             decided.alert(Reason::KeptForStuckJob { host: host.clone(), job });
         }
     }
@@ -44,11 +46,17 @@ fn stuck_jobs(cluster: &Cluster, verdicts: &Verdicts) -> FxHashSet<JobId> {
     for (job, cause) in
         verdicts.iter().map(|(job, _, cause)| (&cluster.waiting[job], cause)).sorted_by_key(|(job, _)| job.id)
     {
-        let after =
-            job.extra.as_ref().filter(|_| matches!(cause, Cause::Dependency(_))).map_or(&[][..], |it| &it.after);
+        let blocked = job.extra.as_ref().filter(|_| matches!(cause, Cause::Dependency(_)));
+        let after = blocked.map_or(&[][..], |it| &it.after);
+        // Slurm's `after:ID+MINUTES` goes on waiting when that job has ended.
+        let may_be_timed =
+            blocked.and_then(|it| it.condition.as_ref()).is_some_and(|it| it.split(", ").contains(&"after"));
         let has_ended = |it: &Predecessor| matches!(it, Predecessor::Id(id) if !unfinished.contains(id));
         let is_stuck = |it: &Predecessor| matches!(it, Predecessor::Id(id) if stuck.contains(id));
-        if is_hopeless(cause) || after.iter().any(is_stuck) || (!after.is_empty() && after.iter().all(has_ended)) {
+        if is_hopeless(cause)
+            || after.iter().any(is_stuck)
+            || (!may_be_timed && !after.is_empty() && after.iter().all(has_ended))
+        {
             stuck.insert(job.id);
         }
     }

@@ -170,7 +170,12 @@ impl Buyer<'_> {
                 let others =
                     others.filter_map(|other| offering(other, 1, Some(zone)).ok()).filter(|it| it.cost < main.cost);
                 let whole = vec![(main.clone(), u64::from(nodes - 1))];
-                options.extend(with_smaller_nodes(whole, rest, &others.collect_vec(), slots_on));
+                // The cloud may have refused several together of a type of which it has one.
+                let is_on_offer = |(it, nodes): &(Offering, u64)| {
+                    offering(it.shape, *nodes as u32, Some(zone)).is_ok_and(|best| best.market == it.market)
+                };
+                let mixed = with_smaller_nodes(whole, rest, &others.collect_vec(), slots_on);
+                options.extend(mixed.into_iter().filter(|basket| basket[1..].iter().all(is_on_offer)));
             }
             options.push(vec![(main, nodes.into())]);
         }

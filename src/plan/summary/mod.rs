@@ -96,8 +96,12 @@ fn report_pool(offerings: &Offerings<'_>, fleet: &Fleet<'_>, pool: &Pool) -> Poo
     let mut has_other_types = false;
     if obstacles.is_empty() && !health.backoffs.is_empty() {
         let own = tick.snapshot.shapes.iter().enumerate().filter(|(_, shape)| shape.pool == pool.name);
-        let offered = own.map(|(shape, _)| offerings.best(shape, Wanted::default()));
-        obstacles.extend(offered.inspect(|it| has_other_types |= it.is_ok()).filter_map(Result::err));
+        for (shape, _) in own {
+            match offerings.best(shape, Wanted::default()) {
+                Ok(_) => has_other_types = true,
+                Err(cause) => obstacles.push(cause),
+            }
+        }
         obstacles.dedup();
     }
     PoolReport {

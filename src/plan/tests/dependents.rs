@@ -173,6 +173,12 @@ fn somebody_is_told_when_an_idle_node_stays_for_a_job_that_can_never_start() {
     let cases = [
         ("no type holds it", job().slots(999), None, true),
         ("its predecessor failed", job().blocked(Block::Dependency), None, true),
+        (
+            "it starts an hour after it",
+            job().blocked(Block::Dependency).with(|job| job.extra.condition = Some("after".into())),
+            None,
+            false,
+        ),
         ("it is in error", job().blocked(Block::Error), None, true),
         ("it also waits for a held job", job().blocked(Block::Dependency), Some(job().blocked(Block::Held)), false),
         ("it also waits for one that no type holds", job().blocked(Block::Dependency), Some(job().slots(999)), true),

@@ -163,6 +163,19 @@ fn a_job_that_began_after_its_instance_stopped_is_evicted_only_once_the_listing_
 }
 
 #[test]
+fn a_stopped_instances_jobs_are_evicted_although_a_reservation_keeps_its_host_open() {
+    let mut world = World::new("");
+    let node = world.add_node("m7i.xlarge");
+    world.run(job(), &node);
+    world.wait("1h");
+    world.set_aside(&node, "course", Span::hours(72));
+    world.cluster().quirks.reserved_hosts_stay_open = true;
+    world.snapshot.instances[0].state = InstanceState::Stopped;
+    let did = world.plan().did();
+    assert!(did.contains(&"evict") && !did.contains(&"close"), "{did:?}");
+}
+
+#[test]
 fn an_erased_mark_is_written_again_only_where_the_installations_nodes_are() {
     let mut world = World::new("");
     let ours = world.cluster().installation.take().unwrap();

@@ -119,12 +119,14 @@ impl NodeStep<'_, '_> {
             }
             None => {}
             Some(host) => {
-                if !self.tick.cluster().quirks.reserved_hosts_stay_open
-                    || self.situation.fleet.host_use.reservations(host).is_empty()
-                {
+                let stays_open = self.tick.cluster().quirks.reserved_hosts_stay_open
+                    && !self.situation.fleet.host_use.reservations(host).is_empty();
+                if !stays_open {
                     self.close(host, must_go);
                 }
-                if node.busy && !self.has_borrower(host) && !(stopped && self.may_run_again(host)) {
+                // Until a stopped instance's host is closed, a live job may start there before the eviction.
+                let is_in_doubt = stopped && ((host.gate != Gate::Closed && !stays_open) || self.may_run_again(host));
+                if node.busy && !self.has_borrower(host) && !is_in_doubt {
                     self.decided.act(Action::Evict { host: host.name.clone() }, must_go.clone());
                 }
             }
@@ -149,7 +151,7 @@ impl NodeStep<'_, '_> {
             stopped.is_none_or(|at| run.started >= at)
                 && !tick.timers.passed(run.started + tick.config.cloud.listing_lag)
         };
-        host.gate != Gate::Closed || self.situation.fleet.host_use.runs(host).iter().any(may_live)
+        self.situation.fleet.host_use.runs(host).iter().any(may_live)
     }
 
     /// A newer instance with the same name may have taken jobs under the dead one's entry. While that is open, it may

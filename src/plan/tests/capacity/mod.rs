@@ -66,7 +66,7 @@ impl World {
     }
 
     /// Sets a whole idle host aside for one group, from so long from now.
-    fn set_aside(&mut self, host: &str, group: &str, from: Span) -> &mut Reservation {
+    pub fn set_aside(&mut self, host: &str, group: &str, from: Span) -> &mut Reservation {
         let offer = &mut self.host(host).offer;
         let slots = offer.slots().total as u32;
         if from == Span::ZERO {
