@@ -17,7 +17,9 @@ mod standby;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
-use serde_json::{Value, to_value};
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+use smallvec::SmallVec;
 
 pub use self::acting::*;
 pub use self::cost_policy::*;
@@ -130,33 +132,48 @@ impl Memory {
     }
 }
 
+/// A tick saves several times, so the parts are merged as text, without a tree of all their values.
 impl Serialize for Memory {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let parts = [
-            Self::serialize(self, serde_json::value::Serializer),
-            to_value(&self.inventory),
-            to_value(&self.spend),
-            to_value(&self.operator),
-            to_value(&self.health),
-            to_value(&self.matching),
-            to_value(&self.cost_policy),
-            to_value(&self.scale_up),
-            to_value(&self.scale_down),
+            to_raw_value(&OwnFields(self)),
+            to_raw_value(&self.inventory),
+            to_raw_value(&self.spend),
+            to_raw_value(&self.operator),
+            to_raw_value(&self.health),
+            to_raw_value(&self.matching),
+            to_raw_value(&self.cost_policy),
+            to_raw_value(&self.scale_up),
+            to_raw_value(&self.scale_down),
         ];
-        let mut whole = Value::Null;
-        for part in parts {
-            merge(&mut whole, part.map_err(ser::Error::custom)?);
-        }
-        whole.serialize(serializer)
+        let parts: Vec<_> = parts.into_iter().collect::<Result<_, _>>().map_err(ser::Error::custom)?;
+        Merged(parts.iter().map(Box::as_ref).collect()).serialize(serializer)
     }
 }
 
-fn merge(whole: &mut Value, part: Value) {
-    match (whole, part) {
-        (Value::Object(whole), Value::Object(part)) => {
-            part.into_iter().for_each(|(key, value)| merge(whole.entry(key).or_insert(Value::Null), value));
+struct OwnFields<'a>(&'a Memory);
+
+impl Serialize for OwnFields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Memory::serialize(self.0, serializer)
+    }
+}
+
+/// JSON objects as one, field by field. Of any other values, the last counts.
+#[derive(Default)]
+struct Merged<'a>(SmallVec<[&'a RawValue; 4]>);
+
+impl Serialize for Merged<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.len() == 1 || self.0.iter().any(|part| !part.get().starts_with('{')) {
+            return self.0.last().serialize(serializer);
         }
-        (whole, part) => *whole = part,
+        let mut fields = BTreeMap::<Name, Merged<'_>>::new();
+        for part in &self.0 {
+            let own: BTreeMap<Name, &RawValue> = serde_json::from_str(part.get()).map_err(ser::Error::custom)?;
+            own.into_iter().for_each(|(key, value)| fields.entry(key).or_default().0.push(value));
+        }
+        fields.serialize(serializer)
     }
 }
 
