@@ -15,7 +15,7 @@ show_user_names: false            # on the status page, which has no authenticat
 # event_command: [mail, -s, gridtide needs you, root]
 
 scheduler:
-  kind: gridengine                # or slurm, torque
+  kind: slurm                     # or gridengine, torque
   # timeout: 1m                   # for each command
   # host_names: short             # or full
   # hosts_file: /etc/hosts        # for a head node that cannot resolve EC2's names, and for placeholder hosts
@@ -53,8 +53,8 @@ prices:                           # gridtide fetches AWS's on-demand prices once
 
 pools:
   - name: general
-    queues: [all.q]               # Slurm: partitions
-    hostgroup: "@allhosts"        # Grid Engine only; by default the pool gets a group of its own
+    queues: [batch]               # partitions, on Slurm
+    # hostgroup: "@allhosts"      # Grid Engine only; by default the pool gets a group of its own
     min_nodes: 0
     max_nodes: 10
     # submit_hosts: false         # true for pipelines whose driver runs as a job
@@ -71,7 +71,7 @@ pools:
     # instance_profile: compute-node
     # key_name: admin
     # tags: { team: genomics }
-    user_data: deploy/user-data/gridengine.sh   # relative to this file
+    user_data: deploy/user-data/slurm.sh   # relative to this file
     # vars: { ready_check: /usr/local/sbin/node-ready }
 
     # hyperthreading: true        # false gives one thread for each core
@@ -84,5 +84,5 @@ pools:
       - name: r7i.4xlarge
         price: 1.0584             # per hour; by default AWS's
         slots: 8                  # by default, its vCPUs
-        resources: { virtual_free: 102G }   # overrides what is derived from its memory and GPUs
+        # resources: { virtual_free: 102G }   # on Grid Engine, overrides what is derived from its memory and GPUs
     # select: { vcpus: 2-64, generation: 6+ }   # narrows the patterns, or without any, all types
