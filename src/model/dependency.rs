@@ -16,6 +16,8 @@ pub struct Dependency {
     pub names: Vec<Name>,
     /// As in [`JobExtra::condition`](super::JobExtra::condition).
     pub condition: Option<Name>,
+    /// One of them is enough.
+    pub any_one: bool,
     /// None of `jobs` is in the scheduler any more.
     pub ended: bool,
 }
@@ -43,7 +45,7 @@ impl Cause {
         let unfinished: BTreeSet<JobId> = cluster.unfinished_jobs().filter(|id| ids.contains(id)).collect();
         let ended = unfinished.is_empty() && names.is_empty() && !ids.is_empty();
         let jobs = if ended { ids } else { unfinished }.into_iter().collect();
-        Self::Dependency(Dependency { jobs, names, condition: extra.condition.clone(), ended })
+        Self::Dependency(Dependency { jobs, names, condition: extra.condition.clone(), any_one: extra.any_one, ended })
     }
 }
 
@@ -87,6 +89,7 @@ impl Display for Dependency {
             _ if self.ended => {
                 write!(f, "it still depends on {by_id}, which {} left the queue", if several { "have" } else { "has" })
             }
+            (false, true) if several && self.any_one => write!(f, "it waits for one of {by_id} to {event}"),
             (false, true) => write!(f, "it waits for {by_id} to {event}"),
             (true, false) => write!(f, "it waits for {by_name} to {event}"),
             (false, false) => write!(f, "it waits for {by_id} and {by_name} to {event}"),

@@ -67,6 +67,9 @@ pub struct JobExtra {
     /// The scheduler's words for the kinds of dependency that block it, such as `afterok, singleton`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub condition: Option<Name>,
+    /// It may start as soon as one of its dependencies is met.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub any_one: bool,
     /// The scheduler has put it aside for lack of hosts, and needs a nudge once there are some.
     pub deferred: bool,
 }

@@ -123,7 +123,8 @@ fn end_of_predecessors(job: &Job, ends: &FxHashMap<JobId, Option<Time>>, memory:
     });
     // Slurm takes a moment to notice that the last has ended.
     let when_all_have_ended = || memory.launched_ahead.get(&job.id).copied();
-    unfinished.reduce(|a, b| Some(a?.max(b?))).unwrap_or_else(when_all_have_ended)
+    let decisive = |a: Option<Time>, b| if extra.any_one { a.into_iter().chain(b).min() } else { Some(a?.max(b?)) };
+    unfinished.reduce(decisive).unwrap_or_else(when_all_have_ended)
 }
 
 /// The shape that the job would get by itself, whose pool's boot time counts.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use crate::model::{Cause, Cluster, JobId, Name, Predecessor, Reason, ScaleDownMemory, Span, Verdicts};
+use crate::model::{Cause, Cluster, JobExtra, JobId, Name, Predecessor, Reason, ScaleDownMemory, Span, Verdicts};
 use crate::plan::decisions::Decisions;
 use crate::plan::inventory::Fleet;
 use crate::plan::tick::Tick;
@@ -46,21 +46,25 @@ fn stuck_jobs(cluster: &Cluster, verdicts: &Verdicts) -> FxHashSet<JobId> {
     for (job, cause) in
         verdicts.iter().map(|(job, _, cause)| (&cluster.waiting[job], cause)).sorted_by_key(|(job, _)| job.id)
     {
-        let blocked = job.extra.as_ref().filter(|_| matches!(cause, Cause::Dependency(_)));
-        let after = blocked.map_or(&[][..], |it| &it.after);
-        // Slurm's `after:ID+MINUTES` goes on waiting when that job has ended.
-        let may_be_timed =
-            blocked.and_then(|it| it.condition.as_ref()).is_some_and(|it| it.split(", ").contains(&"after"));
-        let has_ended = |it: &Predecessor| matches!(it, Predecessor::Id(id) if !unfinished.contains(id));
-        let is_stuck = |it: &Predecessor| matches!(it, Predecessor::Id(id) if stuck.contains(id));
-        if is_hopeless(cause)
-            || after.iter().any(is_stuck)
-            || (!may_be_timed && !after.is_empty() && after.iter().all(has_ended))
-        {
+        let blocked = job.extra.as_deref().filter(|_| matches!(cause, Cause::Dependency(_)));
+        if is_hopeless(cause) || blocked.is_some_and(|extra| waits_in_vain(extra, &unfinished, &stuck)) {
             stuck.insert(job.id);
         }
     }
     stuck
+}
+
+fn waits_in_vain(extra: &JobExtra, unfinished: &FxHashSet<JobId>, stuck: &FxHashSet<JobId>) -> bool {
+    let has_kind = |kind| extra.condition.as_ref().is_some_and(|it| it.split(", ").contains(&kind));
+    // Slurm's `after:ID+MINUTES` goes on waiting when that job has ended.
+    let has_ended =
+        |it: &Predecessor| !has_kind("after") && matches!(it, Predecessor::Id(id) if !unfinished.contains(id));
+    let is_stuck = |it: &Predecessor| matches!(it, Predecessor::Id(id) if stuck.contains(id));
+    match &extra.after[..] {
+        [] => false,
+        after if extra.any_one => !has_kind("singleton") && after.iter().all(|it| is_stuck(it) || has_ended(it)),
+        after => after.iter().any(is_stuck) || after.iter().all(has_ended),
+    }
 }
 
 fn keeper(reason: &Reason) -> Option<JobId> {

@@ -31,7 +31,7 @@ impl<'a> Groups<'a> {
             self.0.len() - 1
         });
         let groups = &mut self.0[code];
-        let terms = |job: Option<&'a Job>| job?.extra.as_ref().map(|extra| (&extra.after, &extra.condition));
+        let terms = |job: Option<&'a Job>| job?.extra.as_ref().map(|it| (&it.after, &it.condition, it.any_one));
         let same = groups.iter().position(|(group, first)| group.cause == *cause && terms(*first) == terms(dependent));
         if same.is_none() && groups.len() < GROUPS_OF_A_CODE {
             let (cause, examples) = (cause.clone(), Vec::new());

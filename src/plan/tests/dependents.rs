@@ -201,6 +201,22 @@ fn somebody_is_told_when_an_idle_node_stays_for_a_job_that_can_never_start() {
 }
 
 #[test]
+fn a_job_that_needs_only_one_of_its_predecessors_is_stuck_only_if_all_are() {
+    for (other, is_told) in [(job().blocked(Block::Held), false), (job().slots(999), true)] {
+        let mut world = World::new(KEEPING);
+        let node = world.add_node("m7i.xlarge");
+        ran_briefly(&mut world, &node, JobId(70), "align1");
+        let after = [JobId(70), world.submit(job().slots(999)), world.submit(other)].map(Predecessor::Id);
+        let dependent = job().blocked(Block::Dependency).with(|job| job.extra.after.extend(after));
+        let job = world.submit(dependent.with(|job| job.extra.any_one = true));
+        world.plan();
+        world.snapshot.exits.clear();
+        world.wait("10m");
+        assert_eq!(world.plan().plan.alerts.contains(&Reason::KeptForStuckJob { host: node, job }), is_told);
+    }
+}
+
+#[test]
 fn the_second_read_keeps_no_stopped_instance_for_a_dependent() {
     let mut world = World::new(KEEPING);
     let node = world.add_node("m7i.xlarge");

@@ -134,6 +134,15 @@ fn a_predecessor_frees_its_own_share_of_a_node_and_of_a_limit() {
 }
 
 #[test]
+fn a_job_that_needs_only_one_of_its_predecessors_is_bought_for_before_the_first_ends() {
+    let (mut world, first) = with_ending_job(job().slots(4));
+    let held = world.submit(job().blocked(Block::Held));
+    let dependent = after(first).tasks(8).with(|job| job.extra.after.push(Predecessor::Id(held)));
+    world.submit(dependent.with(|job| job.extra.any_one = true));
+    assert_eq!(world.plan().bought(), "1 m7i.xlarge");
+}
+
+#[test]
 fn nothing_is_launched_for_a_dependent_whose_time_is_not_known_or_not_near() {
     let (world, first) = with_ending_job(job().slots(4));
     let tomorrow = Block::StartTime(Some(world.snapshot.now + Span::hours(24)));

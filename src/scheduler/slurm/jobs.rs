@@ -182,7 +182,8 @@ impl<'a> Jobs<'a> {
             (lasting, None)
         };
         let condition = (block == Some(Block::Dependency)).then(|| kinds_of(dependency));
-        let extra = JobExtra { block, next_block, throttle, after, condition, deferred };
+        let any_one = dependency.contains('?');
+        let extra = JobExtra { block, next_block, throttle, after, condition, any_one, deferred };
         let extra = (extra != JobExtra::default()).then(|| Box::new(extra));
         let since = eligible.filter(|eligible| *eligible <= self.now).or(time(submitted)).unwrap_or(self.now);
         let part = |request| Job { id, owner, request, tasks, since, extra: extra.clone() };
