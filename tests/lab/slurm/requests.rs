@@ -160,7 +160,7 @@ fn jobs_that_no_node_would_start_are_explained_and_buy_nothing() {
         assert_eq!(causes(&lab, &lab.submit(options)), [cause], "{options}");
     }
     let other = lab.submit("--hold");
-    for (separator, words) in [(',', "it waits for jobs"), ('?', "it waits for one of jobs")] {
+    for (separator, words) in [(',', "waits for jobs"), ('?', "waits for one of jobs")] {
         let job = lab.submit(&format!("-d 'afterok:{}{separator}afterok:{}'", held.id, other.id));
         let said = lab.gridtide(&format!("explain {}", job.id));
         assert!(said.contains(&format!("{words} {}, {} to finish", held.id, other.id)), "{said}");
