@@ -94,6 +94,8 @@ pub struct Quirks {
     pub compares_full_names: bool,
     /// A parallel job may take its slots on one host from several queues.
     pub adds_up_queues: bool,
+    /// Its accounting starts a task on its host, a little later than its queue does.
+    pub accounts_later_start: bool,
 }
 
 impl Cluster {

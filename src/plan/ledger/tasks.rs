@@ -13,7 +13,7 @@ use crate::plan::tick::Tick;
 
 /// How long the accounting may take to tell of a task that has left the queue.
 const ACCOUNTING_DELAY: Span = Span::minutes(10);
-/// Grid Engine's accounting starts a task on its host, a little later than its queue does.
+/// How much later than its queue a scheduler's accounting may start a task, if it does so at all.
 const START_DELAY: Span = Span::seconds(30);
 /// Schedulers give whole seconds.
 const ROUNDING: Span = Span::seconds(1);
@@ -43,8 +43,9 @@ pub fn follow(
             None => attempts.add(record.period.from, true, OpenTask { record, stage: TaskStage::Running }),
         }
     }
+    let start_delay = if tick.cluster().quirks.accounts_later_start { START_DELAY } else { ROUNDING };
     for exit in &tick.snapshot.exits {
-        let (index, period) = attempts.ended_by(exit, &hosts, now);
+        let (index, period) = attempts.ended_by(exit, &hosts, start_delay, now);
         if let Some(index) = index {
             complete.push(attempts.all[index].end(period, exit, &hosts));
         } else if let Some(record) = hosts.record_of_exit(exit, period) {
@@ -107,13 +108,13 @@ impl Attempts {
     }
 
     /// The attempt that the accounting means, if a tick has seen it, and when that ran.
-    fn ended_by(&self, exit: &Exit, hosts: &Hosts<'_>, now: Time) -> (Option<usize>, Period) {
+    fn ended_by(&self, exit: &Exit, hosts: &Hosts<'_>, start_delay: Span, now: Time) -> (Option<usize>, Period) {
         let leader = hosts.instance_of(&exit.host);
         let stated = exit.accounted.ended.map(|to| Period { from: to - exit.ran_for, to });
         let seen = self.of(exit.job, exit.task).filter(|&index| {
             let Attempt { task: OpenTask { record, stage }, .. } = &self.all[index];
             let overlaps =
-                |stated: Period| stated.to >= record.period.from && stated.from <= record.period.to + START_DELAY;
+                |stated: Period| stated.to >= record.period.from && stated.from <= record.period.to + start_delay;
             *stage != TaskStage::Booked
                 && leader.is_none_or(|leader| record.first_node() == Some(leader))
                 && stated.is_none_or(overlaps)

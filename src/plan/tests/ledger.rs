@@ -154,6 +154,25 @@ fn a_requeued_attempt_ends_when_its_job_began_to_wait_again() {
 }
 
 #[test]
+fn an_attempt_that_no_tick_saw_does_not_replace_the_requeued_one_before_it() {
+    for (accounts_later_start, attempts) in [(false, 2), (true, 1)] {
+        let mut world = world("");
+        world.cluster().quirks.accounts_later_start = accounts_later_start;
+        world.add_node("m7i.xlarge");
+        let id = world.run(job(), "node1");
+        pass(&mut world, 1);
+        leave(&mut world, id);
+        world.wait("10s");
+        world.plan();
+        world.wait("20s");
+        account_for(&mut world, id, Some(1), "alice", "10s");
+        pass(&mut world, 14);
+        let of_job = answer(&world, &[], Question { job: Some(id), ..question(By::Job) });
+        assert_eq!(of_job.job.unwrap().attempts, attempts);
+    }
+}
+
+#[test]
 fn a_job_that_no_tick_saw_lies_on_its_hosts_as_the_accounting_says() {
     let mut world = world("");
     let hosts = [0; 2].map(|_| world.add_node("m7i.xlarge"));

@@ -75,6 +75,7 @@ impl GridEngine {
             queues: layout.queues.iter().map(|queue| queue.name.clone()).collect(),
             reservations: bookings.iter().map(|booking| booking.reservation(&settings)).collect(),
             quirks: Quirks {
+                accounts_later_start: true,
                 reserved_hosts_stay_open: true,
                 adds_up_queues: true,
                 compares_full_names: self.config.scheduler.hosts_file.is_some() && self.full_names_first(&listing)?,
