@@ -5,12 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Sim;
-use super::machines::Ender;
+use super::machines::{Ender, KNOWN_AFTER_END};
 use crate::cloud::{CallError, Cloud, Launch, LaunchError};
-use crate::model::{Catalogue, Instance, InstanceId, Refusal, Span, Tag, Tags};
-
-/// How long after its end an instance can still be asked for by id.
-const KNOWN_AFTER_END: Span = Span::hours(1);
+use crate::model::{Catalogue, Instance, InstanceId, Refusal, Tag, Tags};
 
 impl Cloud for Sim {
     fn catalogue(&mut self) -> Result<Arc<Catalogue>> {

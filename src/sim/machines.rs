@@ -1,6 +1,8 @@
 //! The life of each instance.
 
+use std::collections::VecDeque;
 use std::net::Ipv4Addr;
+use std::ops::{Index, IndexMut};
 
 use smol_str::format_smolstr;
 
@@ -9,6 +11,8 @@ use super::{Setup, World};
 use crate::model::{Instance, InstanceId, InstanceState, Market, Name, Shape, Span, Tags, Time};
 
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 10);
+/// How long after its end an instance can still be asked for by id.
+pub(super) const KNOWN_AFTER_END: Span = Span::hours(1);
 
 #[derive(Debug, Clone)]
 pub struct Machine {
@@ -53,6 +57,45 @@ impl Machine {
     }
 }
 
+/// Indexed in the order of launch. Only a replay forgets any, because it may launch millions.
+#[derive(Debug, Clone, Default)]
+pub struct Machines {
+    all: Vec<Option<Box<Machine>>>,
+    /// The indices of those that are terminated and not forgotten, the earliest first.
+    gone: VecDeque<usize>,
+}
+
+impl Machines {
+    /// With those that are forgotten.
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Machine> + Clone {
+        self.all.iter().filter_map(Option::as_deref)
+    }
+
+    fn has(&self, index: usize) -> bool {
+        self.all.get(index).is_some_and(Option::is_some)
+    }
+}
+
+const FORGOTTEN: &str = "nothing refers to a forgotten machine";
+
+impl Index<usize> for Machines {
+    type Output = Machine;
+
+    fn index(&self, index: usize) -> &Machine {
+        self.all[index].as_deref().expect(FORGOTTEN)
+    }
+}
+
+impl IndexMut<usize> for Machines {
+    fn index_mut(&mut self, index: usize) -> &mut Machine {
+        self.all[index].as_deref_mut().expect(FORGOTTEN)
+    }
+}
+
 /// Who ended an instance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ender {
@@ -86,7 +129,7 @@ impl World {
         let now = self.now();
         let held_back = self.throttle.as_mut().map_or(Span::ZERO, |throttle| throttle.instance(now) - now);
         let ready = now + held_back + self.boot_time_of(index);
-        self.machines.push(Machine { held_back, ..Machine::booting(instance, ready) });
+        self.machines.all.push(Some(Box::new(Machine { held_back, ..Machine::booting(instance, ready) })));
         self.listed.push(index);
         self.events.insert((ready, Event::DaemonStarts(index)));
         index
@@ -100,7 +143,24 @@ impl World {
 
     pub fn machine_index(&self, id: &InstanceId) -> Option<usize> {
         let index = usize::from_str_radix(id.0.strip_prefix("i-")?, 16).ok()?;
-        (index < self.machines.len()).then_some(index)
+        self.machines.has(index).then_some(index)
+    }
+
+    /// Hands over the earlier runs, and the machines that no port shows any more.
+    pub fn forget_machines(&mut self, mut take: impl FnMut(&Machine)) {
+        self.earlier_runs.drain(..).for_each(|run| take(&run));
+        let horizon = self.now() - KNOWN_AFTER_END.max(self.setup.listed_after_end);
+        let is_out_of_sight = |&&index: &&usize| {
+            let machine = &self.machines[index];
+            let host = machine.host.as_ref().and_then(|name| self.hosts.get(name));
+            machine.gone <= Some(horizon) && host.is_none_or(|host| host.machine != Some(index))
+        };
+        let count = self.machines.gone.iter().take_while(is_out_of_sight).count();
+        let Machines { all, gone } = &mut self.machines;
+        gone.drain(..count).filter_map(|index| all[index].take()).for_each(|machine| take(&machine));
+        if count > 0 {
+            self.listed.retain(|&index| self.machines.has(index));
+        }
     }
 
     pub(super) fn start_daemon(&mut self, machine: usize) {
@@ -111,8 +171,11 @@ impl World {
     pub fn end_machine(&mut self, index: usize, by: Ender) {
         self.stop_machine(index, by);
         let (now, machine) = (self.now(), &mut self.machines[index]);
-        machine.gone.get_or_insert(now);
         machine.instance.state = InstanceState::Gone;
+        if machine.gone.is_none() {
+            machine.gone = Some(now);
+            self.machines.gone.push_back(index);
+        }
     }
 
     /// Pulls the plug. The scheduler goes on listing the jobs that ran there, until they are evicted.

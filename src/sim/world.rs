@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::hosts::ExecHost;
 use super::jobs::{Casualty, Queued, Record, Running};
-use super::machines::Machine;
+use super::machines::{Machine, Machines};
 use super::placement::Width;
 use super::store::Disk;
 use super::throttle::Throttle;
@@ -64,8 +64,7 @@ pub struct World {
     pub catalogue: Arc<Catalogue>,
     /// An instance type for which it has no capacity.
     pub sold_out: Option<Name>,
-    /// Every instance that there ever was.
-    pub machines: Vec<Machine>,
+    pub machines: Machines,
     /// Each machine as it was when it was started again.
     pub earlier_runs: Vec<Machine>,
     /// Those that the cloud still lists, as indices.
@@ -113,7 +112,7 @@ impl World {
             events: BTreeSet::new(),
             catalogue: Arc::new(catalogue),
             sold_out: None,
-            machines: Vec::new(),
+            machines: Machines::default(),
             earlier_runs: Vec::new(),
             listed: Vec::new(),
             launches: FxHashMap::default(),

@@ -8,10 +8,8 @@ use super::stage::{Flaw, Stage, Vitals};
 use crate::cloud::{Cloud, Launch, LaunchError};
 use crate::model::{Instance, InstanceId, InstanceState, Market, Name, Order, Refusal, Shape, Span, Time};
 use crate::sim::World;
-use crate::sim::machines::Ender;
+use crate::sim::machines::{Ender, KNOWN_AFTER_END};
 use crate::sim::world::Event;
-
-const KNOWN_AFTER_END: Span = Span::hours(1);
 
 #[derive(Debug, Clone, Default)]
 pub struct Weather {

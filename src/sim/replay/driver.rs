@@ -44,7 +44,7 @@ pub fn drive<'j>(
     stage: &Stage,
     rule: &mut dyn Rule,
     jobs: &'j [Arrival],
-    arrived: impl Fn(),
+    mut arrived: impl FnMut(),
 ) -> Result<Submissions<'j>> {
     let mut jobs = Submissions::of(jobs);
     let (mut now, interval) = (sim.world().now(), rule.interval());

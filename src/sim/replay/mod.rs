@@ -10,6 +10,7 @@ mod score;
 mod site;
 mod spot;
 mod submissions;
+mod tally;
 #[cfg(test)]
 pub mod tests;
 
@@ -23,6 +24,7 @@ pub use score::{Score, peak_demand};
 pub use site::{Conditions, Stage, reference};
 pub use spot::{SpotModel, SpotRule, SpotScore, put_on_spot, reference_for_spot};
 
+use self::tally::Tally;
 use super::baselines::{CycleCloud, Fixed, ParallelCluster, Slurm, StarCluster};
 use super::trace::Arrival;
 use super::{Setup, Sim};
@@ -53,10 +55,16 @@ impl Stage {
             RuleName::Fixed => Box::new(Fixed::new(self)),
         };
 
-        let submissions = driver::drive(&sim, self, &mut *rule, jobs, arrived)
+        let mut tally = Tally::new(self);
+        let at_arrival = || {
+            arrived();
+            let now = sim.world().now();
+            sim.world().forget_machines(|machine| tally.add(machine, now));
+        };
+        let submissions = driver::drive(&sim, self, &mut *rule, jobs, at_arrival)
             .with_context(|| format!("the replay of {name} failed"))?;
         let world = sim.world();
-        Ok(Score::of(self, &world, jobs, &submissions.pipeline_times(&world)))
+        Ok(Score::of(tally, &world, jobs, &submissions.pipeline_times(&world)))
     }
 
     fn sim(&self, jobs: &[Arrival]) -> Sim {

@@ -3,12 +3,9 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::Stage;
-use crate::config::Billing;
+use super::tally::{Tally, Waste};
 use crate::model::{Shape, Span, Time};
-use crate::plan::VOLUME_IN_CORES;
 use crate::sim::World;
-use crate::sim::machines::Machine;
 use crate::sim::trace::Arrival;
 
 /// The steps of a [`Course`].
@@ -41,18 +38,6 @@ pub struct Score {
     pub course: Course,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize)]
-pub struct Waste {
-    pub boot: f64,
-    /// Nodes without any job, and what is billed beyond a node's end.
-    pub idle: f64,
-    pub partly_empty: f64,
-    /// The volumes of stopped instances.
-    pub standby: f64,
-    /// Those of running ones, if they are billed.
-    pub volumes: f64,
-}
-
 /// Mean slots in each of equal steps of time.
 #[derive(Debug, Clone)]
 pub struct Course {
@@ -65,36 +50,12 @@ pub struct Course {
 type Stretch = (Time, Time, u32);
 
 impl Score {
-    pub(super) fn of(stage: &Stage, world: &World, jobs: &[Arrival], pipeline_times: &[Span]) -> Self {
+    /// `tally` has the machines that the world has forgotten.
+    pub(super) fn of(mut tally: Tally<'_>, world: &World, jobs: &[Arrival], pipeline_times: &[Span]) -> Self {
         let now = world.now();
-        let machines = || {
-            world.earlier_runs.iter().chain(&world.machines).filter_map(|machine| {
-                let instance = &machine.instance;
-                let is_its = |it: &&Shape| it.pool == instance.tags.pool && it.instance_type == instance.instance_type;
-                Some((machine, stage.shapes.iter().find(is_its)?))
-            })
-        };
-        let life = |machine: &Machine, amount| (machine.instance.launched, machine.ended.unwrap_or(now), amount);
-        let (mut bill, mut work, mut waste) = (0.0, 0.0, Waste::default());
-        for (machine, shape) in machines() {
-            let price = shape.price.filter(|_| stage.is_priced()).unwrap_or(shape.hardware.vcpus.into());
-            let (asked_for, ended, _) = life(machine, 1);
-            let launched = asked_for + machine.held_back;
-            let billing = stage.config.pool(&shape.pool).map_or(Billing::PerSecond, |pool| pool.billing);
-            let billed = billing.billed(ended - launched);
-            let boot = ended.min(machine.ready) - launched;
-            let worked = machine.slot_seconds / 3600.0 / f64::from(shape.slots);
-            let volume = volume_price(stage, shape, price);
-            let standby = volume * machine.stopped_for(now).as_hours();
-            let volumes = if stage.conditions.volumes { volume * (ended - launched).as_hours() } else { 0.0 };
-            bill += price * billed.as_hours() + standby + volumes;
-            waste.standby += standby;
-            waste.volumes += volumes;
-            work += price * worked;
-            waste.boot += price * boot.as_hours();
-            waste.idle += price * (billed.as_hours() - (boot + machine.occupied).as_hours());
-            waste.partly_empty += price * (machine.occupied.as_hours() - worked);
-        }
+        world.earlier_runs.iter().chain(world.machines.iter()).for_each(|machine| tally.add(machine, now));
+        let Tally { bill, work, waste, runs, lives, .. } = tally;
+        let alive = |each: fn(&Shape) -> u32| lives.iter().map(move |it| (it.from, it.to, it.count * each(it.shape)));
         let share = |cost: f64| if work > 0.0 { (cost / work).max(0.0) } else { 0.0 };
 
         let waits = world.records.iter().filter_map(|job| Some(job.started? - job.submitted));
@@ -116,25 +77,16 @@ impl Score {
             median_wait_s: quantile(&waits, 0.5),
             p95_wait_s: quantile(&waits, 0.95),
             launches: world.machines.len(),
-            starts: world.earlier_runs.len(),
-            peak_nodes: peak(machines().map(|(machine, _)| life(machine, 1))),
-            peak_cores: peak(machines().map(|(machine, shape)| life(machine, shape.hardware.vcpus))),
+            starts: runs - world.machines.len(),
+            peak_nodes: peak(alive(|_| 1)),
+            peak_cores: peak(alive(|shape| shape.hardware.vcpus)),
             jobs_lost: world.jobs_lost(),
             jobs_never_started: jobs.len() - waits.len(),
             mean_pipeline_time_s: (!pipeline_times_s.is_empty()).then(|| mean(&pipeline_times_s)),
             pipeline_times_s,
-            course: Course {
-                demand: means(period, demand),
-                capacity: means(period, machines().map(|(machine, shape)| life(machine, shape.slots))),
-            },
+            course: Course { demand: means(period, demand), capacity: means(period, alive(|shape| shape.slots)) },
         }
     }
-}
-
-/// For an hour. `price` is the shape's own, in the same unit.
-fn volume_price(stage: &Stage, shape: &Shape, price: f64) -> f64 {
-    let listed = shape.volume_price.filter(|_| stage.is_priced());
-    listed.unwrap_or(VOLUME_IN_CORES * price / f64::from(shape.hardware.vcpus))
 }
 
 pub(super) fn mean(values: &[f64]) -> f64 {

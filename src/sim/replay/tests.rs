@@ -147,6 +147,24 @@ fn the_bill_is_split_into_work_boot_idle_and_partly_empty() {
 }
 
 #[test]
+fn forgetting_ended_machines_changes_no_figure() {
+    for changes in [&[][..], &["pools[0].standby=2"], &["pools[0].min_nodes=1"]] {
+        let (stage, jobs) = (stage(64, changes), mixed(0, 200));
+        let sim = stage.sim(&jobs);
+        drive(&sim, &stage, &mut sim.controller(), &jobs, || ()).unwrap();
+        let whole = Score::of(Tally::new(&stage), &sim.world(), &jobs, &[]);
+        let mut forgotten = 0;
+        sim.world().forget_machines(|_| forgotten += 1);
+        assert!(forgotten > 10, "{changes:?}: {forgotten} of {}", whole.launches);
+
+        let score = stage.run(RuleName::Gridtide, &jobs, || ()).unwrap();
+        let counts = |it: &Score| (it.launches, it.starts, it.peak_nodes, it.peak_cores, it.mean_wait_s);
+        assert_eq!(counts(&score), counts(&whole));
+        assert!((score.bill - whole.bill).abs() + (score.waste.idle - whole.waste.idle).abs() < 1e-9);
+    }
+}
+
+#[test]
 fn an_hourly_node_is_paid_by_the_hour_and_kept_for_it() {
     let stage = stage(16, &["pools[0].billing=hourly"]);
     let score = stage.run(RuleName::Gridtide, &[arrival(0, 1, 60), arrival(3000, 1, 60)], || ()).unwrap();

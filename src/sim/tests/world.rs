@@ -45,7 +45,8 @@ fn the_controller_buys_a_node_for_a_job_and_gives_it_back() {
     let mut world = sim.world();
     let start = world.setup.start;
     assert_eq!(world.record(job).started, Some(start + Span::minutes(3)));
-    let [machine] = &world.machines[..] else { panic!("{:?}", world.machines) };
+    assert_eq!(world.machines.len(), 1, "{:?}", world.machines);
+    let machine = &world.machines[0];
     assert_eq!((&*machine.instance.instance_type, machine.ended), ("c2", Some(start + Span::minutes(18))));
     assert_eq!((machine.occupied, machine.slot_seconds), (Span::minutes(10), 1200.0));
     assert_eq!((world.hosts.len(), world.jobs_lost()), (0, 0));

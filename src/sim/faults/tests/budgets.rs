@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::model::Reason;
+use crate::sim::machines::Machine;
 
 #[test]
 fn at_a_limit_it_stops_buying_and_says_so() {
@@ -44,8 +45,9 @@ fn the_burn_rate_and_the_month_so_far_follow_the_instances_also_across_restarts(
     rig.until_done();
     rig.run_for(Span::minutes(5));
 
-    let lives = rig.stage().world().machines.clone().into_iter().map(|it| it.ended.unwrap() - it.instance.launched);
-    let (truth, spend) = (lives.map(Span::as_hours).sum::<f64>(), rig.report().plan.spend);
+    let hours = |machine: &Machine| (machine.ended.unwrap() - machine.instance.launched).as_hours();
+    let truth: f64 = rig.stage().world().machines.iter().map(hours).sum();
+    let spend = rig.report().plan.spend;
     assert!((truth - 1e-9..truth + 0.02).contains(&spend.this_month), "{spend:?}, and in truth {truth}");
     assert_eq!(spend.per_hour, 0.0);
 }

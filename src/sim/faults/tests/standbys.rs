@@ -272,7 +272,7 @@ fn each_run_is_billed_and_the_time_between_is_not() {
     }
     let stage = rig.stage();
     let world = stage.world();
-    let runs = world.earlier_runs.iter().chain(&world.machines);
+    let runs = world.earlier_runs.iter().chain(world.machines.iter());
     let hours: f64 = runs.map(|run| (run.ended.unwrap() - run.instance.launched).as_hours()).sum();
     // The simulated cloud does not say when an instance stopped, so each run is billed up to the next tick.
     let expected = hours + (rig.interval * 3).as_hours();

@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use self::provider::{Provider, SpotCloud};
 use super::driver::{self, Rule};
+use super::tally::Tally;
 use super::{Score, Stage};
 use crate::config::{Billing, Config, ConfigError, MarketChoice, Pool};
 use crate::control::{Controller, Fate, Mode, Ports};
@@ -171,7 +172,7 @@ fn score(stage: &Stage, world: &World, provider: &Provider, jobs: &[Arrival]) ->
         jobs.iter().zip(&world.records).filter(|(_, record)| record.ended.is_some()).map(|(job, _)| &job.spec);
     let needed: f64 = finished.clone().map(|job| job.run_time.as_seconds() * f64::from(job.slots)).sum();
     let used: f64 = world.machines.iter().map(|machine| machine.slot_seconds).sum();
-    let Score { mean_wait_s, p95_wait_s, launches, .. } = Score::of(stage, world, jobs, &[]);
+    let Score { mean_wait_s, p95_wait_s, launches, .. } = Score::of(Tally::new(stage), world, jobs, &[]);
     SpotScore {
         bill,
         lost_slot_hours: (used - needed).round().max(0.0) / 3600.0,
