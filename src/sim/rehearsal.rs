@@ -168,7 +168,7 @@ fn add_node(world: &mut World, memory: &mut Memory, shape: &Shape, stage: NodeSt
                 Quarantine { since: now, instance: Some(id), evidence: "jobs fail".into(), swallowed: vec![] };
             memory.health.quarantines.insert(host, quarantine);
         }
-        NodeStage::Unknown => machine.ended = Some(now - LONG_AGO),
+        NodeStage::Unknown => (machine.ended, machine.gone) = (Some(now - LONG_AGO), Some(now - LONG_AGO)),
         _ => {}
     }
 }
