@@ -35,11 +35,15 @@ done";
 
 /// It never vetoes. It runs between the read that found a node idle and the node's closing, and
 /// every other time submits a job then, which the scheduler may start on any node not closed yet.
-const AMBUSH: &str = "cd $LAB_DIR; echo >>asked; [[ -e stop ]] || (($(wc -l <asked) % 2)) || ./submit";
+/// On a fast machine the closing nearly always wins, so half of those jobs get time to start.
+const AMBUSH: &str = "cd $LAB_DIR; echo >>asked; turn=$(wc -l <asked)
+[[ -e stop ]] || ((turn % 2)) && exit 0
+name=$(./submit)
+((turn % 4)) || for _ in {1..40}; do grep -q $name started && break; sleep 0.05; done";
 
 pub fn loses_no_job(lab: &Lab) {
     let submit = format!(
-        "set -e; read -r name </proc/sys/kernel/random/uuid; echo $name >>submitted\n{} -o /dev/null job $name",
+        "set -e; read -r name </proc/sys/kernel/random/uuid; echo $name >>submitted\n{} -o /dev/null job $name >&2; echo $name",
         lab.submit_command_for_alice()
     );
     for (name, script) in [("job", JOB), ("submit", &submit), ("stream", STREAM), ("ambush", AMBUSH)] {
