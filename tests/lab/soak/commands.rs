@@ -10,6 +10,10 @@ pub const JOB: &str = r#"task=$1.${SLURM_ARRAY_TASK_ID:-${SGE_TASK_ID:-1}} began
 echo start "${task/undefined/1}" "$began" $hosts >>ledger
 sleep "$2" && echo end "${task/undefined/1}" "$began" "$EPOCHREALTIME" >>ledger"#;
 
+/// Each job that Grid Engine is sending, with its time of dispatch, a host, and its slots there.
+pub const TRANSFERS: &str =
+    r#"qstat -f -s r -u '*' | awk 'sub(/.*@/, "", $1) {host = $1; next} $5 ~ /^R?t$/ {print $1 "/" $7, host, $8}'"#;
+
 /// Something that the administrator does, and later takes back.
 #[derive(Debug, Clone)]
 pub struct Change {

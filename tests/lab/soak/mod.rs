@@ -148,11 +148,12 @@ fn summary(records: &Records, breaches: usize) -> String {
     let succeeded = records.endings.iter().filter(|it| it.succeeded).unique_by(|it| &it.task).count();
     format!(
         "{breaches} breaches in {} incidents; {succeeded} of {tasks} tasks succeeded; {} nodes, of which {} ran nothing; \
-         the bill is {:.2} times the work; at most {:.0} s without a tick",
+         the bill is {:.2} times the work, without {:.0} slot-seconds in transfer; at most {:.0} s without a tick",
         records.incidents.len(),
         records.instances.len(),
         verdict::unused_nodes(records),
         verdict::bill(records),
+        records.instances.iter().map(|it| verdict::held_in_transfer(records, it)).sum::<f64>(),
         verdict::longest_without_a_tick(records).0,
     )
 }

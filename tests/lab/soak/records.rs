@@ -66,10 +66,22 @@ pub struct StateLoss {
     pub outage: Range<f64>,
 }
 
+/// Slots that Grid Engine holds for a job which it is still sending. If the host reboots or qmaster is killed
+/// meanwhile, that takes minutes.
+#[derive(Debug)]
+pub struct Transfer {
+    /// The job's number, and when it was dispatched.
+    pub dispatch: String,
+    pub host: String,
+    pub slots: u32,
+    pub seen: Range<f64>,
+}
+
 #[derive(Debug, Default)]
 pub struct Records {
     pub is_grid_engine: bool,
     pub state_losses: Vec<StateLoss>,
+    pub transfers: Vec<Transfer>,
     pub interval: f64,
     pub jobs: BTreeMap<String, (f64, Job)>,
     pub incidents: Vec<Incident>,
@@ -109,6 +121,17 @@ impl Records {
         }
         self.exits = rows(&lab.read("exits")).map(|row| (number(row[0]), row[1].parse().unwrap())).collect();
         self.journal = lab.read("state/journal.jsonl").lines().flat_map(serde_json::from_str).collect();
+    }
+
+    /// Takes the output of [`TRANSFERS`](super::commands::TRANSFERS).
+    pub fn note_transfers(&mut self, listing: &str, at: f64) {
+        for row in rows(listing) {
+            let (dispatch, host, slots) = (row[0].to_owned(), short_name(row[1]), row[2].parse().unwrap());
+            match self.transfers.iter_mut().find(|it| it.dispatch == dispatch && it.host == host) {
+                Some(transfer) => transfer.seen.end = at,
+                None => self.transfers.push(Transfer { dispatch, host, slots, seen: at..at }),
+            }
+        }
     }
 
     pub fn job_of(&self, task: &str) -> &Job {

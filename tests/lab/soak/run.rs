@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use super::commands::Change;
+use super::commands::{Change, TRANSFERS};
 use super::records::{Incident, Records, StateLoss};
 use super::verdict::{Breach, Promise};
 use super::week::{Event, Job, Size, Trouble};
@@ -121,6 +121,9 @@ impl<'lab> Run<'lab> {
         if !self.succeeds(self.lab.scheduler.master_runs()) {
             self.breach(Promise::MasterSurvives, format!("it has crashed:\n{}", self.lab.control("scheduler-state")));
             self.lab.control("master start");
+        }
+        if self.records.is_grid_engine {
+            self.records.note_transfers(&String::from_utf8_lossy(&self.lab.try_run(TRANSFERS).stdout), now());
         }
         let is_due = |(index, _): &mut (usize, Change)| self.records.incidents[*index].to <= now();
         for (index, change) in self.standing.extract_if(.., is_due).collect::<Vec<_>>() {

@@ -220,9 +220,18 @@ fn late_tick(records: &Records) -> Option<String> {
     (wait > LONGEST_WITHOUT_A_TICK).then(|| format!("no tick worked in the {wait:.0} s before {until:.0}"))
 }
 
+/// Slot-seconds that the scheduler lost by itself: gridtide may neither use nor remove them.
+pub fn held_in_transfer(records: &Records, instance: &Instance) -> f64 {
+    let ended = instance.ended.unwrap_or(records.ended);
+    let here = records.transfers.iter().filter(|it| it.host == instance.host);
+    here.map(|it| f64::from(it.slots) * (it.seen.end.min(ended) - it.seen.start.max(instance.launched)).max(0.0)).sum()
+}
+
 /// As a multiple of the work. An attempt that was cut short counts as no work.
 pub fn bill(records: &Records) -> f64 {
-    let bought = |it: &Instance| f64::from(slots(it)) * (it.ended.unwrap_or(records.ended) - it.launched);
+    let bought = |it: &Instance| {
+        f64::from(slots(it)) * (it.ended.unwrap_or(records.ended) - it.launched) - held_in_transfer(records, it)
+    };
     let used = |it: &Attempt| Some(f64::from(records.job_of(&it.task).size.slots()) * (it.end? - it.start));
     records.instances.iter().map(bought).sum::<f64>() / records.attempts.iter().filter_map(used).sum::<f64>()
 }

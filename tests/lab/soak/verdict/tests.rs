@@ -86,3 +86,11 @@ fn a_second_attempt_may_be_cut_short_only_by_a_qmaster_that_hears_of_the_requeue
     assert_eq!([breaches(true, true, 20.0), breaches(true, false, 20.0), breaches(true, true, 41.0)], [0, 1, 1]);
     assert_eq!(breaches(false, true, 20.0), 1);
 }
+
+#[test]
+fn the_bill_leaves_out_only_the_slots_that_a_transfer_holds_on_a_live_node() {
+    let mut week = quiet_week();
+    week.note_transfers("7/12:00:00 host-a 4\n7/12:00:00 host-b 8", 40.0);
+    week.note_transfers("7/12:00:00 host-a 4\n7/12:00:00 host-b 8\n8/12:00:09 host-a 4", 55.0);
+    assert_eq!(bill(&week), (8.0 * 50.0 - 4.0 * 10.0) / (8.0 * 30.0));
+}
