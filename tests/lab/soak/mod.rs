@@ -153,7 +153,7 @@ fn summary(records: &Records, breaches: usize) -> String {
         records.instances.len(),
         verdict::unused_nodes(records),
         verdict::bill(records),
-        records.instances.iter().map(|it| verdict::held_in_transfer(records, it)).sum::<f64>(),
+        records.instances.iter().fold(0.0, |sum, it| sum + verdict::held_in_transfer(records, it)),
         verdict::longest_without_a_tick(records).0,
     )
 }

@@ -123,7 +123,7 @@ impl<'lab> Run<'lab> {
             self.lab.control("master start");
         }
         if self.records.is_grid_engine {
-            self.records.note_transfers(&String::from_utf8_lossy(&self.lab.try_run(TRANSFERS).stdout), now());
+            self.records.note_transfers(&self.lab.run(TRANSFERS), now());
         }
         let is_due = |(index, _): &mut (usize, Change)| self.records.incidents[*index].to <= now();
         for (index, change) in self.standing.extract_if(.., is_due).collect::<Vec<_>>() {
