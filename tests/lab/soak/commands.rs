@@ -7,7 +7,7 @@ use crate::harness::Scheduler;
 pub const JOB: &str = r#"task=$1.${SLURM_ARRAY_TASK_ID:-${SGE_TASK_ID:-1}} began=$EPOCHREALTIME hosts=$HOSTNAME
 [[ -z $PE_HOSTFILE ]] || hosts=$(cut -d ' ' -f 1 "$PE_HOSTFILE")
 ((${SLURM_JOB_NUM_NODES:-1} == 1)) || hosts=$(scontrol show hostnames)
-echo start "${task/undefined/1}" "$began" $hosts >>ledger
+echo start "${task/undefined/1}" "$began" "${SLURM_JOB_ID:-$JOB_ID}" $hosts >>ledger
 sleep "$2" && echo end "${task/undefined/1}" "$began" "$EPOCHREALTIME" >>ledger"#;
 
 /// Each job that Grid Engine is sending, with its time of dispatch, a host, and its slots there.
@@ -167,16 +167,16 @@ impl Scheduler {
         }
     }
 
-    /// A line for each attempt in the scheduler's accounting: task, end, whether it succeeded, and hosts.
+    /// A line for each attempt in the scheduler's accounting: task, end, whether it succeeded, id, and hosts.
     pub fn accounting(self) -> &'static str {
         self.pick(
-            r#"awk -F : '!/^#/ { print $5 "." ($36 ? $36 : 1), $11, ($12 $13 == "00"), $2 }' cell/common/accounting"#,
+            r#"awk -F : '!/^#/ { print $5 "." ($36 ? $36 : 1), $11, ($12 $13 == "00"), $6, $2 }' cell/common/accounting"#,
             r#"awk '{ delete is; for (n = 1; n <= NF; n++) { split($n, pair, "="); is[pair[1]] = pair[2] }
                 print is["Name"] "." ("ArrayTaskId" in is ? is["ArrayTaskId"] : 1), is["EndTime"],
-                    (is["JobState"] == "COMPLETED"), is["NodeList"] }' slurm/state/jobcomp.txt |
-            while read -r task end succeeded hosts; do
+                    (is["JobState"] == "COMPLETED"), is["JobId"], is["NodeList"] }' slurm/state/jobcomp.txt |
+            while read -r task end succeeded id hosts; do
                 [[ $hosts != *[[,]* ]] || hosts=$(scontrol show hostnames "$hosts")
-                echo "$task" "$(date -d "$end" +%s)" "$succeeded" $hosts
+                echo "$task" "$(date -d "$end" +%s)" "$succeeded" "$id" $hosts
             done"#,
         )
     }

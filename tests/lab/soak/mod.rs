@@ -90,8 +90,9 @@ fn soak(name: &str, lab: &Lab) {
     }
     assert!(
         breaches.is_empty(),
-        "{title}:\n{}",
-        breaches.iter().map(|(promise, text)| format!("{promise:?}: {text}")).join("\n")
+        "{title}:\n{}\n{:.0?}",
+        breaches.iter().map(|(promise, text)| format!("{promise:?}: {text}")).join("\n"),
+        records.incidents
     );
     let kinds = records.incidents.iter().map(|incident| incident.kind).sorted().dedup().count();
     assert!(length < 180.0 || kinds + 3 >= Trouble::VARIANTS.len(), "only {kinds} kinds of trouble happened");

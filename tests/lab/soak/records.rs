@@ -36,6 +36,7 @@ impl Call {
 #[derive(Debug)]
 pub struct Attempt {
     pub task: String,
+    pub job_id: String,
     pub hosts: Vec<String>,
     pub start: f64,
     pub end: Option<f64>,
@@ -45,6 +46,7 @@ pub struct Attempt {
 #[derive(Debug)]
 pub struct Ending {
     pub task: String,
+    pub job_id: String,
     pub at: f64,
     pub succeeded: bool,
     pub hosts: Vec<String>,
@@ -112,12 +114,24 @@ impl Records {
             let (task, start) = (row[1].to_owned(), number(row[2]));
             match self.attempts.iter_mut().find(|it| it.task == task && it.start == start) {
                 Some(attempt) => attempt.end = Some(number(row[3])),
-                None => self.attempts.push(Attempt { task, hosts: hosts(&row[3..]), start, end: None }),
+                None => self.attempts.push(Attempt {
+                    task,
+                    job_id: row[3].into(),
+                    hosts: hosts(&row[4..]),
+                    start,
+                    end: None,
+                }),
             }
         }
         for row in rows(&lab.run(lab.scheduler.accounting())) {
             let (task, succeeded) = (row[0].into(), row[2] == "1");
-            self.endings.push(Ending { task, at: number(row[1]), succeeded, hosts: hosts(&row[3..]) });
+            self.endings.push(Ending {
+                task,
+                job_id: row[3].into(),
+                at: number(row[1]),
+                succeeded,
+                hosts: hosts(&row[4..]),
+            });
         }
         self.exits = rows(&lab.read("exits")).map(|row| (number(row[0]), row[1].parse().unwrap())).collect();
         self.journal = lab.read("state/journal.jsonl").lines().flat_map(serde_json::from_str).collect();
@@ -155,6 +169,15 @@ impl Records {
     /// It began after the last save of the jobs, which on a busy disk can be longer ago than that margin.
     pub fn start_was_lost(&self, attempt: &Attempt) -> bool {
         self.state_losses.iter().any(|loss| (loss.jobs_saved..loss.outage.start).contains(&attempt.start))
+    }
+
+    /// A killed `slurmctld` gives the ids of the jobs that it has forgotten to later ones. If such a job ended during
+    /// the outage, its `slurmd` is never told, and refuses the next job with that id however much later it comes.
+    pub fn met_duplicate_id(&self, ending: &Ending) -> bool {
+        let mut others = self.attempts.iter().filter(|it| it.job_id == ending.job_id && it.task != ending.task);
+        others.any(|it| {
+            ending.hosts.contains(&it.hosts[0]) && (self.start_was_lost(it) || self.maybe_forgotten(it.start))
+        })
     }
 }
 

@@ -198,7 +198,8 @@ fn tasks_without_success(records: &Records) -> Vec<String> {
                     || !job.rerunnable && struck(records, Trouble::Vanish, hosts, span.clone())
                     || !job.rerunnable && killed_nearby(span)
             });
-            if !(endings.clone().any(|it| it.succeeded) || excused || records.maybe_forgotten(*submitted)) {
+            let refused = !job.rerunnable && endings.clone().any(|it| records.met_duplicate_id(it));
+            if !(endings.clone().any(|it| it.succeeded) || excused || refused || records.maybe_forgotten(*submitted)) {
                 found.push(format!("{task} never succeeded: {job:?}, {:?}", endings.collect::<Vec<_>>()));
             }
         }

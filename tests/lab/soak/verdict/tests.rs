@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::super::records::{Ending, Incident};
+use super::super::records::{Ending, Incident, StateLoss};
 use super::super::week::{Job, Size};
 use super::*;
 
@@ -12,6 +12,10 @@ fn instance(id: &str, ended: Option<f64>) -> Instance {
 
 fn incident(kind: Trouble, target: &str, from: f64, to: f64) -> Incident {
     Incident { kind, target: target.into(), from, to }
+}
+
+fn attempt(task: &str, job_id: &str, host: &str, start: f64) -> Attempt {
+    Attempt { task: task.into(), job_id: job_id.into(), hosts: vec![host.into()], start, end: None }
 }
 
 /// One node of 8 slots runs one job from 10 to 40, and is terminated at 50.
@@ -34,8 +38,8 @@ fn quiet_week() -> Records {
         instances: vec![instance("a", Some(50.0))],
         strangers: vec![instance("b", None)],
         calls: vec![Call { action: "TerminateInstances".into(), at: 50.0, words: vec!["a".into()] }],
-        attempts: vec![Attempt { task: "j0.1".into(), hosts: hosts.clone(), start: 10.0, end: Some(40.0) }],
-        endings: vec![Ending { task: "j0.1".into(), at: 40.0, succeeded: true, hosts }],
+        attempts: vec![Attempt { end: Some(40.0), ..attempt("j0.1", "1", "host-a", 10.0) }],
+        endings: vec![Ending { task: "j0.1".into(), job_id: "1".into(), at: 40.0, succeeded: true, hosts }],
         journal: vec![
             json!({"action": "launch", "instances": ["a"], "reason": reason}),
             json!({"action": "remove", "instance": "a", "reason": reason}),
@@ -80,11 +84,29 @@ fn a_second_attempt_may_be_cut_short_only_by_a_qmaster_that_hears_of_the_requeue
     let breaches = |is_grid_engine: bool, requeued: bool, start: f64| {
         let mut week = Records { is_grid_engine, ..quiet_week() };
         week.incidents.extend(requeued.then(|| incident(Trouble::Requeue, "j0", 11.0, 11.0)));
-        week.attempts.push(Attempt { task: "j0.1".into(), hosts: vec!["host-c".into()], start, end: None });
+        week.attempts.push(attempt("j0.1", "1", "host-c", start));
         judge(&week).len()
     };
     assert_eq!([breaches(true, true, 20.0), breaches(true, false, 20.0), breaches(true, true, 41.0)], [0, 1, 1]);
     assert_eq!(breaches(false, true, 20.0), 1);
+}
+
+#[test]
+fn a_job_that_may_not_run_again_may_fail_only_where_a_forgotten_job_ran_under_its_id() {
+    let failures = |rerunnable: bool, earlier: Attempt| {
+        let mut week = Records { attempts: vec![earlier], ..quiet_week() };
+        week.state_losses.push(StateLoss { jobs_saved: -105.0, outage: -100.0..-90.0 });
+        week.jobs.insert("j1".into(), (-102.0, week.job_of("j0").clone()));
+        week.jobs.get_mut("j1").unwrap().1.name = "j1".into();
+        week.jobs.get_mut("j0").unwrap().1.rerunnable = rerunnable;
+        week.endings[0].succeeded = false;
+        tasks_without_success(&week).len()
+    };
+    assert_eq!(failures(false, attempt("j1.1", "1", "host-a", -101.0)), 0);
+    assert_eq!(failures(true, attempt("j1.1", "1", "host-a", -101.0)), 1);
+    assert_eq!(failures(false, attempt("j1.1", "2", "host-a", -101.0)), 1);
+    assert_eq!(failures(false, attempt("j1.1", "1", "host-c", -101.0)), 1);
+    assert_eq!(failures(false, attempt("j1.1", "1", "host-a", -50.0)), 1);
 }
 
 #[test]
