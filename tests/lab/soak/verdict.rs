@@ -209,7 +209,9 @@ fn tasks_without_success(records: &Records) -> Vec<String> {
 
 /// The longest wait for a tick, from the one before it or from the master's return, and its end.
 pub fn longest_without_a_tick(records: &Records) -> (f64, f64) {
-    let mut marks: Vec<(f64, bool)> = records.ticks.iter().chain([&records.ended]).map(|at| (*at, true)).collect();
+    // A tick is dated by the whole second of its start, so the first after an outage may seem to lie within it.
+    let ticks = records.ticks.iter().filter(|at| !records.outages().any(|it| (it.from..it.to).contains(at)));
+    let mut marks: Vec<(f64, bool)> = ticks.chain([&records.ended]).map(|at| (*at, true)).collect();
     marks.extend(records.outages().flat_map(|outage| [(outage.from, true), (outage.to, false)]));
     marks.sort_by(|a, b| a.0.total_cmp(&b.0));
     let waits = marks.windows(2).filter(|pair| pair[1].1).map(|pair| (pair[1].0 - pair[0].0, pair[1].0));

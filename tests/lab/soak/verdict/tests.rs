@@ -116,3 +116,13 @@ fn the_bill_leaves_out_only_the_slots_that_a_transfer_holds_on_a_live_node() {
     week.note_transfers("7/12:00:00 host-a 4\n7/12:00:00 host-b 8\n8/12:00:09 host-a 4", 55.0);
     assert_eq!(bill(&week), (8.0 * 50.0 - 4.0 * 10.0) / (8.0 * 30.0));
 }
+
+#[test]
+fn an_outage_is_no_wait_for_a_tick_even_if_the_next_tick_is_dated_within_it() {
+    let longest = |next_tick: f64| {
+        let incidents = vec![incident(Trouble::RestartMaster, "", 3.0, 70.5)];
+        let week = Records { ticks: vec![0.0, next_tick], incidents, ended: next_tick + 2.0, ..Records::default() };
+        longest_without_a_tick(&week).0
+    };
+    assert_eq!([longest(70.0), longest(71.0), longest(140.5)], [3.0, 3.0, 70.0]);
+}
