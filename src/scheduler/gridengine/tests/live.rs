@@ -100,8 +100,12 @@ impl Bench for Cell {
     fn boot(&mut self) -> (Name, InstanceId) {
         self.booted += 1;
         let host = format!("node{}", self.booted);
-        self.lab
-            .sh(&format!("$LAB add-node {host}; qconf -dattr hostgroup hostlist {host} @allhosts; qconf -de {host}"));
+        // The cell has no slots meanwhile, or a waiting job could start there and prevent the deletion.
+        self.lab.sh(&format!(
+            "qconf -aattr exechost complex_values slots=0 global
+             $LAB add-node {host}; qconf -dattr hostgroup hostlist {host} @allhosts; qconf -de {host}
+             qconf -dattr exechost complex_values slots=0 global"
+        ));
         (host.as_str().into(), InstanceId(format!("i-{host}").into()))
     }
 
