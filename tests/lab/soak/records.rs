@@ -171,13 +171,15 @@ impl Records {
         self.state_losses.iter().any(|loss| (loss.jobs_saved..loss.outage.start).contains(&attempt.start))
     }
 
+    pub fn start_maybe_forgotten(&self, attempt: &Attempt) -> bool {
+        self.maybe_forgotten(attempt.start) || self.start_was_lost(attempt)
+    }
+
     /// A killed `slurmctld` gives the ids of the jobs that it has forgotten to later ones. If such a job ended during
     /// the outage, its `slurmd` is never told, and refuses the next job with that id however much later it comes.
     pub fn met_duplicate_id(&self, ending: &Ending) -> bool {
         let mut others = self.attempts.iter().filter(|it| it.job_id == ending.job_id && it.task != ending.task);
-        others.any(|it| {
-            ending.hosts.contains(&it.hosts[0]) && (self.start_was_lost(it) || self.maybe_forgotten(it.start))
-        })
+        others.any(|it| ending.hosts.contains(&it.hosts[0]) && self.start_maybe_forgotten(it))
     }
 }
 

@@ -84,8 +84,7 @@ fn was_requeued(records: &Records, attempt: &Attempt) -> bool {
 fn met_trouble(records: &Records, attempt: &Attempt) -> bool {
     let lost_a_host = |kind| struck(records, kind, &attempt.hosts, planned_span(records, attempt));
     was_requeued(records, attempt)
-        || records.maybe_forgotten(attempt.start)
-        || records.start_was_lost(attempt)
+        || records.start_maybe_forgotten(attempt)
         || lost_a_host(Trouble::Vanish)
         || lost_a_host(Trouble::Reboot)
 }
