@@ -27,6 +27,9 @@ pub struct Cluster {
     /// The name of every queue that runs jobs.
     pub queues: Vec<Name>,
     pub hosts: Vec<Host>,
+    /// Parallel to `hosts`: what their own listing counts. It is empty if they and the jobs are read in one instant.
+    #[serde(skip)]
+    pub slots_in_use: Vec<u32>,
     /// By host name. Most hosts have none.
     #[serde(default)]
     pub conditions: BTreeMap<Name, Condition>,

@@ -20,6 +20,9 @@ pub struct InventoryMemory {
     #[serde(rename = "buried")]
     pub recently_gone: BTreeMap<InstanceId, Time>,
     pub many_orphans_since: Option<Time>,
+    /// By host name: the slots in use that no listed job had at the last tick. Most hosts have none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub slots_without_job: BTreeMap<Name, u32>,
     #[serde(skip_serializing_if = "FxHashMap::is_empty")]
     pub standbys: FxHashMap<InstanceId, StandbyRecord>,
 }

@@ -1,5 +1,6 @@
 //! What do we have, whose is it, and what does it cost?
 
+mod ended_jobs;
 mod fleet;
 mod host_use;
 mod identity;
@@ -10,6 +11,7 @@ mod standbys;
 mod survey;
 mod suspect_view;
 
+pub use self::ended_jobs::free_room_of_ended_jobs;
 pub use self::fleet::{Booting, Fleet, Node};
 pub use self::host_use::HostUse;
 pub use self::identity::{Identity, identify};

@@ -42,7 +42,9 @@ pub struct Bin<'a> {
 
 impl<'a> Bin<'a> {
     pub fn new(host: &'a Host, node: Option<usize>, host_use: &'a HostUse<'a>) -> Self {
-        let used_slots = host_use.used_slots(host).max(host.occupied.into());
+        // A host stays `occupied` for a tick after the room of its last job has been given back.
+        let Stock { total, free, .. } = host.offer.slots();
+        let used_slots = host_use.used_slots(host).max((host.occupied && free < total).into());
         let (offer, reservations) = (host.offer.clone(), host_use.reservations(host));
         Self { host, node, offer, reservations, used_slots, parts_of: Vec::new(), guard: None }
     }

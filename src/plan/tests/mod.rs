@@ -10,6 +10,7 @@ mod buying;
 mod capacity;
 mod cores;
 mod dependents;
+mod ended_jobs;
 mod explaining;
 mod fitting;
 mod heartbeat;

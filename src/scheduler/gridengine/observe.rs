@@ -106,6 +106,7 @@ impl GridEngine {
             let offer = offers.of_host(host, &member, &ledger);
             let node =
                 if let Some(HostMark::Node { instance, pool }) = &host.mark { Some((instance, pool)) } else { None };
+            cluster.slots_in_use.push(host.used_slots() as u32);
             cluster.hosts.push(Host {
                 name: host.name.clone(),
                 instance: node.map(|(instance, _)| instance.clone()),

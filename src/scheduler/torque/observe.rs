@@ -109,6 +109,7 @@ impl Torque {
             .collect();
         cluster.running.iter_mut().zip(states).for_each(|(run, state)| run.state = state);
         cluster.hosts = hosts;
+        cluster.slots_in_use = nodes.iter().map(|node| node.used_slots).collect();
         Ok(cluster)
     }
 

@@ -2,13 +2,17 @@
 
 use serde_json::Value;
 
-use crate::harness::{Lab, Scheduler, block, each, wait_until};
+use crate::harness::{BINARY, Lab, Scheduler, block, each, shell_wait, wait_until};
 
 /// So that jobs can be due within a boot, and yet not become eligible while the test runs.
 fn remember_slow_boots(lab: &Lab) {
     let mut state: Value = serde_json::from_str(&lab.read("state/state.json")).unwrap();
     state["pools"]["general"]["boot_time"] = "30m".into();
     std::fs::write(lab.path("state/state.json"), state.to_string()).unwrap();
+}
+
+fn in_25_minutes(scheduler: Scheduler) -> &'static str {
+    scheduler.pick("-a $(date -d '+25 minutes' +%Y%m%d%H%M.%S)", "--begin now+25minutes")
 }
 
 fn nodes_are_launched_ahead_and_kept(lab: &Lab) {
@@ -25,8 +29,7 @@ fn nodes_are_launched_ahead_and_kept(lab: &Lab) {
     lab.gridtide("run --once");
     assert_eq!(lab.instances().len(), 0, "the predecessor's host will do");
 
-    let soon = scheduler.pick("-a $(date -d '+25 minutes' +%Y%m%d%H%M.%S)", "--begin now+25minutes");
-    jobs.extend([dependent(), lab.submit(&format!("{whole_node} {soon}"))]);
+    jobs.extend([dependent(), lab.submit(&format!("{whole_node} {}", in_25_minutes(scheduler)))]);
     let mut daemon = lab.daemon("run");
     lab.wait_for_nodes(2);
     lab.wait_for_ticks(1);
@@ -42,6 +45,31 @@ fn nodes_are_launched_ahead_and_kept(lab: &Lab) {
     lab.wait_for_zero();
     daemon.signal("TERM");
     assert!(daemon.wait().success());
+}
+
+/// The hosts' listing then shows a job that the jobs' listing lacks.
+fn a_job_that_ends_during_a_reading_leaves_its_room(lab: &Lab) {
+    let scheduler = lab.scheduler;
+    lab.control("add-node static1 -s 4");
+    lab.install("");
+    remember_slow_boots(lab);
+    let whole_node = format!("{} {}", scheduler.slots_on_one_host(4), scheduler.pick("", "--mem 10G --exclusive"));
+    let first = lab.submit(&whole_node);
+    first.wait_for_start();
+    lab.submit(&format!("{whole_node} {}", in_25_minutes(scheduler)));
+    assert_eq!(each(&lab.gridtide_json("plan")["actions"], "/reason/code"), ["upcoming"]);
+
+    let lister = scheduler.pick("qstat", "squeue");
+    let (real, has_ended) = (lab.run(&format!("command -v {lister}")), shell_wait("[[ -e $LAB_DIR/ended ]]"));
+    lab.run("mkdir slow");
+    lab.write_script(&format!("slow/{lister}"), &format!("touch $LAB_DIR/asked; {has_ended}; exec {real} \"$@\""));
+    let once = format!("env PATH=$LAB_DIR/slow:$PATH '{BINARY}' -c $LAB_DIR/gridtide.yaml run --once");
+    let mut tick = lab.spawn("gridtide", "root", &once);
+    wait_until("the hosts have been listed", || lab.path("asked").exists());
+    lab.finish(&first);
+    lab.run("touch ended");
+    assert!(tick.wait().success());
+    assert_eq!(lab.instances().len(), 0);
 }
 
 /// The daemon's next tick by the clock is a day away.
@@ -97,4 +125,16 @@ fn slurm_has_its_nodes_in_time() {
     let lab = Lab::slurm();
     nodes_are_launched_ahead_and_kept(&lab);
     jobs_nodes_and_people_are_served_at_once(&lab);
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn on_grid_engine_a_job_that_ends_during_a_reading_leaves_its_room() {
+    a_job_that_ends_during_a_reading_leaves_its_room(&Lab::gridengine());
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn on_slurm_a_job_that_ends_during_a_reading_leaves_its_room() {
+    a_job_that_ends_during_a_reading_leaves_its_room(&Lab::slurm());
 }
