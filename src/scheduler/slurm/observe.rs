@@ -82,7 +82,7 @@ impl Slurm {
         let config = self.config.clone();
         let mut offers = Offers::new(&partitions, &config.pools, &mut resources);
         cluster.hosts = offers.hosts(&hosts, &cluster, now());
-        cluster.slots_in_use = hosts.iter().map(|node| node.used_cpus as u32).collect();
+        cluster.slots_in_use = offers.slots_in_use(&hosts, &cluster.running);
         let completing = shapes.is_none() && deletion::wide_job_is_completing(&self.client)?;
         for (host, node) in cluster.hosts.iter_mut().zip(&hosts) {
             reservations::add_windows(&mut host.offer, &node.partitions, &bookings, now());

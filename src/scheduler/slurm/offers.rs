@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
@@ -13,7 +14,7 @@ use super::text::{Gres, Record};
 use crate::config::Pool;
 use crate::model::{
     Allocation, Cluster, Host, Installation, Label, Name, Offer, QueueInstance, QueueRules, QueueState, ResourceId,
-    RunState, Stock, Time, Traits,
+    Run, RunState, Stock, Time, Traits,
 };
 
 pub struct Offers<'a> {
@@ -32,15 +33,9 @@ impl<'a> Offers<'a> {
     pub fn hosts(&mut self, nodes: &[&Node], cluster: &Cluster, now: Time) -> Vec<Host> {
         let mut set_aside: FxHashMap<&str, f64> = FxHashMap::default();
         let mut in_partition: FxHashMap<(&str, &str), f64> = FxHashMap::default();
-        let mut shares: FxHashMap<&str, SmallVec<[u32; 8]>> = FxHashMap::default();
-        // Slurm then counts a job's own CPUs, although no other job gets the rest of its last core.
-        let counts_threads = self.partitions.iter().any(|partition| partition.rules.allocation == Allocation::Slots);
         for run in &cluster.running {
             for share in &run.shares {
                 *in_partition.entry((&share.host, &share.queue)).or_default() += f64::from(share.slots);
-                if counts_threads && run.state == RunState::Running {
-                    shares.entry(&share.host).or_default().push(share.slots);
-                }
                 // Slurm frees a suspended job's CPUs, though not its memory.
                 if run.state != RunState::Running {
                     *set_aside.entry(&share.host).or_default() += f64::from(share.slots);
@@ -55,11 +50,7 @@ impl<'a> Offers<'a> {
 
         let host = |node: &&Node| {
             let mut offer = self.empty(&node.size, &node.partitions);
-            let per_core = node.size.topology.slots_per_core.max(1);
-            let idle_threads =
-                shares.get(&*node.name).into_iter().flatten().map(|cpus| (per_core - cpus % per_core) % per_core);
-            let cpus =
-                node.used_cpus + idle_threads.map(f64::from).sum::<f64>() + set_aside.get(&*node.name).unwrap_or(&0.0);
+            let cpus = node.used_cpus + set_aside.get(&*node.name).unwrap_or(&0.0);
             let gres = self.gres(&node.used_gres).into_iter().map(|used| (used.resource, used.total));
             for (resource, amount) in [(ResourceId::SLOTS, cpus), (MEMORY, node.used_memory)].into_iter().chain(gres) {
                 use_up(&mut offer.stock, resource, amount);
@@ -89,6 +80,19 @@ impl<'a> Offers<'a> {
             }
         };
         nodes.iter().map(host).collect()
+    }
+
+    /// As jobs count them. Under `CR_CPU` a node counts whole cores and a job only its own threads, each of which may
+    /// have a core to itself.
+    pub fn slots_in_use(&self, nodes: &[&Node], running: &[Run]) -> Vec<u32> {
+        let counts_threads = self.partitions.iter().any(|partition| partition.rules.allocation == Allocation::Slots);
+        let shares = running.iter().filter(|_| counts_threads).flat_map(|run| &run.shares);
+        let threads = shares.map(|share| (&share.host, f64::from(share.slots))).into_grouping_map().sum();
+        let in_use = |node: &&Node| {
+            let idle_for_each = f64::from(node.size.topology.slots_per_core) - 1.0;
+            (node.used_cpus - idle_for_each * threads.get(&node.name).unwrap_or(&0.0)) as u32
+        };
+        nodes.iter().map(in_use).collect()
     }
 
     /// The offer of an idle node of this size in these partitions.

@@ -241,6 +241,18 @@ fn suspended_jobs_and_active_reservations_take_up_room() {
     );
 }
 
+/// Jobs have three threads of `static`, on two of its four cores. Its reservation is over.
+#[test]
+fn an_idle_thread_is_taken_once_and_is_not_mistaken_for_an_ended_job() {
+    for (unit, in_use) in [("CR_CPU_MEMORY", 1), ("CR_CORE_MEMORY", 4)] {
+        let replay = Replay::new().edit("CR_CORE_MEMORY", unit).edit("CPUAlloc=3", "CPUAlloc=4");
+        let replay = replay.edit("StartTime=1798220861 EndTime=1829756861", "StartTime=1 EndTime=2");
+        let cluster = replay.edit("Sockets=8", "Sockets=4").observe().unwrap();
+        let place = cluster.hosts.iter().position(|host| host.name == "static").unwrap();
+        assert_eq!((free(&cluster, "static", "cpu"), cluster.slots_in_use[place]), (4.0, in_use), "{unit}");
+    }
+}
+
 #[test]
 fn a_jobs_cpus_lie_on_its_nodes_as_those_have_allocated_them() {
     let replay = Replay::new().edit("¦batch¦4¦2¦2¦2¦", "¦batch¦8¦2¦2¦2¦").edit("CPUAlloc=3", "CPUAlloc=7");
