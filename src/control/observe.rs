@@ -52,7 +52,7 @@ impl Controller {
         );
         self.identify(&catalogue, &cluster, &instances)?;
         plan::restore_predecessors(&self.config, &mut cluster, &self.memory);
-        plan::free_room_of_ended_jobs(&mut cluster, &mut self.memory);
+        plan::reconcile_listings(&mut cluster, &mut self.memory);
         let unknown = self.look_for_missing(&cluster, &mut instances)?;
         let operator_requests = self.ports.store.operator_requests()?;
         let exits = self.new_exits(&mut cluster);

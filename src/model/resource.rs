@@ -104,6 +104,14 @@ impl Ask {
             Charge::PerJob | Charge::Compared => 0.0,
         }
     }
+
+    /// The same for a running job, which has `of_slots` on all its hosts.
+    pub fn share(&self, slots: u32, of_slots: u32, leader: bool) -> f64 {
+        match self.charge {
+            Charge::Divided => self.amount * f64::from(slots) / f64::from(of_slots.max(1)),
+            _ => self.used(slots, leader),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

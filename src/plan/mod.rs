@@ -25,7 +25,7 @@ pub use self::cost_policy::{CostSwitch, VOLUME_IN_CORES};
 pub use self::health::interruptions;
 pub use self::health::{Calls, forget_changed_pools, note_launched, note_refusal, refused_just_now};
 pub use self::health::{note_standby_success, note_standby_trouble};
-pub use self::inventory::{Identity, free_room_of_ended_jobs, identify, remembered_spend};
+pub use self::inventory::{Identity, identify, reconcile_listings, remembered_spend};
 pub use self::matching::markets;
 pub use self::query::explain::*;
 pub use self::query::heartbeat::Heartbeat;

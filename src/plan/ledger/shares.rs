@@ -6,8 +6,7 @@ use smallvec::SmallVec;
 
 use crate::config::HostNames;
 use crate::model::{
-    Ask, Charge, Cluster, Exit, Host, InstanceId, Name, Period, ResourceId, Run, Stock, TaskRecord, TaskUsage, Time,
-    Unit,
+    Ask, Cluster, Exit, Host, InstanceId, Name, Period, ResourceId, Run, Stock, TaskRecord, TaskUsage, Time, Unit,
 };
 use crate::plan::inventory::Fleet;
 
@@ -38,10 +37,7 @@ impl<'a> Hosts<'a> {
     /// `None` if it runs on static hosts alone.
     pub fn record_of_run(&self, run: &Run, now: Time) -> Option<TaskRecord> {
         let (request, owner) = (&self.cluster[run.request], &self.cluster[run.owner]);
-        let used = |ask: &Ask, slots: u32, leader: bool| match ask.charge {
-            Charge::Divided => ask.amount * f64::from(slots) / f64::from(run.slots().max(1)),
-            _ => ask.used(slots, leader),
-        };
+        let used = |ask: &Ask, slots: u32, leader: bool| ask.share(slots, run.slots(), leader);
         let nodes = run.shares.iter().enumerate().filter_map(|(index, share)| {
             let (id, host) = self.by_label.get(HostNames::Short.of(&share.host))?;
             let of_asks =

@@ -89,8 +89,9 @@ impl<'a> Offers<'a> {
         let shares = running.iter().filter(|_| counts_threads).flat_map(|run| &run.shares);
         let threads = shares.map(|share| (&share.host, f64::from(share.slots))).into_grouping_map().sum();
         let in_use = |node: &&Node| {
-            let idle_for_each = f64::from(node.size.topology.slots_per_core) - 1.0;
-            (node.used_cpus - idle_for_each * threads.get(&node.name).unwrap_or(&0.0)) as u32
+            let of_jobs = threads.get(&node.name).copied().unwrap_or(0.0);
+            let most_idle = of_jobs * (f64::from(node.size.topology.slots_per_core) - 1.0);
+            (node.used_cpus - most_idle).max(of_jobs.min(node.used_cpus)) as u32
         };
         nodes.iter().map(in_use).collect()
     }

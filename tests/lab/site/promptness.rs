@@ -47,29 +47,35 @@ fn nodes_are_launched_ahead_and_kept(lab: &Lab) {
     assert!(daemon.wait().success());
 }
 
-/// The hosts' listing then shows a job that the jobs' listing lacks.
-fn a_job_that_ends_during_a_reading_leaves_its_room(lab: &Lab) {
+/// Runs a tick, with `meanwhile` between its listing of the hosts and that of the jobs.
+fn tick_around(lab: &Lab, meanwhile: impl FnOnce()) {
+    let lister = lab.scheduler.pick("qstat", "squeue");
+    let (real, wait) = (lab.run(&format!("command -v {lister}")), shell_wait("[[ -e $LAB_DIR/slow/done ]]"));
+    lab.run("rm -rf slow; mkdir slow");
+    lab.write_script(&format!("slow/{lister}"), &format!("touch $LAB_DIR/slow/asked; {wait}; exec {real} \"$@\""));
+    let once = format!("env PATH=$LAB_DIR/slow:$PATH '{BINARY}' -c $LAB_DIR/gridtide.yaml run --once");
+    let mut tick = lab.spawn("gridtide", "root", &once);
+    wait_until("the hosts have been listed", || lab.path("slow/asked").exists());
+    meanwhile();
+    lab.run("touch slow/done");
+    assert!(tick.wait().success());
+}
+
+fn room_follows_jobs_that_end_or_start_during_a_reading(lab: &Lab) {
     let scheduler = lab.scheduler;
     lab.control("add-node static1 -s 4");
     lab.install("");
     remember_slow_boots(lab);
-    let whole_node = format!("{} {}", scheduler.slots_on_one_host(4), scheduler.pick("", "--mem 10G --exclusive"));
-    let first = lab.submit(&whole_node);
+    let large = scheduler.pick(scheduler.slots_on_one_host(4), "--mem 10G".into());
+    let first = lab.submit(&format!("{large} {}", scheduler.pick("", "--exclusive")));
     first.wait_for_start();
-    lab.submit(&format!("{whole_node} {}", in_25_minutes(scheduler)));
+    lab.submit(&format!("{large} {}", in_25_minutes(scheduler)));
     assert_eq!(each(&lab.gridtide_json("plan")["actions"], "/reason/code"), ["upcoming"]);
+    tick_around(lab, || lab.finish(&first));
+    assert_eq!(lab.instances().len(), 0, "the host is free");
 
-    let lister = scheduler.pick("qstat", "squeue");
-    let (real, has_ended) = (lab.run(&format!("command -v {lister}")), shell_wait("[[ -e $LAB_DIR/ended ]]"));
-    lab.run("mkdir slow");
-    lab.write_script(&format!("slow/{lister}"), &format!("touch $LAB_DIR/asked; {has_ended}; exec {real} \"$@\""));
-    let once = format!("env PATH=$LAB_DIR/slow:$PATH '{BINARY}' -c $LAB_DIR/gridtide.yaml run --once");
-    let mut tick = lab.spawn("gridtide", "root", &once);
-    wait_until("the hosts have been listed", || lab.path("asked").exists());
-    lab.finish(&first);
-    lab.run("touch ended");
-    assert!(tick.wait().success());
-    assert_eq!(lab.instances().len(), 0);
+    tick_around(lab, || _ = lab.submit(&large).wait_for_start());
+    assert_eq!(lab.instances().len(), 1, "the host is taken");
 }
 
 /// The daemon's next tick by the clock is a day away.
@@ -129,12 +135,12 @@ fn slurm_has_its_nodes_in_time() {
 
 #[test]
 #[ignore = "needs the lab: run tests/run"]
-fn on_grid_engine_a_job_that_ends_during_a_reading_leaves_its_room() {
-    a_job_that_ends_during_a_reading_leaves_its_room(&Lab::gridengine());
+fn on_grid_engine_room_follows_jobs_that_end_or_start_during_a_reading() {
+    room_follows_jobs_that_end_or_start_during_a_reading(&Lab::gridengine());
 }
 
 #[test]
 #[ignore = "needs the lab: run tests/run"]
-fn on_slurm_a_job_that_ends_during_a_reading_leaves_its_room() {
-    a_job_that_ends_during_a_reading_leaves_its_room(&Lab::slurm());
+fn on_slurm_room_follows_jobs_that_end_or_start_during_a_reading() {
+    room_follows_jobs_that_end_or_start_during_a_reading(&Lab::slurm());
 }

@@ -244,7 +244,7 @@ fn suspended_jobs_and_active_reservations_take_up_room() {
 /// Jobs have three threads of `static`, on two of its four cores. Its reservation is over.
 #[test]
 fn an_idle_thread_is_taken_once_and_is_not_mistaken_for_an_ended_job() {
-    for (unit, in_use) in [("CR_CPU_MEMORY", 1), ("CR_CORE_MEMORY", 4)] {
+    for (unit, in_use) in [("CR_CPU_MEMORY", 3), ("CR_CORE_MEMORY", 4)] {
         let replay = Replay::new().edit("CR_CORE_MEMORY", unit).edit("CPUAlloc=3", "CPUAlloc=4");
         let replay = replay.edit("StartTime=1798220861 EndTime=1829756861", "StartTime=1 EndTime=2");
         let cluster = replay.edit("Sockets=8", "Sockets=4").observe().unwrap();
