@@ -90,7 +90,15 @@ pub struct Ask {
 }
 
 impl Ask {
-    pub fn new(resource: ResourceId, amount: f64, charge: Charge) -> Self {
+    /// What every job asks for without saying so.
+    pub const SLOT: Self = Self::new(ResourceId::SLOTS, 1.0, Charge::PerSlot);
+
+    /// Among a job's `asks`, or [`Self::SLOT`].
+    pub fn find(asks: &[Self], resource: ResourceId) -> Option<&Self> {
+        asks.iter().chain([&Self::SLOT]).find(|ask| ask.resource == resource)
+    }
+
+    pub const fn new(resource: ResourceId, amount: f64, charge: Charge) -> Self {
         Self { resource, amount, charge, implied: false }
     }
 

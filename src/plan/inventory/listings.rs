@@ -6,7 +6,7 @@ use std::iter::zip;
 use std::mem::take;
 
 use super::HostUse;
-use crate::model::{Ask, Charge, Cluster, Host, Memory, Name, Offer, ResourceId, Run, Stock};
+use crate::model::{Ask, Cluster, Host, Memory, Name, Offer, ResourceId, Run, Stock};
 
 /// Brings each host's room up to the listing of the jobs. A host stays `occupied`, so this never lets one be removed.
 ///
@@ -40,10 +40,9 @@ pub fn reconcile_listings(cluster: &mut Cluster, memory: &mut Memory) {
 
 /// `free` is given each stock as the host lists it, and what the `runs` would leave of it.
 fn recount(host: &Host, runs: &[&Run], cluster: &Cluster, free: impl Fn(&Stock, f64) -> f64) -> Offer {
-    let per_slot = Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot);
     let correct = |stock: &mut Stock, queue: Option<&Name>| {
         let used_by = |run: &&Run| -> f64 {
-            let ask = cluster[run.request].asks.iter().chain([&per_slot]).find(|ask| ask.resource == stock.resource);
+            let ask = Ask::find(&cluster[run.request].asks, stock.resource);
             let shares = run.shares.iter().enumerate();
             let here = shares.filter(|(_, share)| share.host == host.name && queue.is_none_or(|it| *it == share.queue));
             here.filter_map(|(index, share)| Some(ask?.share(share.slots, run.slots(), index == 0))).sum()

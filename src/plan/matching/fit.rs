@@ -338,7 +338,7 @@ impl<'a> Fitter<'a> {
         let (queue_instance, portion) =
             (&candidate.offer.queue_instances[index], need.portion(candidate.offer, index, slots));
         let (mut tasks, mut steps) = (f64::from(u32::MAX), f64::from(u32::MAX / slots));
-        for ask in std::iter::once(&Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot)).chain(need.asks) {
+        for ask in std::iter::once(&Ask::SLOT).chain(need.asks) {
             let mut needed = portion.used(ask, leader);
             if needed <= 0.0 {
                 continue;

@@ -10,8 +10,7 @@ use super::fit::{Candidate, Fitter, Need, Placement};
 use super::limits::{Allowance, Ledger, Spot, Usage};
 use super::outcome::{Claim, Claims};
 use crate::model::{
-    Ask, Charge, Cluster, Host, JobId, Name, Offer, Reservation, ResourceId, Run, ScaleUpMemory, Span, Stage, Stock,
-    Time,
+    Ask, Cluster, Host, JobId, Name, Offer, Reservation, ResourceId, Run, ScaleUpMemory, Span, Stage, Stock, Time,
 };
 use crate::plan::inventory::{Fleet, HostUse, Node};
 use crate::plan::tick::Tick;
@@ -72,9 +71,8 @@ impl<'a> Bin<'a> {
         self.used_slots = self.used_slots.saturating_add(portion.taken.saturating_mul(tasks));
         self.parts_of.extend(need.terms.part_of);
         let Offer { stock, queue_instances, .. } = &mut self.offer;
-        let per_slot = Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot);
         for stock in stock.iter_mut().chain(&mut queue_instances[queue_instance].stock) {
-            let ask = need.asks.iter().chain([&per_slot]).find(|ask| ask.resource == stock.resource);
+            let ask = Ask::find(need.asks, stock.resource);
             stock.free -= ask.map_or(0.0, |ask| portion.used(ask, leader)) * f64::from(tasks);
         }
         if need.terms.exclusive {
@@ -84,14 +82,12 @@ impl<'a> Bin<'a> {
 
     /// Gives back what a running job uses here. The scheduler does not say exactly what that is.
     fn release(&mut self, cluster: &Cluster, run: &Run) {
-        let per_slot = Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot);
         for (index, share) in run.shares.iter().enumerate().filter(|(_, share)| share.host == self.host.name) {
             self.used_slots = self.used_slots.saturating_sub(share.slots);
             let Offer { stock, queue_instances, .. } = &mut self.offer;
             let of_queue = queue_instances.iter_mut().filter(|it| it.queue == share.queue).flat_map(|it| &mut it.stock);
             for stock in stock.iter_mut().chain(of_queue) {
-                let ask =
-                    cluster[run.request].asks.iter().chain([&per_slot]).find(|ask| ask.resource == stock.resource);
+                let ask = Ask::find(&cluster[run.request].asks, stock.resource);
                 stock.free = (stock.free + ask.map_or(0.0, |ask| ask.used(share.slots, index == 0))).min(stock.total);
             }
         }

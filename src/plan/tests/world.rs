@@ -226,7 +226,7 @@ impl World {
         cluster.waiting.retain(|job| job.tasks > 0);
         let Layout { slots, environment, .. } = cluster.terms_of(request).layouts[0].clone();
         let mut asks = cluster[request].asks.clone();
-        asks.push(Ask::new(ResourceId::SLOTS, 1.0, Charge::PerSlot));
+        asks.push(Ask::SLOT);
 
         let Offer { stock, queue_instances, .. } =
             &mut cluster.hosts.iter_mut().find(|it| it.name == host).unwrap().offer;

@@ -55,6 +55,6 @@ impl Lab {
     }
 }
 
-fn command_line(arguments: &str) -> String {
+pub fn command_line(arguments: &str) -> String {
     format!("'{BINARY}' -c $LAB_DIR/gridtide.yaml {arguments}")
 }

@@ -13,7 +13,7 @@ pub mod slurm_conf;
 mod tofu;
 
 pub use cloud::Instance;
-pub use gridtide::BINARY;
+pub use gridtide::{BINARY, command_line};
 pub use jobs::Job;
 pub use lab::{Lab, Scheduler};
 pub use nodes::{Node, each, short_name};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{BINARY, Lab, Scheduler, block, each, shell_wait, wait_until};
+use crate::harness::{Lab, Scheduler, block, command_line, each, shell_wait, wait_until};
 
 /// So that jobs can be due within a boot, and yet not become eligible while the test runs.
 fn remember_slow_boots(lab: &Lab) {
@@ -53,7 +53,7 @@ fn tick_around(lab: &Lab, meanwhile: impl FnOnce()) {
     let (real, wait) = (lab.run(&format!("command -v {lister}")), shell_wait("[[ -e $LAB_DIR/slow/done ]]"));
     lab.run("rm -rf slow; mkdir slow");
     lab.write_script(&format!("slow/{lister}"), &format!("touch $LAB_DIR/slow/asked; {wait}; exec {real} \"$@\""));
-    let once = format!("env PATH=$LAB_DIR/slow:$PATH '{BINARY}' -c $LAB_DIR/gridtide.yaml run --once");
+    let once = format!("env PATH=$LAB_DIR/slow:$PATH {}", command_line("run --once"));
     let mut tick = lab.spawn("gridtide", "root", &once);
     wait_until("the hosts have been listed", || lab.path("slow/asked").exists());
     meanwhile();
